@@ -1,0 +1,27 @@
+#pragma once
+
+// Every message starts with the op's name in brackets. A bad shape, dtype, axis or argument throws
+// std::invalid_argument when the op is built. An index out of bounds throws std::out_of_range, when
+// the op is built if it is a plain integer and when it is evaluated if it comes from an array.
+
+#include <stdexcept>
+
+#include "treadle/export.h"
+
+TREADLE_PUBLIC_BEGIN
+namespace treadle {
+
+/// A file is missing, unreadable, unwritable or damaged.
+class FileError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// An array does not fit in the machine's memory.
+class OutOfMemory : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace treadle
+TREADLE_PUBLIC_END

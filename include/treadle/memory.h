@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+
+#include "treadle/export.h"
+
+TREADLE_PUBLIC_BEGIN
+namespace treadle {
+
+// All sizes are in bytes. The counters cover arrays, not the scratch space of kernels.
+
+/// Memory that live arrays hold.
+std::size_t get_active_memory();
+/// The most that was active since the start or the last reset.
+std::size_t get_peak_memory();
+void reset_peak_memory();
+/// Freed memory that is kept for reuse.
+std::size_t get_cache_memory();
+/// Returns the cache to the system.
+void clear_cache();
+
+/// Bounds the cache; zero turns it off. Returns the previous limit.
+std::size_t set_cache_limit(std::size_t limit);
+/// The cache is given up to keep active and cached memory under `limit`. Arrays may still exceed
+/// it, up to `system_memory()`, where `OutOfMemory` is thrown. Returns the previous limit.
+std::size_t set_memory_limit(std::size_t limit);
+std::size_t get_memory_limit();
+/// The machine's memory and swap, or the control group's limit if that is lower.
+std::size_t system_memory();
+
+}  // namespace treadle
+TREADLE_PUBLIC_END

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "treadle/ops/creation.h"
+#include "treadle/ops/elementwise.h"
+#include "treadle/ops/indexing.h"
+#include "treadle/ops/layout.h"
+#include "treadle/ops/matmul.h"
+#include "treadle/ops/quantized.h"
+#include "treadle/ops/reduce.h"
+#include "treadle/ops/sort.h"

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "treadle/array.h"
+
+TREADLE_PUBLIC_BEGIN
+namespace treadle {
+
+/// `value` broadcast to `shape`, in its own dtype unless one is given.
+Array full(const Shape& shape, Operand value, std::optional<Dtype> dtype = {}, Stream s = {});
+Array full_like(const Array& a, Operand value, std::optional<Dtype> dtype = {}, Stream s = {});
+Array zeros(const Shape& shape, Dtype dtype = Dtype::float32, Stream s = {});
+Array ones(const Shape& shape, Dtype dtype = Dtype::float32, Stream s = {});
+Array zeros_like(const Array& a, std::optional<Dtype> dtype = {}, Stream s = {});
+Array ones_like(const Array& a, std::optional<Dtype> dtype = {}, Stream s = {});
+
+/// `start`, `start + step`, ... short of `stop`. Int32 or float32 unless a dtype is given.
+Array arange(const Scalar& start, const Scalar& stop, const Scalar& step = 1,
+             std::optional<Dtype> dtype = {}, Stream s = {});
+inline Array arange(const Scalar& stop) { return arange(0, stop); }
+/// `num` evenly spaced values from `start` to `stop`.
+Array linspace(double start, double stop, Index num = 50, bool endpoint = true,
+               Dtype dtype = Dtype::float32, Stream s = {});
+
+/// An `n` by `m` matrix with ones on diagonal `k`.
+Array eye(Index n, std::optional<Index> m = {}, Index k = 0, Dtype dtype = Dtype::float32,
+          Stream s = {});
+Array identity(Index n, Dtype dtype = Dtype::float32, Stream s = {});
+/// An `n` by `m` matrix with ones on and below diagonal `k`.
+Array tri(Index n, std::optional<Index> m = {}, Index k = 0, Dtype dtype = Dtype::float32,
+          Stream s = {});
+/// `x` with zeros above diagonal `k` of its last two axes.
+Array tril(const Array& x, Index k = 0, Stream s = {});
+/// `x` with zeros below diagonal `k` of its last two axes.
+Array triu(const Array& x, Index k = 0, Stream s = {});
+
+}  // namespace treadle
+TREADLE_PUBLIC_END

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+
+#include "treadle/array.h"
+
+TREADLE_PUBLIC_BEGIN
+namespace treadle {
+
+using Function = std::function<Arrays(const Arrays&)>;
+/// A function with a single 0-d result.
+using ScalarFunction = std::function<Array(const Arrays&)>;
+
+struct Derivatives {
+  Arrays outputs;
+  Arrays gradients;
+};
+
+/// The outputs of `function` at `primals`, and for each primal the gradient of the sum of
+/// `output * cotangent`. It has the primal's shape and dtype. Transforms nest.
+Derivatives vjp(const Function& function, const Arrays& primals, const Arrays& cotangents);
+
+/// Gives all outputs of `function`, and the gradients of the first, which must be 0-d, with respect
+/// to the arguments `argnums`; by default, to all.
+std::function<Derivatives(const Arrays&)> value_and_grad(Function function,
+                                                         std::vector<int> argnums = {});
+Function grad(ScalarFunction function, std::vector<int> argnums = {});
+
+/// Keeps only the arguments of `function` for the backward pass, and computes the rest again there.
+/// Random draws are repeated with the same keys.
+Function checkpoint(Function function);
+
+/// Runs `function` once for each combination of input shapes and dtypes, and from then on replays
+/// its simplified graph. Whatever else it reads is frozen at that first call, and it may not
+/// evaluate its arguments. With `shapeless`, a graph of elementwise ops serves all shapes of a rank.
+Function compile(Function function, bool shapeless = false);
+/// Makes compiled functions run as written, as `MLX_DISABLE_COMPILE=1` does.
+void disable_compile();
+void enable_compile();
+bool is_compile_enabled();
+
+}  // namespace treadle
+TREADLE_PUBLIC_END

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "treadle/array.h"
+#include "treadle/distributed.h"
+#include "treadle/error.h"
+#include "treadle/fast.h"
+#include "treadle/io.h"
+#include "treadle/linalg.h"
+#include "treadle/memory.h"
+#include "treadle/nn.h"
+#include "treadle/ops.h"
+#include "treadle/optim.h"
+#include "treadle/random.h"
+#include "treadle/runtime.h"
+#include "treadle/transforms.h"

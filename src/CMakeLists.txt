@@ -1,0 +1,41 @@
+file(GLOB sources CONFIGURE_DEPENDS
+  base/*.cpp kernels/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp transforms/*.cpp
+  nn/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
+add_library(treadle SHARED ${sources})
+add_library(treadle::treadle ALIAS treadle)
+target_compile_features(treadle PUBLIC cxx_std_20)
+target_include_directories(treadle PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(treadle SYSTEM PRIVATE ${json_include_dir})
+target_link_libraries(treadle PRIVATE treadle_options Threads::Threads)
+target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)
+set_source_files_properties(base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
+
+# Compiles SOURCES of kernels/isa into the namespace treadle::kernels::<name>.
+function(add_instruction_set name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FLAGS;SOURCES")
+  add_library(kernels_${name} OBJECT ${arg_SOURCES})
+  target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+  target_compile_definitions(kernels_${name} PRIVATE TREADLE_ISA=${name})
+  target_compile_options(kernels_${name} PRIVATE
+    -O3 -fno-exceptions -fno-trapping-math -Wno-psabi ${arg_FLAGS})
+  target_link_libraries(kernels_${name} PRIVATE treadle_options)
+  target_link_libraries(treadle PRIVATE kernels_${name})
+  set_property(GLOBAL APPEND PROPERTY TREADLE_INSTRUCTION_SETS ${name})
+endfunction()
+
+file(GLOB all_kernels CONFIGURE_DEPENDS kernels/isa/*.cpp)
+set(integer_kernels kernels/isa/integer_matmul.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  add_instruction_set(baseline SOURCES ${all_kernels})
+  add_instruction_set(avx2 SOURCES ${all_kernels} FLAGS ${avx2})
+  add_instruction_set(avx512 SOURCES ${all_kernels} FLAGS ${avx512})
+  add_instruction_set(avx512_vnni SOURCES ${integer_kernels} FLAGS ${avx512} -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon SOURCES ${all_kernels})
+  add_instruction_set(neon_dot SOURCES ${integer_kernels} FLAGS -march=armv8.2-a+dotprod)
+else()
+  message(FATAL_ERROR "Treadle runs on x86-64 and arm64, not on ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()

@@ -1,0 +1,25 @@
+"""Treadle: an array and neural-network engine that runs MLX programs.
+
+Arrays and ops are in `treadle.core`, layers in `treadle.nn`, and optimizers in
+`treadle.optimizers`. This module says how the engine runs on this machine.
+"""
+
+from treadle.core import _runtime
+
+__all__ = [
+    "instruction_set",
+    "processor_name",
+    "set_thread_count",
+    "supported_instruction_sets",
+    "thread_count",
+    "version",
+]
+
+instruction_set = _runtime.instruction_set
+processor_name = _runtime.processor_name
+set_thread_count = _runtime.set_thread_count
+supported_instruction_sets = _runtime.supported_instruction_sets
+thread_count = _runtime.thread_count
+version = _runtime.version
+
+__version__ = version()

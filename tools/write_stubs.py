@@ -7,7 +7,7 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
-from nanobind.stubgen import StubGen
+from nanobind.stubgen import StubGen  # type: ignore[import-untyped]
 
 CORE = "treadle.core"
 
@@ -21,14 +21,17 @@ def load_extension(path: str) -> ModuleType:
     return core
 
 
-def stub_of(module: ModuleType) -> str:
-    # Some types call themselves `mlx.core.X` at run time, a name that type checkers cannot follow.
+def restore_type_names(module: ModuleType) -> None:
+    """Some types call themselves `mlx.core.X`, a name that type checkers cannot follow."""
     for value in vars(module).values():
         if isinstance(value, type) and value.__module__.startswith("mlx."):
             value.__module__ = module.__name__
+
+
+def stub_of(module: ModuleType) -> str:
     generator = StubGen(module, include_private=True, quiet=True)
     generator.put(module)
-    return generator.get()
+    return str(generator.get())
 
 
 def main() -> None:
@@ -39,8 +42,11 @@ def main() -> None:
 
     core = load_extension(args.extension)
     modules = {name: value for name, value in vars(core).items() if isinstance(value, ModuleType)}
+    modules["__init__"] = core  # Last, since the build takes its stub as the sign of success.
+    for module in modules.values():
+        restore_type_names(module)
     args.output.mkdir(parents=True, exist_ok=True)
-    for name, module in {**modules, "__init__": core}.items():
+    for name, module in modules.items():
         (args.output / f"{name}.pyi").write_text(stub_of(module), encoding="utf-8")
 
 

@@ -18,7 +18,7 @@ function(add_instruction_set name)
   target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
   target_compile_definitions(kernels_${name} PRIVATE TREADLE_ISA=${name})
   target_compile_options(kernels_${name} PRIVATE
-    -O3 -fno-exceptions -fno-trapping-math -Wno-psabi ${arg_FLAGS})
+    -O3 -fwrapv -fno-exceptions -fno-trapping-math -Wno-psabi ${arg_FLAGS})
   target_link_libraries(kernels_${name} PRIVATE treadle_options)
   target_link_libraries(treadle PRIVATE kernels_${name})
   set_property(GLOBAL APPEND PROPERTY TREADLE_INSTRUCTION_SETS ${name})

@@ -1,0 +1,255 @@
+#include "base/allocator.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "base/error.h"
+#include "treadle/memory.h"
+
+namespace treadle {
+namespace {
+
+using Block = Buffer::Block;
+
+constexpr std::size_t alignment = 64;
+constexpr std::size_t page = 4096;
+constexpr std::size_t huge_page = 2 << 20;
+constexpr std::size_t mapped_from = 128 << 10;
+// How far the cache may push the process past the most that its arrays ever held.
+constexpr std::size_t cache_headroom = 128 << 20;
+
+std::size_t round_to(std::size_t bytes, std::size_t step) { return (bytes + step - 1) / step * step; }
+
+// Small blocks come in four sizes to each doubling. Large ones are exact, since weights are large.
+std::size_t capacity_for(std::size_t bytes) {
+  if (bytes >= mapped_from) return round_to(bytes, page);
+  return round_to(std::max(bytes, alignment), std::max(alignment, std::bit_floor(bytes) / 4));
+}
+
+char* system_allocate(std::size_t capacity) {
+  if (capacity < mapped_from) return static_cast<char*>(std::aligned_alloc(alignment, capacity));
+  const std::size_t slack = capacity >= huge_page ? huge_page : 0;
+  void* mapping =
+      mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  char* start = static_cast<char*>(mapping);
+  if (slack == 0) return start;
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const std::size_t skipped = round_to(address, huge_page) - address;
+  if (skipped > 0) munmap(start, skipped);
+  munmap(start + skipped + capacity, slack - skipped);
+  madvise(start + skipped, capacity, MADV_HUGEPAGE);
+  return start + skipped;
+}
+
+void system_free(Block* block) {
+  if (block->capacity < mapped_from) {
+    std::free(block->data);
+  } else {
+    munmap(block->data, block->capacity);
+  }
+  delete block;
+}
+
+struct Allocator {
+  struct Bin {
+    std::vector<Block*> blocks;
+    std::uint64_t last_use = 0;
+  };
+
+  std::mutex mutex;
+  std::map<std::size_t, Bin> bins;  // By capacity.
+  std::uint64_t clock = 0;
+  std::size_t active = 0;  // Counted bytes, as requested.
+  std::size_t peak = 0;
+  std::size_t held = 0;  // The capacity of all live blocks, scratch included.
+  std::size_t most_held = 0;
+  std::size_t cached = 0;
+  std::size_t cache_limit = system_memory();
+  std::size_t memory_limit = system_memory();
+
+  Block* allocate(std::size_t bytes, bool counted) {
+    const std::size_t capacity = capacity_for(bytes);
+    const std::lock_guard lock(mutex);
+    Block* block = reuse(capacity);
+    if (block == nullptr) block = obtain(capacity);
+    block->references.store(1, std::memory_order_relaxed);
+    block->bytes = bytes;
+    block->counted = counted;
+    held += block->capacity;
+    most_held = std::max(most_held, held);
+    active += counted ? bytes : 0;
+    peak = std::max(peak, active);
+    return block;
+  }
+
+  void release(Block* block) {
+    const std::lock_guard lock(mutex);
+    active -= block->counted ? block->bytes : 0;
+    held -= block->capacity;
+    Bin& bin = bins[block->capacity];
+    bin.blocks.push_back(block);
+    bin.last_use = ++clock;
+    cached += block->capacity;
+    enforce_limits();
+  }
+
+  Block* reuse(std::size_t capacity) {
+    const std::size_t largest = capacity + capacity / 8;
+    for (auto it = bins.lower_bound(capacity); it != bins.end() && it->first <= largest; ++it) {
+      std::vector<Block*>& blocks = it->second.blocks;
+      if (blocks.empty()) continue;
+      Block* block = blocks.back();
+      blocks.pop_back();
+      cached -= block->capacity;
+      return block;
+    }
+    return nullptr;
+  }
+
+  Block* obtain(std::size_t capacity) {
+    char* data = nullptr;
+    if (held + capacity <= system_memory()) {
+      const std::size_t needed = held + capacity;
+      const std::size_t budget =
+          std::min({std::max(most_held, needed) + cache_headroom, memory_limit, system_memory()});
+      shrink_cache(budget - std::min(budget, needed));
+      data = system_allocate(capacity);
+      if (data == nullptr) {
+        shrink_cache(0);
+        data = system_allocate(capacity);
+      }
+    }
+    require<OutOfMemory>(data != nullptr, "allocate",
+                         "cannot allocate {} bytes; {} are in use, and the system has {}", capacity,
+                         held, system_memory());
+    auto* block = new Block;
+    block->data = data;
+    block->capacity = capacity;
+    return block;
+  }
+
+  void enforce_limits() {
+    shrink_cache(std::min(cache_limit, memory_limit - std::min(memory_limit, held)));
+  }
+
+  // Frees the sizes that were least recently in use.
+  void shrink_cache(std::size_t target) {
+    while (cached > target) {
+      const auto oldest = std::ranges::min_element(
+          bins, {}, [](const auto& entry) { return entry.second.last_use; });
+      std::vector<Block*>& blocks = oldest->second.blocks;
+      for (; !blocks.empty() && cached > target; blocks.pop_back()) {
+        cached -= oldest->first;
+        system_free(blocks.back());
+      }
+      if (blocks.empty()) bins.erase(oldest);
+    }
+  }
+};
+
+// Never destroyed: arrays may be released during exit.
+Allocator& allocator() {
+  static Allocator* const instance = [] {
+    const auto unlock = [] { allocator().mutex.unlock(); };
+    pthread_atfork([] { allocator().mutex.lock(); }, unlock, unlock);
+    return new Allocator;
+  }();
+  return *instance;
+}
+
+std::size_t read(std::size_t Allocator::* counter) {
+  const std::lock_guard lock(allocator().mutex);
+  return allocator().*counter;
+}
+
+std::size_t exchange_limit(std::size_t Allocator::* limit, std::size_t value) {
+  const std::lock_guard lock(allocator().mutex);
+  const std::size_t previous = std::exchange(allocator().*limit, value);
+  allocator().enforce_limits();
+  return previous;
+}
+
+}  // namespace
+
+void initialize_allocator() { allocator(); }
+
+Buffer Buffer::allocate(std::size_t bytes) { return Buffer(allocator().allocate(bytes, true)); }
+
+Buffer Buffer::allocate_scratch(std::size_t bytes) {
+  return Buffer(allocator().allocate(bytes, false));
+}
+
+Buffer Buffer::borrow(std::shared_ptr<const void> owner) {
+  auto* block = new Block;
+  block->owner = std::move(owner);
+  return Buffer(block);
+}
+
+void Buffer::release(Block* block) noexcept {
+  if (block->data == nullptr) {
+    delete block;
+  } else {
+    allocator().release(block);
+  }
+}
+
+struct Scratch::Stack {
+  static constexpr std::size_t capacity = huge_page;
+  char* data = system_allocate(capacity);
+  std::size_t used = 0;
+
+  ~Stack() {
+    if (data != nullptr) munmap(std::exchange(data, nullptr), capacity);
+  }
+};
+
+Scratch::Scratch() {
+  thread_local Stack stack;
+  stack_ = &stack;
+  used_before_ = stack.used;
+}
+
+Scratch::~Scratch() { stack_->used = used_before_; }
+
+void* Scratch::take_bytes(std::size_t bytes) {
+  bytes = round_to(bytes, alignment);
+  if (stack_->data != nullptr && bytes <= Stack::capacity - stack_->used) {
+    return stack_->data + std::exchange(stack_->used, stack_->used + bytes);
+  }
+  overflow_.push_back(Buffer::allocate_scratch(bytes));
+  return overflow_.back().data();
+}
+
+std::size_t get_active_memory() { return read(&Allocator::active); }
+std::size_t get_peak_memory() { return read(&Allocator::peak); }
+std::size_t get_cache_memory() { return read(&Allocator::cached); }
+std::size_t get_memory_limit() { return read(&Allocator::memory_limit); }
+
+std::size_t set_cache_limit(std::size_t limit) {
+  return exchange_limit(&Allocator::cache_limit, limit);
+}
+
+std::size_t set_memory_limit(std::size_t limit) {
+  return exchange_limit(&Allocator::memory_limit, limit);
+}
+
+void reset_peak_memory() {
+  const std::lock_guard lock(allocator().mutex);
+  allocator().peak = 0;
+}
+
+void clear_cache() {
+  const std::lock_guard lock(allocator().mutex);
+  allocator().shrink_cache(0);
+  allocator().most_held = allocator().held;
+}
+
+}  // namespace treadle

@@ -1,0 +1,8 @@
+#include "treadle/runtime.h"
+
+namespace treadle {
+
+const char* version() { return TREADLE_VERSION; }
+const char* mlx_version() { return "0.32.2"; }
+
+}  // namespace treadle

@@ -1,0 +1,88 @@
+// Chooses the instruction set.
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "kernels/kernels.h"
+#include "treadle/runtime.h"
+
+#if defined(__aarch64__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+#endif
+
+// A variant differs from its base only in the integer kernels.
+#define TREADLE_KERNEL_SET(base, variant)                                            \
+  KernelSet {                                                                        \
+    #variant, &base::elementwise, &base::copy, &base::fold, &base::random, &base::rows, \
+        &base::matmul, &base::attention, &variant::integer_matmul                    \
+  }
+
+namespace treadle {
+namespace kernels {
+
+#if defined(__x86_64__)
+TREADLE_DECLARE_KERNELS(baseline)
+TREADLE_DECLARE_KERNELS(avx2)
+TREADLE_DECLARE_KERNELS(avx512)
+TREADLE_DECLARE_KERNELS(avx512_vnni)
+#else
+TREADLE_DECLARE_KERNELS(neon)
+TREADLE_DECLARE_KERNELS(neon_dot)
+#endif
+
+namespace {
+
+std::vector<KernelSet> supported_sets() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(baseline, baseline)};
+  // Every processor with AVX2 and FMA has F16C as well.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+  sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
+    return sets;
+  }
+  sets.push_back(TREADLE_KERNEL_SET(avx512, avx512));
+  if (__builtin_cpu_supports("avx512vnni")) sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
+#else
+  std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
+#endif
+  return sets;
+}
+
+KernelSet choose() {
+  const std::vector<KernelSet> sets = supported_sets();
+  const std::string wanted = environment("TREADLE_ISA");
+  if (wanted.empty()) return sets.back();
+  std::string names;
+  for (const KernelSet& set : sets) {
+    if (wanted == set.name) return set;
+    names += names.empty() ? "" : ", ";
+    names += set.name;
+  }
+  fail("instruction_set", "TREADLE_ISA is '{}', but this processor runs only {}", wanted, names);
+}
+
+}  // namespace
+
+const KernelSet& active() {
+  static const KernelSet set = choose();
+  return set;
+}
+
+}  // namespace kernels
+
+std::string instruction_set() { return kernels::active().name; }
+
+std::vector<std::string> supported_instruction_sets() {
+  std::vector<std::string> names;
+  for (const kernels::KernelSet& set : kernels::supported_sets()) names.emplace_back(set.name);
+  return names;
+}
+
+}  // namespace treadle

@@ -1,0 +1,277 @@
+// Tiled attention with an online softmax.
+//
+// Each lane is one query row. Scores are then held key by key, so keys and values are read in place
+// as the left factor of a product, and the softmax needs no step across lanes.
+
+#include "kernels/isa/lanes.h"
+#include "kernels/isa/lines.h"
+#include "kernels/isa/tile.h"
+
+namespace treadle::kernels::TREADLE_ISA {
+namespace {
+
+constexpr Index side = attention_rows;
+constexpr Index key_block = 16 * tile_rows;
+
+// The key that stands at the row's own position.
+Index position_of(const AttentionGroup& group, Index row) {
+  return row / group.heads + group.keys - group.queries;
+}
+
+// Writes what the mask adds to a row's scores.
+template <class T>
+void read_mask(T* out, const AttentionGroup& group, Index row, Index key, Index count) {
+  const Index start = group.offset(group.mask, row) + key;
+  if (!group.mask_is_bool) return read_line(out, {group.mask.data, group.k.dtype}, 0, start, count);
+  const auto* allowed = static_cast<const std::uint8_t*>(group.mask.data) + start;
+  for (Index i = 0; i < count; ++i) out[i] = allowed[i] != 0 ? 0 : -infinity<T>;
+}
+
+// A hidden key counts for nothing even if its score is NaN.
+template <class V>
+TREADLE_INLINE V masked(V score, V bias) {
+  return bias == -infinity<ElementOf<V>> ? bias : score + bias;
+}
+
+template <class T>
+void mask_row(T* scores, const AttentionGroup& group, Index row, Index key, Index count) {
+  for (Index done = 0; group.mask.data != nullptr && done < count; done += key_block) {
+    T bias[key_block];
+    const Index length = min(key_block, count - done);
+    read_mask(bias, group, row, key + done, length);
+    for_each_vector<T>(length, [&](Index i, auto step) TREADLE_INLINED {
+      step.store(scores + done + i, masked(step.load(scores + done + i), step.load(bias + i)));
+    });
+  }
+  const Index own = position_of(group, row) - key;
+  for (Index i = 0; i < min(count, own - group.behind); ++i) scores[i] = -infinity<T>;
+  for (Index i = max<Index>(0, own + group.ahead + 1); i < count; ++i) scores[i] = -infinity<T>;
+}
+
+// Up to `side` query rows. A "panel" has one line of `side` lanes for each feature or key.
+template <class T>
+class RowBlock {
+ public:
+  using V = Vec<T>;
+
+  RowBlock(const AttentionGroup& group, Index row, T* scratch)
+      : group_(group),
+        row_(row),
+        rows_(min(side, group.heads * group.queries - row)),
+        lanes_(padded(rows_, lanes<T>)),
+        first_key_(max<Index>(0, position_of(group, row) - group.behind)),
+        end_key_(min(group.keys, position_of(group, row + rows_ - 1) + group.ahead + 1)),
+        key_stride_(padded(group.key_width, lanes<T>)),
+        value_stride_(padded(group.value_width, lanes<T>)),
+        free_(scratch),
+        buffer_(take(key_block * max(max(key_stride_, value_stride_), side))),
+        q_rows_(take(side * key_stride_)),
+        q_(take(side * key_stride_)),
+        out_(take(side * value_stride_)),
+        scores_(take(side * key_block)),
+        top_(take(side)),
+        total_(take(side)) {
+    read_rows(q_, q_rows_, group.q, group.key_width, static_cast<T>(group.scale));
+  }
+
+  void attend() {
+    accumulate();
+    write_rows(group_.out, out_, group_.value_width);
+  }
+
+  void differentiate(const HeadRows& q_gradient, T* k_gradient, T* v_gradient) {
+    const Index key_width = group_.key_width;
+    const Index value_width = group_.value_width;
+    T* cotangent = take(side * value_stride_);
+    T* cotangent_rows = take(side * value_stride_);
+    T* q_sum = take(side * key_stride_);
+    T* slopes = take(side * key_block);
+    T* projection = take(side);
+
+    accumulate();
+    read_rows(cotangent, cotangent_rows, group_.out, value_width, 1);
+    __builtin_memset(q_sum, 0, side * key_width * sizeof(T));
+    for (Index i = 0; i < lanes_; i += lanes<T>) {
+      V sum{};
+      for (Index d = 0; d < value_width; ++d) sum = fma(load(out_ + d * side + i), load(cotangent + d * side + i), sum);
+      store(projection + i, sum);
+    }
+
+    for (Index key = first_key_; key < end_key_; key += key_block) {
+      const Index count = min(key_block, end_key_ - key);
+      score(key, count);
+      const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, value_width);
+      multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false}, count, lanes_);
+      for (Index i = 0; i < lanes_; i += lanes<T>) {
+        const V shift = finite_or_zero(load(top_ + i));
+        const V share = inverse_or_zero(load(total_ + i));
+        for (Index at = i; at < count * side; at += side) {
+          const V weight = exp(load(scores_ + at) - shift) * share;
+          store(scores_ + at, weight);
+          store(slopes + at, weight * (load(slopes + at) - load(projection + i)));
+        }
+      }
+      multiply(Product<T>{v_gradient + key * value_width, value_width, scores_, side, 1, cotangent_rows,
+                          value_stride_, rows_, true},
+               count, value_width);
+      multiply(Product<T>{k_gradient + key * key_width, key_width, slopes, side, 1, q_rows_, key_stride_,
+                          rows_, true},
+               count, key_width);
+      const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, key_width);
+      multiply(Product<T>{q_sum, side, k.data, 1, k.stride, slopes, side, count, true}, key_width, lanes_);
+    }
+    for (Index i = 0; i < lanes_; i += lanes<T>) rescale(q_sum, key_width, i, splat(static_cast<T>(group_.scale)));
+    write_rows(q_gradient, q_sum, key_width);
+  }
+
+ private:
+  static V finite_or_zero(V top) { return top == -infinity<T> ? V{} : top; }
+  static V inverse_or_zero(V total) { return total == 0 ? V{} : 1 / total; }
+
+  static void rescale(T* panel, Index height, Index lane, V factor) {
+    for (Index at = lane; at < height * side; at += side) store(panel + at, load(panel + at) * factor);
+  }
+
+  T* take(Index count) {
+    free_ += count;
+    return free_ - count;
+  }
+
+  // Reads this block's rows of `source`, times `gain`, both as a panel and as padded rows.
+  void read_rows(T* panel, T* rows, const HeadRows& source, Index width, T gain) {
+    const Index stride = padded(width, lanes<T>);
+    __builtin_memset(rows, 0, lanes_ * stride * sizeof(T));
+    for (Index r = 0; r < rows_; ++r) {
+      T* row = rows + r * stride;
+      read_line(row, {source.data, group_.k.dtype}, 0, group_.offset(source, row_ + r), width);
+      for (Index d = 0; d < width; d += lanes<T>) store(row + d, load(row + d) * gain);
+    }
+    transpose_values(panel, side, rows, stride, lanes_, width);
+  }
+
+  void write_rows(const HeadRows& target, const T* panel, Index width) {
+    transpose_values(buffer_, width, panel, side, width, rows_);
+    visit_storage<T>(group_.k.dtype, [&]<class S>(S) {
+      for (Index r = 0; r < rows_; ++r) {
+        copy_values(static_cast<S*>(target.data) + group_.offset(target, row_ + r), buffer_ + r * width, width);
+      }
+    });
+  }
+
+  // Fills `scores_` for `count` keys, with masks applied.
+  void score(Index key, Index count) {
+    const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, group_.key_width);
+    multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false}, count, lanes_);
+    if (group_.mask.data != nullptr) apply_mask(key, count);
+
+    const Index first = position_of(group_, row_) - key;
+    const Index last = position_of(group_, row_ + rows_ - 1) - key;
+    if (count - 1 <= first + group_.ahead && last - group_.behind <= 0) return;
+    // Bounds far from this block are clamped, so that they are exact as floats.
+    const auto bound = [](Index offset) { return static_cast<T>(min(max(offset, -2 * side), 2 * key_block)); };
+    for (Index i = 0; i < lanes_; i += lanes<T>) {
+      const V later = generate<V>([&](int j) { return position_of(group_, row_ + i + j) - key - first; });
+      const V low = later + bound(first - group_.behind);
+      const V high = later + bound(first + group_.ahead);
+      for (Index j = 0; j < count; ++j) {
+        T* at = scores_ + j * side + i;
+        const V own = splat(static_cast<T>(j));
+        store(at, own < low || own > high ? splat(-infinity<T>) : load(at));
+      }
+    }
+  }
+
+  void apply_mask(Index key, Index count) {
+    T* bias_rows = buffer_;
+    T bias[key_block * lanes<T>];
+    for (Index i = 0; i < lanes_; i += lanes<T>) {
+      for (Index r = 0; r < lanes<T>; ++r) {
+        read_mask(bias_rows + r * key_block, group_, row_ + min(i + r, rows_ - 1), key, count);
+      }
+      transpose_values(bias, lanes<T>, bias_rows, key_block, lanes<T>, count);
+      for (Index j = 0; j < count; ++j) {
+        T* at = scores_ + j * side + i;
+        store(at, masked(load(at), load(bias + j * lanes<T>)));
+      }
+    }
+  }
+
+  // Leaves the result in `out_`, and in `top_` and `total_` each row's largest score and its sum of
+  // `exp(score - top)`.
+  void accumulate() {
+    const Index width = group_.value_width;
+    __builtin_memset(out_, 0, side * width * sizeof(T));
+    for (Index r = 0; r < lanes_; ++r) {
+      top_[r] = -infinity<T>;
+      total_[r] = group_.sinks != nullptr ? 1 : 0;
+      if (group_.sinks != nullptr) read_line(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
+    }
+    for (Index key = first_key_; key < end_key_; key += key_block) {
+      const Index count = min(key_block, end_key_ - key);
+      score(key, count);
+      for (Index i = 0; i < lanes_; i += lanes<T>) exponentiate(i, count);
+      const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, width);
+      multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width, lanes_);
+    }
+    for (Index i = 0; i < lanes_; i += lanes<T>) rescale(out_, width, i, inverse_or_zero(load(total_ + i)));
+  }
+
+  // Turns one vector of rows' scores into weights, and brings their sums so far to the same scale.
+  void exponentiate(Index lane, Index count) {
+    T* scores = scores_ + lane;
+    const V previous = load(top_ + lane);
+    V tops[2] = {previous, load(scores + (count - 1) * side)};
+    for (Index j = 0; j + 1 < count; j += 2) {
+      unroll<2>([&](auto u) TREADLE_INLINED { tops[u] = max(load(scores + (j + u) * side), tops[u]); });
+    }
+    const V top = max(tops[1], tops[0]);
+    const V shift = finite_or_zero(top);
+    V sum{};
+    for (Index j = 0; j < count; ++j) {
+      const V weight = exp(load(scores + j * side) - shift);
+      store(scores + j * side, weight);
+      sum += weight;
+    }
+    const V decay = exp(previous - shift);
+    store(top_ + lane, top);
+    store(total_ + lane, fma(load(total_ + lane), decay, sum));
+    if (any(as<Vi>(top != previous))) rescale(out_, group_.value_width, lane, decay);
+  }
+
+  const AttentionGroup& group_;
+  Index row_;
+  Index rows_;
+  Index lanes_;
+  Index first_key_;
+  Index end_key_;
+  Index key_stride_;
+  Index value_stride_;
+  T* free_;
+  T* buffer_;
+  T* q_rows_;
+  T* q_;
+  T* out_;
+  T* scores_;
+  T* top_;
+  T* total_;
+};
+
+template <class T>
+void attend(const AttentionGroup& group, Index row, T* scratch) {
+  RowBlock<T>(group, row, scratch).attend();
+}
+
+template <class T>
+void attend_gradient(const AttentionGroup& group, Index row, const HeadRows& q_gradient,
+                     T* k_gradient, T* v_gradient, T* scratch) {
+  RowBlock<T>(group, row, scratch).differentiate(q_gradient, k_gradient, v_gradient);
+}
+
+template <class T>
+constexpr AttentionKernels<T> table = {attend<T>, attend_gradient<T>, mask_row<T>};
+
+}  // namespace
+
+const Precisions<AttentionKernels> attention = {table<float>, table<double>};
+
+}  // namespace treadle::kernels::TREADLE_ISA

@@ -1,0 +1,201 @@
+#include "kernels/isa/lanes.h"
+#include "kernels/isa/lines.h"
+#include "kernels/isa/tile.h"
+
+namespace treadle::kernels::TREADLE_ISA {
+namespace {
+
+// A packed block of `b`, `depth_block` by `packed_columns`, stays in L2 while six rows of `a` at a
+// time pass over it from L1.
+constexpr Index depth_block = 256;
+constexpr Index gathered_rows = 8 * tile_rows;
+static_assert(depth_block * (packed_columns + gathered_rows) <= product_scratch);
+
+// Lays `b` out as panels of `depth` rows by `tile_columns`.
+template <class T>
+void pack_panels(T* panels, const Lines& b, const Block& block, Index k, Index depth, T* buffer) {
+  constexpr Index width = tile_columns<T>;
+  if (!b.along_depth) {
+    for (Index i = 0; i < depth; ++i) {
+      const T* line = view_lines(buffer, b, k + i, 1, block.column, block.columns).data;
+      for_each_vector<T>(block.columns, [&](Index j, auto step) TREADLE_INLINED {
+        store(panels + (j / width * depth + i) * width + j % width, step.load(line + j));
+      });
+    }
+    return;
+  }
+  for (Index j = 0; j < block.columns; j += lanes<T>) {
+    const Index height = min<Index>(lanes<T>, block.columns - j);
+    const Rows<T> lines = view_lines(buffer, b, block.column + j, height, k, depth);
+    T* to = panels + j / width * depth * width + j % width;
+    for (Index i = 0; height < lanes<T> && i < depth; ++i) store(to + i * width, Vec<T>{});
+    transpose_values(to, width, lines.data, lines.stride, height, depth);
+  }
+}
+
+template <class T>
+void packed(T* out, Index stride, const Lines& a, const Lines& b, const Block& block, T* scratch) {
+  T* panels = scratch;
+  T* buffer = scratch + depth_block * packed_columns;
+  for (Index k = 0; k < block.depth; k += depth_block) {
+    const Index depth = min(depth_block, block.depth - k);
+    pack_panels(panels, b, block, k, depth, buffer);
+    const Index step = a.along_depth ? tile_rows : gathered_rows;
+    for (Index row = 0; row < block.rows; row += step) {
+      const Index height = min(step, block.rows - row);
+      Product<T> product{out + row * stride, stride, buffer, 1, step, panels, tile_columns<T>, depth, k > 0};
+      if (a.along_depth) {
+        const Rows<T> lines = view_lines(buffer, a, block.row + row, height, k, depth);
+        product.a = lines.data;
+        product.a_row_stride = lines.stride;
+        product.a_depth_stride = 1;
+      } else {
+        for (Index i = 0; i < depth; ++i) read_line(buffer + i * step, a, k + i, block.row + row, height);
+      }
+      multiply(product, height, block.columns, depth * tile_columns<T>);
+    }
+  }
+}
+
+constexpr int dot_lines = 4;
+constexpr int dot_rows = vector_registers == 32 ? 4 : 2;
+constexpr Index dot_depth = 4096;
+
+// Dot products of `Rows` rows of `a` with up to `dot_lines` lines of `b`.
+template <int Rows, class T, class S>
+void dot_tile(T* out, Index stride, const T* a, Index a_stride, const S* b, Index b_stride,
+              Index count, Index depth, bool accumulate) {
+  const S* lines[dot_lines];
+  unroll<dot_lines>([&](auto j) TREADLE_INLINED { lines[j] = b + min<Index>(j, count - 1) * b_stride; });
+  Vec<T> sums[Rows][dot_lines] = {};
+  for_each_vector<T>(depth, [&](Index k, auto step) TREADLE_INLINED {
+    Vec<T> values[dot_lines];
+    unroll<dot_lines>([&](auto j) TREADLE_INLINED {
+      __builtin_prefetch(lines[j] + dot_lines * b_stride + k);
+      values[j] = step.load(lines[j] + k);
+    });
+    unroll<Rows>([&](auto r) TREADLE_INLINED {
+      const Vec<T> x = step.load(a + r * a_stride + k);
+      unroll<dot_lines>([&](auto j) TREADLE_INLINED { sums[r][j] = fma(x, values[j], sums[r][j]); });
+    });
+  });
+  T totals[Rows][dot_lines];
+  if constexpr (Rows == 3) {
+    unroll<Rows>([&](auto r) TREADLE_INLINED { sum_each<dot_lines>(sums[r], totals[r]); });
+  } else {
+    sum_each<Rows * dot_lines>(&sums[0][0], &totals[0][0]);
+  }
+  unroll<Rows>([&](auto r) TREADLE_INLINED {
+    T* to = out + r * stride;
+    if (count == dot_lines && !accumulate) {
+      __builtin_memcpy(to, totals[r], sizeof totals[r]);
+    } else {
+      for (Index j = 0; j < count; ++j) to[j] = totals[r][j] + (accumulate ? to[j] : 0);
+    }
+  });
+}
+
+template <class T>
+void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, const Block& block,
+                          T* scratch) {
+  for (Index j = 0; j < block.columns; j += dot_lines) {
+    const Index count = min<Index>(dot_lines, block.columns - j);
+    for (Index k = 0; k < block.depth; k += dot_depth) {
+      const Index depth = min(dot_depth, block.depth - k);
+      const auto multiply_rows = [&](const auto* lines, Index line_stride) TREADLE_INLINED {
+        for (Index row = 0; row < block.rows; row += dot_rows) {
+          with_constant<dot_rows>(min<Index>(dot_rows, block.rows - row), [&]<class Count>(Count) TREADLE_INLINED {
+            dot_tile<Count::value>(out + row * stride + j, stride, a + (block.row + row) * block.depth + k,
+                                   block.depth, lines, line_stride, count, depth, k > 0);
+          });
+        }
+      };
+      if (b.bits != 0) {
+        const Rows<T> lines = view_lines(scratch, b, block.column + j, count, k, depth);
+        multiply_rows(lines.data, lines.stride);
+        continue;
+      }
+      visit_storage<T>(b.dtype, [&]<class S>(S) TREADLE_INLINED {
+        multiply_rows(static_cast<const S*>(b.data) + (block.column + j) * b.stride + k, b.stride);
+      });
+    }
+  }
+}
+
+// Adds a few lines of `b` at a time to the whole width of the block, so that memory is read in order.
+template <class T>
+void streamed_across_depth(T* out, Index stride, const T* a, const Lines& b, const Block& block,
+                           T* scratch) {
+  constexpr Index few = 16;
+  for (Index k = 0; k < block.depth; k += few) {
+    const Index depth = min(few, block.depth - k);
+    for (Index j = 0; j < block.columns; j += packed_columns) {
+      const Index width = min(packed_columns, block.columns - j);
+      Rows<T> lines{scratch, padded(width, lanes<T>)};
+      if (is_stored_as<T>(b) && width == lines.stride) {
+        lines = view_lines(scratch, b, k, depth, block.column + j, width);
+      } else {
+        for (Index i = 0; i < depth; ++i) {
+          read_line(scratch + i * lines.stride, b, k + i, block.column + j, width);
+          zero_padding(scratch + i * lines.stride, width);
+        }
+      }
+      multiply(Product<T>{out + j, stride, a + block.row * block.depth + k, block.depth, 1, lines.data,
+                          lines.stride, depth, k > 0},
+               block.rows, width);
+    }
+  }
+}
+
+template <class T>
+void streamed(T* out, Index stride, const T* a, const Lines& b, const Block& block, T* scratch) {
+  if (b.along_depth) return streamed_along_depth(out, stride, a, b, block, scratch);
+  streamed_across_depth(out, stride, a, b, block, scratch);
+}
+
+template <int Bits>
+TREADLE_INLINE void pack_codes(std::uint32_t* words, const std::int32_t* codes) {
+  std::uint32_t packed_words[Bits + 1] = {};
+  unroll<32>([&](auto i) TREADLE_INLINED {
+    const std::uint64_t placed = static_cast<std::uint64_t>(codes[i]) << (i * Bits % 32);
+    packed_words[i * Bits / 32] |= static_cast<std::uint32_t>(placed);
+    packed_words[i * Bits / 32 + 1] |= static_cast<std::uint32_t>(placed >> 32);
+  });
+  __builtin_memcpy(words, packed_words, Bits * sizeof *words);
+}
+
+// Code 0 stands for the group's value of largest size, exactly, and the step is then stretched so
+// that zero has a code too. The scale is negative where that value is the maximum.
+template <class T>
+void quantize(std::uint32_t* words, T* scales, T* biases, const T* x, Index count, int bits,
+              int group_size) {
+  const auto top_code = static_cast<T>((1 << bits) - 1);
+  for (Index group = 0; group < count / group_size; ++group, x += group_size) {
+    const auto value = [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); };
+    const T low = fold_vectors<T>(group_size, x[0], value, lane::minimum<Vec<T>>);
+    const T high = fold_vectors<T>(group_size, x[0], value, lane::maximum<Vec<T>>);
+    const bool from_low = lane::abs(low) > lane::abs(high);
+    const T anchor = from_low ? low : high;
+    const T step = max((high - low) / top_code, static_cast<T>(1e-7)) * (from_low ? 1 : -1);
+    const T steps_to_zero = lane::round(anchor / step);
+    const T scale = scales[group] = steps_to_zero == 0 ? step : anchor / steps_to_zero;
+    const T bias = biases[group] = steps_to_zero == 0 ? 0 : anchor;
+    for (int first = 0; first < group_size; first += 32, words += bits) {
+      std::int32_t codes[32];
+      for (int i = 0; i < 32; ++i) {
+        const T code = lane::round((x[first + i] - bias) / scale);
+        codes[i] = static_cast<std::int32_t>(min(max(code, T{0}), top_code));
+      }
+      with_constant<8>(bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
+    }
+  }
+}
+
+template <class T>
+constexpr MatmulKernels<T> table = {packed<T>, streamed<T>, read_line<T>, quantize<T>};
+
+}  // namespace
+
+const Precisions<MatmulKernels> matmul = {table<float>, table<double>};
+
+}  // namespace treadle::kernels::TREADLE_ISA

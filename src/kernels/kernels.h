@@ -1,0 +1,229 @@
+#pragma once
+
+// The kernels that are compiled once for each instruction set. They know no graph, allocate nothing
+// and start no threads. "Lanes" are values of `lane_dtype`; `T` is float or double.
+
+#include <cstdint>
+
+#include "base/functions.h"
+#include "treadle/dtype.h"
+
+namespace treadle::kernels {
+
+using Index = std::int64_t;
+
+/// `out[i] = f(a[i], b[i], c[i])`, with unused operands null. `out` may equal an operand of its own
+/// width, but must not partly overlap one.
+using Loop = void (*)(void* out, const void* a, const void* b, const void* c, Index count);
+
+struct ElementwiseKernels {
+  /// `fn` on lanes. A truth value is an int32 lane. Null outside the function's domain.
+  Loop (*function)(Fn fn, Dtype dtype);
+  /// From lanes of `from` to lanes that hold values of `to`.
+  Loop (*cast)(Dtype to, Dtype from);
+  /// From elements to lanes, and back.
+  Loop (*widen)(Dtype dtype);
+  Loop (*narrow)(Dtype dtype);
+};
+
+struct CopyKernels {
+  /// Copies elements of `size` bytes. Strides are in elements.
+  void (*strided)(void* out, Index out_stride, const void* in, Index in_stride, Index count,
+                  Index size);
+  /// `out[row * out_stride + column] = in[column * in_stride + row]`.
+  void (*transposed)(void* out, Index out_stride, const void* in, Index in_stride, Index rows,
+                     Index columns, Index size);
+  /// `out[i] = in[offsets[i]]`.
+  void (*gather)(void* out, const void* in, const Index* offsets, Index count, Index size);
+  /// `out[offsets[i]] = in[i]`, in order.
+  void (*scatter)(void* out, const void* in, const Index* offsets, Index count, Index size);
+};
+
+/// Loops that combine lanes by `fn`: add, multiply, maximum or minimum, and for scans logaddexp.
+struct FoldKernels {
+  /// `*out = x[0] fn x[1] fn ...`, for `count` of at least one.
+  void (*reduce)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
+  /// `out[i] = x[0] fn ... fn x[i]`. `out` may equal `x`.
+  void (*scan)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
+  /// `out[offsets[i]] = out[offsets[i]] fn x[i]`, in order.
+  void (*scatter)(Fn fn, Dtype dtype, void* out, const void* x, const Index* offsets, Index count);
+  /// The first position that holds `*value`, which must be there. NaN matches NaN.
+  Index (*find)(Dtype dtype, const void* x, const void* value, Index count);
+};
+
+struct RandomKernels {
+  /// Part of the Threefry-2x32 stream of `total` words: for each `i` from `begin` to `end`, words `i`
+  /// and `i + (total + 1) / 2`.
+  void (*threefry)(std::uint32_t* out, const std::uint32_t* key, Index total, Index begin, Index end);
+};
+
+/// Loops over one contiguous row. `out` may equal `x`.
+template <class T>
+struct RowKernels {
+  T (*logsumexp)(const T* x, Index count);
+  /// `out = gain * softmax(x)`. Returns `logsumexp(x)`.
+  T (*softmax)(T* out, const T* x, T gain, Index count);
+  /// Layer norm if `centered`, else RMS norm. `weight` and `bias` may be null.
+  void (*normalize)(T* out, const T* x, const T* weight, const T* bias, T eps, bool centered,
+                    Index count);
+  /// Writes the gradient for `x`, and adds that for `weight` to `weight_gradient` unless it is null.
+  void (*normalize_gradient)(T* out, T* weight_gradient, const T* x, const T* weight,
+                             const T* cotangent, T eps, bool centered, Index count);
+  /// The cosine and sine of `position * frequencies[i]`.
+  void (*angles)(T* cos, T* sin, const double* frequencies, double position, Index pairs);
+  /// Turns pairs of `x`: neighbours if `interleaved`, else `pairs` apart.
+  void (*rotate)(T* out, const T* x, const T* cos, const T* sin, bool interleaved, Index pairs);
+};
+
+/// A matrix stored as lines of adjacent elements, dense or quantized.
+struct Lines {
+  const void* data = nullptr;
+  Dtype dtype = Dtype::float32;  ///< Of the elements, or of the scales and biases.
+  Index stride = 0;              ///< From line to line, in elements or words of codes.
+  /// For a factor of a product, whether the lines run along the axis that is summed over.
+  bool along_depth = true;
+
+  int bits = 0;  ///< Zero if dense.
+  int group_size = 0;
+  const void* scales = nullptr;
+  const void* biases = nullptr;
+  Index scale_stride = 0;  ///< From line to line, for biases too.
+};
+
+/// A block of a product. `column` is a multiple of `column_step`.
+struct Block {
+  Index row;
+  Index rows;
+  Index column;
+  Index columns;
+  Index depth;
+};
+inline constexpr Index column_step = 64;
+/// The widest block that `packed` takes.
+inline constexpr Index packed_columns = 256;
+/// The elements of scratch space that a product kernel needs.
+inline constexpr Index product_scratch = 96 * 1024;
+
+/// Each writes one block, from `out[0]` on, with `stride` between its rows. An element's value does
+/// not depend on the block that it is computed in.
+template <class T>
+struct MatmulKernels {
+  void (*packed)(T* out, Index stride, const Lines& a, const Lines& b, const Block& block,
+                 T* scratch);
+  /// For few rows: streams `b` once. `a` is row-major, `depth` wide.
+  void (*streamed)(T* out, Index stride, const T* a, const Lines& b, const Block& block, T* scratch);
+  /// Reads `count` values of a line from `start`; for quantized lines both are multiples of 32.
+  void (*read)(T* out, const Lines& lines, Index line, Index start, Index count);
+  /// Quantizes whole groups.
+  void (*quantize)(std::uint32_t* codes, T* scales, T* biases, const T* x, Index count, int bits,
+                   int group_size);
+};
+
+/// A product of half-precision rows, rounded to int8 group by group, with 4-bit or 8-bit lines.
+struct IntegerProduct {
+  Index tile_rows;
+  Index (*tile_bytes)(Index depth, int group_size);
+  /// Rounds up to `tile_rows` lines of `x`, from `row` on, for use with `w`.
+  void (*pack)(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w);
+  /// `tiles` starts at the block's first row. Rows of `out` are padded to `column_step`.
+  void (*multiply)(float* out, Index stride, const void* tiles, const Lines& w, const Block& block,
+                   float* scratch);
+};
+struct IntegerMatmulKernels {
+  IntegerProduct streamed;
+  IntegerProduct packed;
+};
+
+/// Rows of features for each position and head.
+struct HeadRows {
+  void* data = nullptr;
+  Index head_stride = 0;
+  Index position_stride = 0;
+};
+
+/// One key head with the `heads` query heads that share it. Row `r` is head `r % heads` at position
+/// `r / heads`. All arrays have the dtype of `k`, though the mask may be bool.
+struct AttentionGroup {
+  HeadRows q;
+  HeadRows out;  ///< Or, for the gradient, its cotangent.
+  Lines k;
+  Lines v;
+  HeadRows mask;  ///< Its features are the keys.
+  bool mask_is_bool = false;
+  const void* sinks = nullptr;
+  Index heads = 1;
+  Index queries = 0;
+  Index keys = 0;
+  Index key_width = 0;
+  Index value_width = 0;
+  double scale = 1;
+  /// A query sees the keys up to this far before and after its own position.
+  Index behind = 0;
+  Index ahead = 0;
+
+  __attribute__((always_inline)) Index offset(const HeadRows& rows, Index row) const {
+    return row % heads * rows.head_stride + row / heads * rows.position_stride;
+  }
+};
+inline constexpr Index attention_rows = 64;
+/// The elements of scratch space that attention needs.
+static constexpr Index attention_scratch(Index key_width, Index value_width) {
+  return 384 * (key_width + value_width + 96);
+}
+
+template <class T>
+struct AttentionKernels {
+  /// Computes `attention_rows` rows from `row` on, or as many as are left.
+  void (*attend)(const AttentionGroup& group, Index row, T* scratch);
+  /// For the same rows, writes the gradient for `q`, and adds those for `k` and `v` to row-major sums.
+  void (*attend_gradient)(const AttentionGroup& group, Index row, const HeadRows& q_gradient,
+                          T* k_gradient, T* v_gradient, T* scratch);
+  /// Applies the mask and the window to one row's scores for `count` keys from `key` on.
+  void (*mask_row)(T* scores, const AttentionGroup& group, Index row, Index key, Index count);
+};
+
+/// One family of kernels in both precisions.
+template <template <class> class Family>
+struct Precisions {
+  Family<float> single;
+  Family<double> wide;
+
+  template <class T>
+  const Family<T>& of() const {
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return single;
+    } else {
+      return wide;
+    }
+  }
+};
+
+/// What each instruction set's sources export.
+#define TREADLE_DECLARE_KERNELS(isa)                     \
+  namespace isa {                                        \
+  extern const ElementwiseKernels elementwise;           \
+  extern const CopyKernels copy;                         \
+  extern const FoldKernels fold;                         \
+  extern const RandomKernels random;                     \
+  extern const Precisions<RowKernels> rows;              \
+  extern const Precisions<MatmulKernels> matmul;         \
+  extern const Precisions<AttentionKernels> attention;   \
+  extern const IntegerMatmulKernels integer_matmul;      \
+  }
+
+struct KernelSet {
+  const char* name;
+  const ElementwiseKernels* elementwise;
+  const CopyKernels* copy;
+  const FoldKernels* fold;
+  const RandomKernels* random;
+  const Precisions<RowKernels>* rows;
+  const Precisions<MatmulKernels>* matmul;
+  const Precisions<AttentionKernels>* attention;
+  const IntegerMatmulKernels* integer_matmul;
+};
+
+/// The set chosen for this process.
+const KernelSet& active();
+
+}  // namespace treadle::kernels

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/primitive.h"
+
+namespace treadle {
+
+/// Elementwise nodes of one shape, run in a single pass. Its values are numbered: first the inputs,
+/// which broadcast to the outputs' shape, then the instructions. Each result is rounded to its dtype,
+/// so fusing changes no bit.
+struct Program final : Primitive {
+  static constexpr int most_instructions = 48;
+  static constexpr int most_values = 4 * most_instructions;
+
+  struct Instruction {
+    Fn fn;
+    Dtype dtype;
+    /// Of the operands; of the last two for `where`.
+    Dtype operand_dtype;
+    std::uint8_t operands[3];
+  };
+
+  const char* name() const override { return "Fused"; }
+
+  SmallVector<Instruction, 8> instructions;
+  /// For each output, the number of its instruction.
+  SmallVector<std::uint8_t, 8> outputs;
+};
+
+}  // namespace treadle

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/primitive.h"
+
+namespace treadle {
+
+/// Holds its inputs until it has run, and no longer, so that the last consumer can take them over.
+struct Task {
+  PrimitivePtr primitive;
+  Inputs inputs;
+  SmallVector<Array, 1> outputs;
+};
+using Schedule = std::vector<Task>;
+
+/// The tasks that compute the lazy part of `roots`, in order and with elementwise nodes fused. Their
+/// outputs become `scheduled`. Needs `graph_mutex`, and changes nothing if it throws.
+Schedule schedule(std::span<const Array> roots);
+
+}  // namespace treadle

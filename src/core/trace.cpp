@@ -1,0 +1,83 @@
+#include "core/trace.h"
+
+#include <algorithm>
+
+#include "core/walk.h"
+
+namespace treadle {
+namespace {
+
+thread_local const Trace* innermost = nullptr;
+
+// Of all threads. Guarded by `graph_mutex`.
+std::vector<std::uint64_t>& active_ids() {
+  static auto* const ids = new std::vector<std::uint64_t>;
+  return *ids;
+}
+
+}  // namespace
+
+Trace::Trace(Kind kind) : kind_(kind), outer_(innermost) {
+  const std::lock_guard lock(graph_mutex());
+  id_ = begin_walk();
+  active_ids().push_back(id_);
+  innermost = this;
+}
+
+Trace::~Trace() {
+  const std::lock_guard lock(graph_mutex());
+  std::erase(active_ids(), id_);
+  innermost = outer_;
+}
+
+Array Trace::adopt(Array fresh) {
+  node(fresh).trace = std::max(node(fresh).trace, id_);
+  tracers_.push_back(fresh);
+  return fresh;
+}
+
+Array Trace::placeholder(const Shape& shape, Dtype dtype) {
+  return adopt(make_array(shape, dtype, shared_primitive<Placeholder>(), {}, {}));
+}
+
+Tape Trace::record(Arrays outputs) const {
+  Tape tape;
+  tape.outputs = std::move(outputs);
+  const std::lock_guard lock(graph_mutex());
+  const std::uint64_t walk = begin_walk();
+  for (const Array& tracer : tracers_) {
+    node(tracer).walk = walk;
+    node(tracer).slot = tape.tracer_count++;
+  }
+  const auto source = [&](const Array& a) { return node(a).walk == walk ? node(a).slot : Tape::constant; };
+  const auto may_depend = [&](const Node& met) { return met.trace >= id_; };
+  walk_inputs_first(tape.outputs, walk, may_depend, [&](Node& met) {
+    SmallVector<int, 4> sources;
+    for (const Array& input : met.inputs) sources.push_back(source(input));
+    met.slot = Tape::constant;
+    if (std::ranges::count(sources, Tape::constant) == std::ssize(sources)) return;
+    met.slot = static_cast<int>(tape.value_count());
+    tape.steps.push_back({{met.primitive, met.inputs, handle_to(met)}, std::move(sources)});
+  });
+  for (const Array& output : tape.outputs) tape.output_sources.push_back(source(output));
+  return tape;
+}
+
+bool Trace::is_active() { return innermost != nullptr; }
+
+bool Trace::rules_will_apply() {
+  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+    if (trace->kind_ != Kind::replay) return true;
+  }
+  return false;
+}
+
+bool Trace::needs(const Node& node) {
+  if (active_ids().empty()) return false;
+  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+    if (node.trace >= trace->id_) return true;
+  }
+  return std::ranges::count(active_ids(), node.trace) > 0;
+}
+
+}  // namespace treadle

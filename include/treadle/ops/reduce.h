@@ -43,6 +43,8 @@ Array cummax(const Array& a, std::optional<int> axis = {}, bool reverse = false,
              bool inclusive = true, Stream s = {});
 Array cummin(const Array& a, std::optional<int> axis = {}, bool reverse = false,
              bool inclusive = true, Stream s = {});
+Array logcumsumexp(const Array& a, std::optional<int> axis = {}, bool reverse = false,
+                   bool inclusive = true, Stream s = {});
 
 }  // namespace treadle
 TREADLE_PUBLIC_END

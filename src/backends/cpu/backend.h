@@ -1,0 +1,75 @@
+#pragma once
+
+#include <typeinfo>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "core/primitive.h"
+#include "kernels/reader.h"
+
+namespace treadle::cpu {
+
+using kernels::Reader;
+using kernels::Writer;
+
+/// The routine for each primitive.
+class Routines {
+ public:
+  using Routine = void (*)(const Call&);
+
+  template <class P, void (*Run)(const P&, const Call&)>
+  void add() {
+    table_[&typeid(P)] = [](const Call& call) { Run(static_cast<const P&>(call.primitive), call); };
+  }
+  void run(const Call& call) const;
+
+ private:
+  std::unordered_map<const std::type_info*, Routine> table_;
+};
+
+void add_attention(Routines& routines);
+void add_copies(Routines& routines);
+void add_elementwise(Routines& routines);
+void add_generators(Routines& routines);
+void add_indexing(Routines& routines);
+void add_matmul(Routines& routines);
+void add_normalization(Routines& routines);
+void add_quantized(Routines& routines);
+void add_reductions(Routines& routines);
+void add_softmax(Routines& routines);
+void add_sorting(Routines& routines);
+
+inline Index item_size(const Node& array) { return static_cast<Index>(size_of(array.dtype)); }
+inline Reader reader(const Node& in) { return {in.data, in.dtype, in.shape, in.strides}; }
+/// Reads `in` as if it had been broadcast to `shape`.
+inline Reader reader(const Node& in, const Shape& shape) {
+  return {in.data, in.dtype, shape, broadcast_strides(in.shape, in.strides, shape)};
+}
+/// Allocates `out`.
+inline Writer writer(Node& out) {
+  allocate(out);
+  return {out.data, out.dtype};
+}
+
+/// Calls `f(T{})` with the type that a floating dtype is computed in.
+template <class F>
+void visit_precision(Dtype dtype, F f) {
+  dtype == Dtype::float64 ? f(double{}) : f(float{});
+}
+
+/// Copies `in`, broadcast to `shape`, to memory with any strides.
+void copy_into(char* out, const Strides& strides, const Shape& shape, const Node& in);
+/// A row-major copy of `in`, broadcast to `shape`.
+Array dense_copy(const Node& in, const Shape& shape);
+/// `in`, copied if its last axis is not adjacent in memory.
+Array with_adjacent_rows(const Array& in);
+/// Gives `out` the value of `in`, to be changed: in the same memory if that can be donated.
+void take_over(Node& out, const Array& in);
+
+/// For each of `count` positions of `indices` from `start`, adds the index times `stride` to its
+/// entry of `offsets`. Throws if one is not within `length`.
+void add_offsets(Index* offsets, const char* op, const Reader& indices, Index start, Index count,
+                 int axis, Index length, Index stride);
+
+}  // namespace treadle::cpu

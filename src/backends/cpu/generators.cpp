@@ -1,0 +1,56 @@
+// Primitives that make their values from nothing but a position.
+
+#include "backends/cpu/backend.h"
+#include "ops/creation.h"
+#include "ops/random.h"
+
+namespace treadle::cpu {
+namespace {
+
+template <class T>
+void fill_range(Node& out, T first, T step, Dtype computed) {
+  constexpr Index tile = 512;
+  const Writer output = writer(out);
+  const kernels::Loop cast = kernels::active().elementwise->cast(out.dtype, computed);
+  parallel_ranges(out.size, 4, [&](Index begin, Index end) {
+    T values[tile];
+    T lanes[tile];
+    for (Index start = begin; start < end; start += tile) {
+      const Index count = std::min(tile, end - start);
+      for (Index i = 0; i < count; ++i) values[i] = first + static_cast<T>(start + i) * step;
+      cast(lanes, values, nullptr, nullptr, count);
+      output.write(start, count, lanes);
+    }
+  });
+}
+
+void arange(const Arange& op, const Call& call) {
+  if (op.start.kind() <= Scalar::Kind::integer && op.step.kind() <= Scalar::Kind::integer) {
+    return fill_range(call.out(), op.start.bits(), op.step.bits(), Dtype::int64);
+  }
+  fill_range(call.out(), op.start.real(), op.step.real(), Dtype::float64);
+}
+
+void random_bits(const RandomBits& /*op*/, const Call& call) {
+  Node& out = call.out();
+  allocate(out);
+  const Reader keys = reader(call.in());
+  const Index streams = call.in().size / 2;
+  const Index total = out.size / streams;
+  for (Index i = 0; i < streams; ++i) {
+    std::uint32_t buffer[2];
+    const std::uint32_t* key = keys.lanes(2 * i, 2, buffer);
+    parallel_ranges(ceil_div(total, 2), 32, [&](Index begin, Index end) {
+      kernels::active().random->threefry(reinterpret_cast<std::uint32_t*>(out.data) + i * total, key, total, begin, end);
+    });
+  }
+}
+
+}  // namespace
+
+void add_generators(Routines& routines) {
+  routines.add<Arange, arange>();
+  routines.add<RandomBits, random_bits>();
+}
+
+}  // namespace treadle::cpu

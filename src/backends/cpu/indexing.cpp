@@ -1,0 +1,160 @@
+#include "ops/indexing.h"
+
+#include "backends/cpu/backend.h"
+
+namespace treadle::cpu {
+namespace {
+
+constexpr Index tile = 512;
+
+// Where the picked entries lie: each is at `outer + offsets[i] + inner`.
+struct Places {
+  Shape rest_shape;
+  Strides rest_strides;
+  Layout outer;
+  Layout inner;
+  Index outer_count;
+  Index inner_count;
+  Index count;
+  Index* offsets;
+
+  Places(const Selection& selection, const Node& array, std::span<const Array> indices, Scratch& scratch)
+      : rest_shape(permuted(array.shape, other_axes(selection.axes, static_cast<int>(array.shape.size())))),
+        rest_strides(permuted(array.strides, other_axes(selection.axes, static_cast<int>(array.shape.size())))),
+        outer(part(rest_shape, 0, selection.position), part(rest_strides, 0, selection.position)),
+        inner(part(rest_shape, selection.position), part(rest_strides, selection.position)),
+        outer_count(element_count(outer.shape)),
+        inner_count(element_count(inner.shape)),
+        count(element_count(selection.index_shape(indices))),
+        offsets(scratch.take<Index>(count)) {
+    const Shape shape = selection.index_shape(indices);
+    parallel_ranges(count, 8 * std::ssize(indices), [&](Index begin, Index end) {
+      std::fill(offsets + begin, offsets + end, 0);
+      for (std::size_t i = 0; i < indices.size(); ++i) {
+        const int axis = selection.axes[i];
+        add_offsets(offsets + begin, selection.op, reader(node(indices[i]), shape), begin, end - begin,
+                    axis, array.shape[axis], array.strides[axis]);
+      }
+    });
+  }
+};
+
+void gather(const Gather& op, const Call& call) {
+  const Node& in = call.in();
+  Scratch scratch;
+  const Places places(op.selection, in, call.inputs.subspan(1), scratch);
+  allocate(call.out());
+  const Index size = item_size(in);
+  const kernels::CopyKernels& copy = *kernels::active().copy;
+  parallel_ranges(places.outer_count * places.count, places.inner_count + 8, [&](Index begin, Index end) {
+    for (Index entry = begin; entry < end;) {
+      const Index first = entry % places.count;
+      const Index run = std::min(places.count - first, end - entry);
+      const char* source = in.data + places.outer.offset(entry / places.count) * size;
+      char* out = call.out().data + entry * places.inner_count * size;
+      entry += run;
+      if (places.inner_count == 1) {
+        copy.gather(out, source, places.offsets + first, run, size);
+        continue;
+      }
+      for (Index i = first; i < first + run; ++i, out += places.inner_count * size) {
+        places.inner.for_each_run(0, places.inner_count, [&](Index offset, Index done, Index length) {
+          copy.strided(out + done * size, 1, source + (places.offsets[i] + offset) * size,
+                       places.inner.strides.back(), length, size);
+        });
+      }
+    }
+  });
+}
+
+Fn function_of(Update mode) {
+  if (mode == Update::add || mode == Update::multiply) return mode == Update::add ? Fn::add : Fn::multiply;
+  return mode == Update::maximum ? Fn::maximum : Fn::minimum;
+}
+
+// Threads share out the places, never the indices, so updates to one place stay in order.
+void scatter(const Scatter& op, const Call& call) {
+  Node& out = call.out();
+  take_over(out, call.inputs[0]);
+  Scratch scratch;
+  const std::span<const Array> indices = call.inputs.subspan(2);
+  const Places places(op.selection, out, indices, scratch);
+  const Reader updates = reader(call.in(1), op.selection.picked_shape(out.shape, indices));
+  const Index size = item_size(out);
+  const kernels::KernelSet& kernels = kernels::active();
+  const Fn fn = function_of(op.mode);
+  const kernels::Loop combine = kernels.elementwise->function(fn, out.dtype);
+  const Index stride = places.inner.strides.back();
+
+  const auto update_elements = [&](char* target, Index first_update, void* buffer) {
+    for (Index i = 0; i < places.count; i += tile) {
+      const Index count = std::min(tile, places.count - i);
+      const void* values = updates.elements(first_update + i, count, buffer);
+      if (op.mode == Update::assign) {
+        kernels.copy->scatter(target, values, places.offsets + i, count, size);
+      } else {
+        kernels.fold->scatter(fn, out.dtype, target, values, places.offsets + i, count);
+      }
+    }
+  };
+  const auto update_run = [&](char* target, const void* values, Index count, void* buffer) {
+    if (op.mode != Update::assign) {
+      if (stride == 1) return combine(target, target, values, nullptr, count);
+      kernels.copy->strided(buffer, 1, target, stride, count, size);
+      combine(buffer, buffer, values, nullptr, count);
+      values = buffer;
+    }
+    kernels.copy->strided(target, stride, values, 1, count, size);
+  };
+
+  const Index tiles = ceil_div(places.inner_count, tile);
+  const Index cost = places.count * (std::min(tile, places.inner_count) + 8);
+  parallel_ranges(places.outer_count * tiles, cost, [&](Index begin, Index end) {
+    std::uint64_t buffers[2][tile];
+    for (Index task = begin; task < end; ++task) {
+      char* target = out.data + places.outer.offset(task / tiles) * size;
+      const Index first_entry = task / tiles * places.count;
+      if (places.inner_count == 1) {
+        update_elements(target, first_entry, buffers[0]);
+        continue;
+      }
+      const Index start = task % tiles * tile;
+      for (Index i = 0; i < places.count; ++i) {
+        places.inner.for_each_run(start, std::min(tile, places.inner_count - start), [&](Index offset, Index done, Index length) {
+          const Index first_update = (first_entry + i) * places.inner_count + start + done;
+          update_run(target + (places.offsets[i] + offset) * size,
+                     updates.elements(first_update, length, buffers[0]), length, buffers[1]);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void add_offsets(Index* offsets, const char* op, const Reader& indices, Index start, Index count,
+                 int axis, Index length, Index stride) {
+  const kernels::Loop cast = kernels::active().elementwise->cast(Dtype::int64, indices.dtype());
+  const Index lowest = is_unsigned(indices.dtype()) ? 0 : -length;
+  Index lanes[tile];
+  Index values[tile];
+  for (Index done = 0; done < count; done += tile) {
+    const Index run = std::min(tile, count - done);
+    cast(values, indices.lanes(start + done, run, lanes), nullptr, nullptr, run);
+    for (Index i = 0; i < run; ++i) {
+      const Index index = values[i];
+      if (index < lowest || index >= length) {
+        fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}",
+                                Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index), axis, length);
+      }
+      offsets[done + i] += (index < 0 ? index + length : index) * stride;
+    }
+  }
+}
+
+void add_indexing(Routines& routines) {
+  routines.add<Gather, gather>();
+  routines.add<Scatter, scatter>();
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,123 @@
+// The norms and RoPE, which prepare rows of features for attention.
+
+#include "ops/normalization.h"
+
+#include <cmath>
+
+#include "backends/cpu/rows.h"
+#include "ops/rope.h"
+
+namespace treadle::cpu {
+namespace {
+
+void norm(const Norm& op, const Call& call) {
+  const Index length = call.in().shape.back();
+  visit_precision(call.in().dtype, [&]<class T>(T) {
+    Scratch scratch;
+    const T* weight = op.kind.has_weight ? read_all<T>(call.in(1), scratch) : nullptr;
+    const T* bias = op.kind.has_bias ? read_all<T>(node(call.inputs.back()), scratch) : nullptr;
+    map_rows<T>(call, 4, [&](Index /*row*/, const T* x, T* out) {
+      row_kernels<T>().normalize(out, x, weight, bias, static_cast<T>(op.kind.eps), op.kind.centered, length);
+    });
+  });
+}
+
+// The weight's gradient is summed over blocks of rows that the shape alone fixes.
+template <class T>
+void norm_gradient_as(const NormKind& kind, const Call& call) {
+  const Index length = call.in().shape.back();
+  const Index rows = call.in().size / length;
+  const Index block = std::max<Index>(32, ceil_div(rows, 256));
+  const Index blocks = ceil_div(rows, block);
+  const Reader x = reader(call.in(0));
+  const Reader cotangent = reader(call.in(1));
+  const Writer out = writer(call.out(0));
+  Scratch shared;
+  const T* weight = kind.has_weight ? read_all<T>(call.in(2), shared) : nullptr;
+  T* sums = call.outputs.size() > 1 ? shared.take<T>(blocks * length) : nullptr;
+
+  parallel_ranges(blocks, 8 * block * length, [&](Index begin, Index end) {
+    Scratch scratch;
+    T* x_buffer = scratch.take<T>(length);
+    T* cotangent_buffer = scratch.take<T>(length);
+    if (sums != nullptr) std::fill(sums + begin * length, sums + end * length, 0);
+    for (Index row = begin * block; row < std::min(rows, end * block); ++row) {
+      const Index start = row * length;
+      T* results = out.target(start, x_buffer);
+      row_kernels<T>().normalize_gradient(results, sums != nullptr ? sums + row / block * length : nullptr,
+                                          x.lanes(start, length, x_buffer), weight,
+                                          cotangent.lanes(start, length, cotangent_buffer),
+                                          static_cast<T>(kind.eps), kind.centered, length);
+      out.write(start, length, results);
+    }
+  });
+  if (sums == nullptr) return;
+  const kernels::Loop add = kernels::active().elementwise->function(Fn::add, x.dtype());
+  for (Index i = 1; i < blocks; ++i) add(sums, sums, sums + i * length, nullptr, length);
+  writer(call.out(1)).write(0, length, sums);
+}
+
+void norm_gradient(const NormGradient& op, const Call& call) {
+  visit_precision(call.in().dtype, [&]<class T>(T) { norm_gradient_as<T>(op.kind, call); });
+}
+
+const double* rope_frequencies(const Rope& op, const Call& call, Scratch& scratch) {
+  const Index pairs = op.dims / 2;
+  const double* given = call.inputs.size() > 2 ? read_all<double>(call.in(2), scratch) : nullptr;
+  auto* frequencies = scratch.take<double>(pairs);
+  const double ratio = std::pow(op.base, -1.0 / static_cast<double>(pairs));
+  for (Index i = 0; i < pairs; ++i) {
+    frequencies[i] = given != nullptr ? op.scale / given[i] : i == 0 ? op.scale : frequencies[i - 1] * ratio;
+  }
+  return frequencies;
+}
+
+// Angles are computed once for each position, and serve all heads.
+template <class T>
+void rope_as(const Rope& op, const Call& call) {
+  const Node& x = call.in();
+  const Index width = x.shape.back();
+  const Index length = x.shape[x.shape.size() - 2];
+  const Index heads = x.size / (x.shape[0] * length * width);
+  const Index pairs = op.dims / 2;
+  const Reader in = reader(x);
+  const Writer out = writer(call.out());
+  Scratch shared;
+  const double* frequencies = rope_frequencies(op, call, shared);
+  const auto* offsets = read_all<Index>(call.in(1), shared);
+  const kernels::RowKernels<T>& kernels = row_kernels<T>();
+
+  parallel_ranges(x.shape[0] * length, heads * (2 * width + 128), [&](Index begin, Index end) {
+    Scratch scratch;
+    T* cos = scratch.take<T>(pairs);
+    T* sin = scratch.take<T>(pairs);
+    T* buffer = scratch.take<T>(width);
+    for (Index i = begin; i < end; ++i) {
+      const Index batch = i / length;
+      const auto offset = static_cast<double>(offsets[call.in(1).size == 1 ? 0 : batch]);
+      kernels.angles(cos, sin, frequencies, offset + static_cast<double>(i % length), pairs);
+      for (Index head = 0; head < heads; ++head) {
+        const Index start = ((batch * heads + head) * length + i % length) * width;
+        const T* values = in.lanes(start, width, buffer);
+        T* results = out.target(start, buffer);
+        kernels.rotate(results, values, cos, sin, op.traditional, pairs);
+        if (results != values) std::copy(values + op.dims, values + width, results + op.dims);
+        out.write(start, width, results);
+      }
+    }
+  });
+}
+
+void rope(const Rope& op, const Call& call) {
+  visit_precision(call.in().dtype, [&]<class T>(T) { rope_as<T>(op, call); });
+}
+
+}  // namespace
+
+void add_normalization(Routines& routines) {
+  routines.add<Norm, norm>();
+  routines.add<NormGradient, norm_gradient>();
+  routines.add<Rope, rope>();
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,71 @@
+#include "ops/quantized.h"
+
+#include "backends/cpu/product.h"
+
+namespace treadle::cpu {
+namespace {
+
+constexpr Index tile = 4096;
+
+template <class T>
+void quantize_as(Packing packing, const Call& call) {
+  const Reader in = reader(call.in());
+  allocate(call.out(0));
+  auto* codes = reinterpret_cast<std::uint32_t*>(call.out(0).data);
+  const Writer scales = writer(call.out(1));
+  const Writer biases = writer(call.out(2));
+  parallel_ranges(ceil_div(call.in().size, tile), 16 * tile, [&](Index begin, Index end) {
+    Scratch scratch;
+    T* buffer = scratch.take<T>(tile);
+    T* group_scales = scratch.take<T>(tile / packing.group_size);
+    T* group_biases = scratch.take<T>(tile / packing.group_size);
+    for (Index start = begin * tile; start < end * tile; start += tile) {
+      const Index count = std::min(tile, call.in().size - start);
+      kernels::active().matmul->of<T>().quantize(codes + start / 32 * packing.bits, group_scales, group_biases,
+                                                 in.lanes(start, count, buffer), count, packing.bits, packing.group_size);
+      scales.write(start / packing.group_size, count / packing.group_size, group_scales);
+      biases.write(start / packing.group_size, count / packing.group_size, group_biases);
+    }
+  });
+}
+
+void quantize(const Quantize& op, const Call& call) {
+  visit_precision(call.in().dtype, [&]<class T>(T) { quantize_as<T>(op.packing, call); });
+}
+
+void dequantize(const Dequantize& op, const Call& call) {
+  const Factor matrices(call.inputs, op.packing.bits, op.packing.group_size, true);
+  const Index columns = call.out().shape.back();
+  const Index rows = call.out().shape[matrices.batch().size()];
+  const Writer out = writer(call.out());
+  visit_precision(call.out().dtype, [&]<class T>(T) {
+    parallel_ranges(call.out().size / columns, 4 * columns, [&](Index begin, Index end) {
+      Scratch scratch;
+      T* buffer = scratch.take<T>(columns);
+      for (Index row = begin; row < end; ++row) {
+        T* values = out.target(row * columns, buffer);
+        kernels::active().matmul->of<T>().read(values, matrices.matrix(row / rows), row % rows, 0, columns);
+        out.write(row * columns, columns, values);
+      }
+    });
+  });
+}
+
+void quantized_matmul(const QuantizedMatmul& op, const Call& call) {
+  multiply(call.out(), {op.gathered ? "gather_qmm" : "quantized_matmul",
+                        {with_adjacent_rows(call.inputs[0]), false},
+                        {call.inputs.subspan(1, 3), op.packing.bits, op.packing.group_size, op.transpose},
+                        call.in().shape.back(),
+                        op.gathered ? &call.in(4) : nullptr,
+                        op.gathered ? &call.in(5) : nullptr});
+}
+
+}  // namespace
+
+void add_quantized(Routines& routines) {
+  routines.add<Quantize, quantize>();
+  routines.add<Dequantize, dequantize>();
+  routines.add<QuantizedMatmul, quantized_matmul>();
+}
+
+}  // namespace treadle::cpu

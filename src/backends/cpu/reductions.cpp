@@ -1,0 +1,148 @@
+#include <cstring>
+
+#include "backends/cpu/backend.h"
+#include "ops/reduce.h"
+#include "ops/scan.h"
+
+namespace treadle::cpu {
+namespace {
+
+// An array seen as (outer, length, inner), to be folded or scanned along the middle.
+struct Extent {
+  Index outer;
+  Index length;
+  Index inner;
+};
+
+constexpr Index row_block = 8192;
+constexpr Index column_block = 256;
+constexpr Index column_tile = 4096;
+
+// Folds each `block` along the middle to one value, which gives (outer, blocks, inner).
+void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& extent, Index block) {
+  const kernels::KernelSet& kernels = kernels::active();
+  const kernels::Loop combine = kernels.elementwise->function(fn, in.dtype());
+  const Index blocks = ceil_div(extent.length, block);
+  const Index tiles = ceil_div(extent.inner, column_tile);
+  const Index width = std::min(extent.inner, column_tile);
+  const Index height = std::min(extent.length, block);
+  parallel_ranges(extent.outer * blocks * tiles, height * width + 64, [&](Index begin, Index end) {
+    Scratch scratch;
+    void* buffer = scratch.take((extent.inner == 1 ? height : width) * in.lane_size());
+    void* totals = scratch.take(width * in.lane_size());
+    for (Index task = begin; task < end; ++task) {
+      const Index result = tiles == 1 ? task : task / tiles;
+      const Index first = blocks == 1 ? 0 : result % blocks * block;
+      const Index rows = std::min(block, extent.length - first);
+      const Index column = (task - result * tiles) * column_tile;
+      const Index columns = std::min(column_tile, extent.inner - column);
+      const Index start = ((blocks == 1 ? result : result / blocks) * extent.length + first) * extent.inner + column;
+      if (extent.inner == 1) {
+        kernels.fold->reduce(fn, in.dtype(), totals, in.lanes(start, rows, buffer), rows);
+      } else {
+        std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
+        for (Index row = 1; row < rows; ++row) {
+          combine(totals, totals, in.lanes(start + row * extent.inner, columns, buffer), nullptr, columns);
+        }
+      }
+      out.write(result * extent.inner + column, columns, totals);
+    }
+  });
+}
+
+// A tree of fixed shape, so the result depends neither on the threads nor on the layout.
+void fold(const Writer& out, Reader in, Fn fn, Extent extent) {
+  const Index block = extent.inner == 1 ? row_block : column_block;
+  const Dtype lane = lane_dtype(in.dtype());
+  Scratch scratch;
+  while (extent.length > block) {
+    const Index count = extent.outer * ceil_div(extent.length, block) * extent.inner;
+    void* partials = scratch.take(count * in.lane_size());
+    fold_blocks({partials, lane}, in, fn, extent, block);
+    in = Reader(partials, lane, {count}, {1});
+    extent.length = ceil_div(extent.length, block);
+  }
+  fold_blocks(out, in, fn, extent, block);
+}
+
+void reduce(const Reduce& op, const Call& call) {
+  const Node& in = call.in();
+  const int past = op.axes.back() + 1;
+  Axes order = other_axes(op.axes, past);
+  order.append(op.axes.begin(), op.axes.end());
+  for (int axis = past; axis < std::ssize(in.shape); ++axis) order.push_back(axis);
+  const Index inner = element_count(part(in.shape, past));
+  fold(writer(call.out()), {in.data, in.dtype, permuted(in.shape, order), permuted(in.strides, order)},
+       op.fn, {call.out().size / inner, in.size / call.out().size, inner});
+}
+
+// Finds the extreme of each block, then the first block that holds the overall one, then its place.
+void arg_reduce(const ArgReduce& op, const Call& call) {
+  const Reader in = reader(call.in());
+  const Index length = call.in().shape.back();
+  const Index blocks = ceil_div(length, row_block);
+  const Index rows = call.out().size;
+  const Dtype lane = lane_dtype(in.dtype());
+  Scratch shared;
+  char* extremes = shared.take(rows * blocks * in.lane_size());
+  fold_blocks({extremes, lane}, in, op.fn, {rows, length, 1}, row_block);
+
+  allocate(call.out());
+  auto* out = reinterpret_cast<std::uint32_t*>(call.out().data);
+  const kernels::FoldKernels& kernels = *kernels::active().fold;
+  parallel_ranges(rows, std::min(length, row_block) + 64, [&](Index begin, Index end) {
+    Scratch scratch;
+    void* buffer = scratch.take(std::min(length, row_block) * in.lane_size());
+    void* extreme = scratch.take(in.lane_size());
+    for (Index row = begin; row < end; ++row) {
+      const char* candidates = extremes + row * blocks * in.lane_size();
+      kernels.reduce(op.fn, lane, extreme, candidates, blocks);
+      const Index first = kernels.find(lane, candidates, extreme, blocks) * row_block;
+      const Index count = std::min(row_block, length - first);
+      out[row] = static_cast<std::uint32_t>(first + kernels.find(lane, in.lanes(row * length + first, count, buffer), extreme, count));
+    }
+  });
+}
+
+void scan(const Scan& op, const Call& call) {
+  const Shape& shape = call.in().shape;
+  const int axis = op.axis + static_cast<int>(shape.size());
+  const Extent extent{element_count(part(shape, 0, axis)), shape[axis], element_count(part(shape, axis + 1))};
+  const Reader in = reader(call.in());
+  const Writer out = writer(call.out());
+  const kernels::KernelSet& kernels = kernels::active();
+  const kernels::Loop combine = kernels.elementwise->function(op.fn, in.dtype());
+  const Index tiles = ceil_div(extent.inner, column_tile);
+  const Index width = std::min(extent.inner, column_tile);
+  parallel_ranges(extent.outer * tiles, 4 * extent.length * width + 64, [&](Index begin, Index end) {
+    Scratch scratch;
+    void* buffer = scratch.take((extent.inner == 1 ? extent.length : width) * in.lane_size());
+    void* totals = scratch.take(width * in.lane_size());
+    for (Index task = begin; task < end; ++task) {
+      const Index column = task % tiles * column_tile;
+      const Index columns = std::min(column_tile, extent.inner - column);
+      Index start = task / tiles * extent.length * extent.inner + column;
+      if (extent.inner == 1) {
+        void* results = out.target(start, buffer);
+        kernels.fold->scan(op.fn, in.dtype(), results, in.lanes(start, extent.length, buffer), extent.length);
+        out.write(start, extent.length, results);
+        continue;
+      }
+      std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
+      for (Index row = 0; row < extent.length; ++row, start += extent.inner) {
+        if (row > 0) combine(totals, totals, in.lanes(start, columns, buffer), nullptr, columns);
+        out.write(start, columns, totals);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void add_reductions(Routines& routines) {
+  routines.add<Reduce, reduce>();
+  routines.add<ArgReduce, arg_reduce>();
+  routines.add<Scan, scan>();
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,72 @@
+#include "ops/softmax.h"
+
+#include "backends/cpu/rows.h"
+
+namespace treadle::cpu {
+namespace {
+
+constexpr Index exp_cost = 8;
+
+void softmax(const Softmax& /*op*/, const Call& call) {
+  const Index length = call.in().shape.back();
+  visit_precision(call.in().dtype, [&]<class T>(T) {
+    map_rows<T>(call, exp_cost, [&](Index /*row*/, const T* x, T* out) { row_kernels<T>().softmax(out, x, 1, length); });
+  });
+}
+
+void logsumexp(const LogSumExp& /*op*/, const Call& call) {
+  const Index length = call.in().shape.back();
+  const Writer out = writer(call.out());
+  visit_precision(call.in().dtype, [&]<class T>(T) {
+    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
+      const T result = row_kernels<T>().logsumexp(x, length);
+      out.write(row, 1, &result);
+    });
+  });
+}
+
+const Index* checked_targets(const Call& call, Scratch& scratch) {
+  const Index count = call.in(1).size;
+  auto* targets = scratch.take<Index>(count);
+  std::fill_n(targets, count, 0);
+  add_offsets(targets, "cross_entropy", reader(call.in(1)), 0, count,
+              static_cast<int>(call.in(1).shape.size()), call.in().shape.back(), 1);
+  return targets;
+}
+
+void cross_entropy(const CrossEntropy& /*op*/, const Call& call) {
+  const Index length = call.in().shape.back();
+  Scratch scratch;
+  const Index* targets = checked_targets(call, scratch);
+  const Writer out = writer(call.out());
+  visit_precision(call.in().dtype, [&]<class T>(T) {
+    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
+      const T loss = row_kernels<T>().logsumexp(x, length) - x[targets[row]];
+      out.write(row, 1, &loss);
+    });
+  });
+}
+
+void cross_entropy_gradient(const CrossEntropyGradient& /*op*/, const Call& call) {
+  const Index length = call.in().shape.back();
+  Scratch scratch;
+  const Index* targets = checked_targets(call, scratch);
+  visit_precision(call.in().dtype, [&]<class T>(T) {
+    const T* cotangents = read_all<T>(call.in(2), scratch);
+    map_rows<T>(call, exp_cost, [&](Index row, const T* x, T* out) {
+      row_kernels<T>().softmax(out, x, cotangents[row], length);
+      out[targets[row]] -= cotangents[row];
+    });
+  });
+}
+
+}  // namespace
+
+void add_softmax(Routines& routines) {
+  routines.add<Softmax, softmax>();
+  routines.add<LogSumExp, logsumexp>();
+  routines.add<CrossEntropy, cross_entropy>();
+  routines.add<CrossEntropyGradient, cross_entropy_gradient>();
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ops/rules.h"
+
+namespace treadle {
+
+struct AttentionKind {
+  double scale;
+  /// A query sees the keys up to this far before and after its own position.
+  Index behind;
+  Index ahead;
+  bool has_mask;
+  bool has_sinks;
+};
+
+/// Inputs: `q`, `k`, `v`, then the mask and the sinks if there are any. All have one dtype, though
+/// the mask may be bool.
+struct Attention final : Primitive {
+  explicit Attention(AttentionKind form) : kind(form) {}
+  const char* name() const override { return "ScaledDotProductAttention"; }
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override;
+  Arrays decompose(const Inputs& inputs) const override;
+
+  AttentionKind kind;
+};
+
+/// Inputs: those of `Attention`, then the cotangent. Results: the gradients for `q`, `k` and `v`.
+struct AttentionGradient final : Primitive {
+  explicit AttentionGradient(AttentionKind form) : kind(form) {}
+  const char* name() const override { return "ScaledDotProductAttentionVJP"; }
+
+  AttentionKind kind;
+};
+
+}  // namespace treadle

@@ -1,0 +1,113 @@
+#include "ops/creation.h"
+
+#include <cmath>
+
+#include "ops/elementwise.h"
+
+namespace treadle {
+namespace {
+
+bool is_whole(const Scalar& number) { return number.kind() <= Scalar::Kind::integer; }
+
+double range_length(const Scalar& start, const Scalar& stop, const Scalar& step) {
+  if (!is_whole(start) || !is_whole(stop) || !is_whole(step)) {
+    if (std::isinf(step.real())) return (stop.real() - start.real()) * step.real() > 0 ? 1 : 0;
+    return std::ceil((stop.real() - start.real()) / step.real());
+  }
+  __extension__ using Wide = __int128;
+  const auto exact = [](const Scalar& n) {
+    return n.real() < 0 ? Wide{static_cast<Index>(n.bits())} : Wide{n.bits()};
+  };
+  const Wide length = (exact(stop) - exact(start) + exact(step) - (step.real() > 0 ? 1 : -1)) / exact(step);
+  return static_cast<double>(length);
+}
+
+// Column minus row, at each position of a matrix.
+Array diagonal_numbers(const char* op, Index rows, Index columns) {
+  checked_count(op, {rows, columns});
+  return positions(columns, 1, 2) - positions(rows, 0, 2);
+}
+
+Array diagonal_numbers_of(const char* op, const Array& x) {
+  require(x.ndim() >= 2, op, "the input must have at least two axes, got shape {}", x.shape());
+  return diagonal_numbers(op, x.shape(-2), x.shape(-1));
+}
+
+}  // namespace
+
+Array full(const Shape& shape, Operand value, std::optional<Dtype> dtype, Stream s) {
+  checked_count("full", shape);
+  const Array filler = dtype ? as_array("full", value, *dtype, s) : value.to_array();
+  require(broadcasts_to(filler.shape(), shape), "full", "values of shape {} cannot fill shape {}", filler.shape(), shape);
+  return make_array(shape, filler.dtype(), elementwise_primitive(Fn::full), {filler}, s);
+}
+
+Array full_like(const Array& a, Operand value, std::optional<Dtype> dtype, Stream s) {
+  return full(a.shape(), value, dtype.value_or(a.dtype()), s);
+}
+
+Array zeros(const Shape& shape, Dtype dtype, Stream s) {
+  checked_count("zeros", shape);
+  return full(shape, 0, dtype, s);
+}
+
+Array ones(const Shape& shape, Dtype dtype, Stream s) {
+  checked_count("ones", shape);
+  return full(shape, 1, dtype, s);
+}
+
+Array zeros_like(const Array& a, std::optional<Dtype> dtype, Stream s) { return full_like(a, 0, dtype, s); }
+Array ones_like(const Array& a, std::optional<Dtype> dtype, Stream s) { return full_like(a, 1, dtype, s); }
+
+Array arange(const Scalar& start, const Scalar& stop, const Scalar& step, std::optional<Dtype> dtype, Stream s) {
+  const Dtype natural = promote_types(promote_types(start.default_dtype(), stop.default_dtype()),
+                                      promote_types(step.default_dtype(), Dtype::int32));
+  require(!is_complex(natural) && std::isfinite(start.real()) && std::isfinite(stop.real()) &&
+              !std::isnan(step.real()) && step.real() != 0,
+          "arange", "the bounds must be finite and the step not zero, got {}, {} and {}", start, stop, step);
+  const Dtype result = dtype.value_or(natural);
+  require(result != Dtype::bool_, "arange", "the dtype must be a number, got {}", result);
+  const double length = std::max(range_length(start, stop, step), 0.0);
+  require(length < 0x1p53, "arange", "the range from {} to {} by {} is too long", start, stop, step);
+
+  PrimitivePtr range = primitive<Arange>(start, length > 1 ? step : 0);
+  if (is_integer(result) && length > 1 && !(is_whole(start) && is_whole(step))) {
+    // As in NumPy, the first two values are truncated, and fix the step.
+    const auto first = element_cast<Index>(start.real());
+    range = primitive<Arange>(first, element_cast<Index>(std::trunc(start.real() + step.real()) - std::trunc(start.real())));
+  }
+  return make_array({static_cast<Index>(length)}, result, std::move(range), {}, s);
+}
+
+Array linspace(double start, double stop, Index num, bool endpoint, Dtype dtype, Stream s) {
+  require(num >= 0, "linspace", "the number of samples must not be negative, got {}", num);
+  const StreamScope scope(s);
+  const Array steps = arange(0, num, 1, Dtype::float64);
+  const Index intervals = std::max<Index>(endpoint ? num - 1 : num, 1);
+  const Array values = start + steps * ((stop - start) / static_cast<double>(intervals));
+  return astype(where(steps == intervals, stop, values), dtype);
+}
+
+Array eye(Index n, std::optional<Index> m, Index k, Dtype dtype, Stream s) {
+  const StreamScope scope(s);
+  return astype(diagonal_numbers("eye", n, m.value_or(n)) == k, dtype);
+}
+
+Array identity(Index n, Dtype dtype, Stream s) { return eye(n, n, 0, dtype, s); }
+
+Array tri(Index n, std::optional<Index> m, Index k, Dtype dtype, Stream s) {
+  const StreamScope scope(s);
+  return astype(diagonal_numbers("tri", n, m.value_or(n)) <= k, dtype);
+}
+
+Array tril(const Array& x, Index k, Stream s) {
+  const StreamScope scope(s);
+  return where(diagonal_numbers_of("tril", x) <= k, x, false);
+}
+
+Array triu(const Array& x, Index k, Stream s) {
+  const StreamScope scope(s);
+  return where(diagonal_numbers_of("triu", x) >= k, x, false);
+}
+
+}  // namespace treadle

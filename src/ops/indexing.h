@@ -1,0 +1,49 @@
+#pragma once
+
+#include "ops/rules.h"
+#include "treadle/ops/indexing.h"
+
+namespace treadle {
+
+/// Which entries index arrays pick. There is one array for each of `axes`, and they broadcast
+/// together. The picked entries have the other axes, with the indices' shape put in at `position`.
+struct Selection {
+  const char* op;  ///< For errors.
+  Axes axes;
+  int position = 0;
+
+  Shape index_shape(std::span<const Array> indices) const;
+  Shape picked_shape(const Shape& source, std::span<const Array> indices) const;
+};
+
+Array gather(const Selection& selection, const Array& a, const Arrays& indices, Stream s = {});
+/// `updates` broadcast to the picked entries.
+Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
+              const Array& updates, Update mode, Stream s = {});
+/// `a` with `values` combined into it where `take_along_axis` reads.
+Array scatter_along_axis(const char* op, const Array& a, const Array& indices, const Array& values,
+                         int axis, Update mode);
+
+/// Inputs: the source, then the indices.
+struct Gather final : Differentiable {
+  explicit Gather(Selection picked) : selection(std::move(picked)) {}
+  const char* name() const override { return "Gather"; }
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+
+  Selection selection;
+};
+
+/// Inputs: the target, the updates, then the indices. To combine, the dtype is that of a lane.
+struct Scatter final : Differentiable {
+  Scatter(Selection picked, Update how) : selection(std::move(picked)), mode(how) {}
+  const char* name() const override { return "Scatter"; }
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+
+  Selection selection;
+  Update mode;
+};
+
+}  // namespace treadle

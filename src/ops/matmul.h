@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ops/rules.h"
+#include "treadle/ops/matmul.h"
+
+namespace treadle {
+
+/// `alpha * a @ b + beta * c`, where `c` may be absent. `a` and `b` are real and have at least two
+/// axes; their leading axes, and all of `c`, broadcast.
+struct Matmul final : Differentiable {
+  Matmul() = default;
+  Matmul(double product_gain, double addend_gain) : alpha(product_gain), beta(addend_gain), has_addend(true) {}
+  const char* name() const override { return has_addend ? "AddMM" : "Matmul"; }
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+
+  double alpha = 1;
+  double beta = 0;
+  bool has_addend = false;
+};
+
+/// Inputs: `a`, `b` and their indices, which broadcast to the result's leading axes.
+struct GatherMatmul final : Differentiable {
+  const char* name() const override { return "GatherMM"; }
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
+};
+
+/// `given`, checked, or else the number of each matrix of `operand`.
+Array matrix_indices(const char* op, const Array& operand, const OptionalArray& given);
+/// The gradient for `operand`, from one for each matrix that `indices` picked.
+Array sum_picked_matrices(const Array& operand, const Array& indices, const Array& gradients);
+
+}  // namespace treadle

@@ -1,0 +1,162 @@
+#include "ops/reduce.h"
+
+#include <algorithm>
+
+namespace treadle {
+namespace {
+
+Dtype total_dtype(Dtype dtype) {
+  if (size_of(dtype) >= 4 || is_inexact(dtype)) return dtype;
+  return is_unsigned(dtype) ? Dtype::uint32 : Dtype::int32;
+}
+
+Array reduce(const char* op, Fn fn, const Array& a, const AxisSet& axis_set, bool keepdims, Dtype dtype, Stream s) {
+  Axes axes = normalize_axes(op, axis_set, a.ndim());
+  std::ranges::sort(axes);
+  const Shape shape = reduced_shape(a.shape(), axes, keepdims);
+  const Index folded = element_count(permuted(a.shape(), axes));
+  if (folded == 0) {
+    require(fn == Fn::add || fn == Fn::multiply, op, "cannot reduce the empty axes {} of shape {}", axes, a.shape());
+    return full(shape, fn == Fn::add ? 0 : 1, dtype, s);
+  }
+  if (folded == 1) return reshape(astype(a, dtype, s), shape, s);
+  return reshape(make_array(reduced_shape(a.shape(), axes, true), dtype, primitive<Reduce>(fn, axes), {a}, s), shape, s);
+}
+
+Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  if (a.size() > 0) return reduce(op, fn, astype(a, Dtype::bool_, s), axes, keepdims, Dtype::bool_, s);
+  return full(reduced_shape(a.shape(), normalize_axes(op, axes, a.ndim()), keepdims), fn == Fn::minimum, {}, s);
+}
+
+// The sum over `axes`, divided by their size less `ddof`, and not yet rounded to half precision.
+Array average(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
+  const Array x = astype(a, to_inexact(a.dtype()));
+  const Index count = element_count(permuted(a.shape(), normalize_axes(op, axes, a.ndim())));
+  return reduce(op, Fn::add, x, axes, keepdims, lane_dtype(x.dtype()), {}) / std::max<Index>(count - ddof, 0);
+}
+
+Array variance(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
+  const Array deviation = a - average(op, a, axes, true, 0);
+  return average(op, square(is_complex(a.dtype()) ? abs(deviation) : deviation), axes, keepdims, ddof);
+}
+
+Dtype spread_dtype(Dtype dtype) { return is_floating(dtype) ? dtype : Dtype::float32; }
+
+Array arg_reduce(const char* op, Fn fn, const Array& a, std::optional<int> axis, bool keepdims, Stream s) {
+  const StreamScope scope(s);
+  const Axes axes = normalize_axes(op, axis ? AxisSet(*axis) : AxisSet(), a.ndim());
+  const Array rows = AsRows(a, axes).rows();
+  require(rows.shape(-1) > 0, op, "cannot reduce the empty axes {} of shape {}", axes, a.shape());
+  require_numberable(op, rows.shape(-1));
+  return reshape(make_array(part(rows.shape(), 0, -1), Dtype::uint32, primitive<ArgReduce>(fn), {rows}, {}),
+                 reduced_shape(a.shape(), axes, keepdims));
+}
+
+// The derivative of the result by each element. Elements that tie for an extreme share it.
+Array weights(const Reduce& op, const Site& site) {
+  const Array& x = site.inputs[0];
+  if (op.fn == Fn::multiply) {
+    const AsRows moved(x, op.axes);
+    return moved.restore(cumprod(moved.rows(), -1, false, false) * cumprod(moved.rows(), -1, true, false));
+  }
+  const Array chosen = astype((x == site.output) | isnan(x), lane_dtype(to_inexact(x.dtype())));
+  return chosen / sum(chosen, op.axes, true);
+}
+
+Axes with_last(const Axes& axes, int ndim) {
+  Axes order = other_axes(axes, ndim);
+  order.append(axes.begin(), axes.end());
+  return order;
+}
+
+}  // namespace
+
+const char* Reduce::name() const {
+  return fn == Fn::add ? "Sum" : fn == Fn::multiply ? "Prod" : fn == Fn::maximum ? "Max" : "Min";
+}
+
+OptionalArray Reduce::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+  return fn == Fn::add ? cotangent : cotangent * conjugate(weights(*this, site));
+}
+
+OptionalArray Reduce::push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const {
+  return fn == Fn::add ? site.with(0, tangent) : sum(tangent * weights(*this, site), axes, true);
+}
+
+std::optional<Arrays> Reduce::vmap(const Site& site, const Inputs& inputs, const Flags& /*batched*/) const {
+  return Arrays{reduce("vmap", fn, inputs[0], past_batch(axes), true, site.output.dtype(), {})};
+}
+
+AsRows::AsRows(const Array& a, const Axes& axes)
+    : order_(with_last(axes, a.ndim())),
+      moved_shape_(permuted(a.shape(), order_)),
+      rows_(reshape(transpose(a, order_),
+                    join(reduced_shape(a.shape(), axes, false), {element_count(permuted(a.shape(), axes))}))) {}
+
+Array AsRows::restore(const Array& result) const {
+  return transpose(reshape(result, moved_shape_), inverse_permutation(order_));
+}
+
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
+  if (!keepdims) return permuted(shape, other_axes(axes, static_cast<int>(shape.size())));
+  Shape kept = shape;
+  for (const int axis : axes) kept[axis] = 1;
+  return kept;
+}
+
+void require_numberable(const char* op, Index length) {
+  require(length <= UINT32_MAX, op, "an axis of {} elements is too long for uint32 positions", length);
+}
+
+Array sum(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce("sum", Fn::add, a, axes, keepdims, total_dtype(a.dtype()), s);
+}
+Array prod(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce("prod", Fn::multiply, a, axes, keepdims, total_dtype(a.dtype()), s);
+}
+Array max(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce("max", Fn::maximum, a, axes, keepdims, a.dtype(), s);
+}
+Array min(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce("min", Fn::minimum, a, axes, keepdims, a.dtype(), s);
+}
+Array all(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce_truth("all", Fn::minimum, a, axes, keepdims, s);
+}
+Array any(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return reduce_truth("any", Fn::maximum, a, axes, keepdims, s);
+}
+
+Array mean(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  const StreamScope scope(s);
+  return astype(average("mean", a, axes, keepdims, 0), to_inexact(a.dtype()));
+}
+
+Array var(const Array& a, const AxisSet& axes, bool keepdims, int ddof, Stream s) {
+  const StreamScope scope(s);
+  return astype(variance("var", a, axes, keepdims, ddof), spread_dtype(a.dtype()));
+}
+
+Array stddev(const Array& a, const AxisSet& axes, bool keepdims, int ddof, Stream s) {
+  const StreamScope scope(s);
+  return astype(sqrt(variance("std", a, axes, keepdims, ddof)), spread_dtype(a.dtype()));
+}
+
+Array argmax(const Array& a, std::optional<int> axis, bool keepdims, Stream s) {
+  return arg_reduce("argmax", Fn::maximum, a, axis, keepdims, s);
+}
+Array argmin(const Array& a, std::optional<int> axis, bool keepdims, Stream s) {
+  return arg_reduce("argmin", Fn::minimum, a, axis, keepdims, s);
+}
+
+Array array_equal(Operand a, Operand b, bool equal_nan, Stream s) {
+  const StreamScope scope(s);
+  if (!(a.to_array().shape() == b.to_array().shape())) return Array(false);
+  return all(equal_nan ? (a == b) | ((a != a) & (b != b)) : a == b);
+}
+
+Array allclose(Operand a, Operand b, double rtol, double atol, bool equal_nan, Stream s) {
+  return all(isclose(a, b, rtol, atol, equal_nan, s), {}, false, s);
+}
+
+}  // namespace treadle

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "ops/rules.h"
+#include "treadle/ops/indexing.h"
+
+namespace treadle {
+
+/// Evenly spaced positions along each axis, all within bounds.
+struct Region {
+  Shape start;
+  Shape steps;
+  Shape shape;
+
+  /// All of an array of shape `whole`.
+  explicit Region(const Shape& whole) : start(whole.size(), 0), steps(whole.size(), 1), shape(whole) {}
+  /// Narrows an axis that is still whole, by Python's rules.
+  void narrow(const char* op, int axis, const Range& range);
+
+  /// Where the region starts, and its strides, within an array that has `strides`.
+  Index offset_in(const Strides& strides) const;
+  Strides strides_in(const Strides& strides) const;
+};
+
+Array slice(const Array& a, Region region, Stream s = {});
+/// `update` must have the dtype of `a`, and broadcast to the region.
+Array slice_update(const Array& a, const Array& update, Region region, Stream s = {});
+/// `range` of one axis.
+Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
+
+struct SliceUpdate final : Differentiable {
+  explicit SliceUpdate(Region target) : region(std::move(target)) {}
+  const char* name() const override { return "SliceUpdate"; }
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+
+  Region region;
+};
+
+}  // namespace treadle

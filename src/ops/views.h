@@ -1,0 +1,29 @@
+#pragma once
+
+// The views that may need a copy, which the back end then makes.
+
+#include "ops/rules.h"
+
+namespace treadle {
+
+struct Reshape final : Differentiable {
+  const char* name() const override { return "Reshape"; }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+};
+
+struct Contiguous final : Differentiable {
+  explicit Contiguous(bool column_major) : allow_col_major(column_major) {}
+  const char* name() const override { return "Contiguous"; }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+
+  bool allow_col_major;
+};
+
+/// A new node with the value of `a`.
+Array alias_of(const Array& a);
+
+}  // namespace treadle

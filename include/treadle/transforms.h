@@ -20,6 +20,15 @@ struct Derivatives {
 /// `output * cotangent`. It has the primal's shape and dtype. Transforms nest.
 Derivatives vjp(const Function& function, const Arrays& primals, const Arrays& cotangents);
 
+/// The outputs of `function` at `primals`, and how each changes along `tangents`.
+Derivatives jvp(const Function& function, const Arrays& primals, const Arrays& tangents);
+
+/// Maps `function` over one axis of each argument, and puts that axis at `out_axes` of each result.
+/// An argument with no axis is shared by the whole batch; a result with none must not depend on the
+/// batch. An empty list stands for axis 0 everywhere.
+Function vmap(Function function, std::vector<std::optional<int>> in_axes = {},
+              std::vector<std::optional<int>> out_axes = {});
+
 /// Gives all outputs of `function`, and the gradients of the first, which must be 0-d, with respect
 /// to the arguments `argnums`; by default, to all.
 std::function<Derivatives(const Arrays&)> value_and_grad(Function function,

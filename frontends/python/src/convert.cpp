@@ -1,0 +1,119 @@
+#include "convert.h"
+
+#include <cstring>
+
+#include "bindings.h"
+#include "treadle/ops.h"
+
+namespace treadle::python {
+namespace {
+
+bool is_nested(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
+
+[[noreturn]] void refuse(const std::string& reason) { throw std::invalid_argument("[array] " + reason); }
+
+// Anything but nested lists, with no dtype narrowed yet.
+Array single_value(nb::handle object) {
+  if (const Array* array = as_array(object)) return *array;
+  if (nb::hasattr(object, "__mlx_array__")) return nb::cast<Array>(object.attr("__mlx_array__")());
+  if (PyObject_CheckBuffer(object.ptr()) != 0) return from_buffer(object);
+  if (nb::hasattr(object, "__array__")) return from_buffer(object.attr("__array__")());
+  if (PyLong_Check(object.ptr())) refuse("the integer " + std::string(nb::str(object).c_str()) + " does not fit in 64 bits");
+  refuse(std::string("cannot make an array from a value of type ") + nb::inst_name(object).c_str());
+}
+
+// Data from elsewhere becomes float32 unless float64 is asked for.
+Array converted(nb::handle object, std::optional<Dtype> dtype) {
+  const Array value = single_value(object);
+  const bool narrows = value.dtype() == Dtype::float64 && as_array(object) == nullptr;
+  const Array result = astype(value, dtype.value_or(narrows ? Dtype::float32 : value.dtype()));
+  return value.is_evaluated() && as_array(object) == nullptr ? evaluated(result) : result;
+}
+
+// The leaves of nested lists. Depth is bounded by the most axes that an array may have.
+class NestedValues {
+ public:
+  NestedValues(nb::handle object, std::optional<Dtype> dtype) : wanted_(dtype) {
+    nb::object first = nb::borrow(object);
+    while (is_nested(first)) {
+      if (shape_.size() == max_rank) refuse("the lists nest more than " + std::to_string(max_rank) + " deep");
+      shape_.push_back(static_cast<Index>(nb::len(first)));
+      if (shape_.back() == 0) break;
+      first = first[0];
+    }
+    if (!collect_numbers(object, 0)) stacked_ = stack_all(object, 0);
+  }
+
+  Array result() const {
+    if (stacked_) return *stacked_;
+    const Dtype dtype = wanted_.value_or(numbers_.empty() ? Dtype::float32 : natural_);
+    std::vector<char> bytes(numbers_.size() * size_of(dtype));
+    for (std::size_t i = 0; i < numbers_.size(); ++i) {
+      if (!numbers_[i].fits(dtype)) return Array(numbers_[i], dtype);  // Throws the engine's error.
+      numbers_[i].store(dtype, bytes.data() + i * size_of(dtype));
+    }
+    return Array::copy_of(bytes.data(), shape_, dtype);
+  }
+
+ private:
+  // False if a leaf is no plain number.
+  bool collect_numbers(nb::handle object, std::size_t axis) {
+    if (!is_nested(object)) {
+      const std::optional<Scalar> number = as_scalar(object);
+      if (!number) return false;
+      if (axis != shape_.size()) refuse("the nested lists differ in depth");
+      const Dtype dtype = number->default_dtype();
+      natural_ = dtype == Dtype::uint64 && !is_inexact(natural_) ? dtype
+                 : natural_ == Dtype::uint64 && is_integer(dtype) ? natural_
+                                                                  : promote_types(natural_, dtype);
+      numbers_.push_back(*number);
+      return true;
+    }
+    const Index length = PySequence_Fast_GET_SIZE(object.ptr());
+    if (axis == shape_.size()) return false;
+    if (length != shape_[axis]) {
+      refuse("the nested lists differ in length along axis " + std::to_string(axis) + ": " +
+             std::to_string(shape_[axis]) + " and " + std::to_string(length));
+    }
+    for (Index i = 0; i < length; ++i) {
+      if (!collect_numbers(PySequence_Fast_GET_ITEM(object.ptr(), i), axis + 1)) return false;
+    }
+    return true;
+  }
+
+  Array stack_all(nb::handle object, int depth) const {
+    if (!is_nested(object) || nb::len(object) == 0) return to_array(object, wanted_);
+    if (depth == max_rank) refuse("the lists nest more than " + std::to_string(max_rank) + " deep");
+    Arrays items;
+    for (const nb::handle item : nb::tuple(object)) items.push_back(stack_all(item, depth + 1));
+    return stack(items);
+  }
+
+  std::optional<Dtype> wanted_;
+  Shape shape_;
+  Dtype natural_ = Dtype::bool_;
+  std::vector<Scalar> numbers_;
+  OptionalArray stacked_;
+};
+
+nb::object list_from(const Array& array, const char* data, int axis) {
+  if (axis == array.ndim()) return to_python(Scalar::load(array.dtype(), data));
+  const Index stride = array.strides()[axis] * static_cast<Index>(array.itemsize());
+  nb::list items;
+  for (Index i = 0; i < array.shape()[axis]; ++i) items.append(list_from(array, data + i * stride, axis + 1));
+  return items;
+}
+
+}  // namespace
+
+Array to_array(nb::handle object, std::optional<Dtype> dtype) {
+  if (const std::optional<Scalar> number = as_scalar(object)) return Array(*number, dtype);
+  return is_nested(object) ? NestedValues(object, dtype).result() : converted(object, dtype);
+}
+
+nb::object to_list(const Array& array) {
+  const Array ready = evaluated(array);
+  return list_from(ready, static_cast<const char*>(ready.data()), 0);
+}
+
+}  // namespace treadle::python

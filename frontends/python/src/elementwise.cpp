@@ -1,0 +1,155 @@
+#include "treadle/ops/elementwise.h"
+
+#include "bindings.h"
+#include "treadle/ops/matmul.h"
+
+namespace treadle::python {
+namespace {
+
+using Binary = Array (*)(Operand, Operand, Stream);
+
+struct UnaryRow {
+  const char* name;
+  Array (*function)(const Array&, Stream);
+  const char* doc;
+  bool is_method = false;
+};
+
+constexpr UnaryRow unary_rows[] = {
+    {"abs", abs, "The absolute value.", true},
+    {"negative", negative, "The negative."},
+    {"sign", sign, "The sign."},
+    {"square", square, "The square.", true},
+    {"sqrt", sqrt, "The square root.", true},
+    {"rsqrt", rsqrt, "One over the square root.", true},
+    {"reciprocal", reciprocal, "The reciprocal.", true},
+    {"exp", exp, "The exponential.", true},
+    {"expm1", expm1, "The exponential less one."},
+    {"log", log, "The natural logarithm.", true},
+    {"log2", log2, "The logarithm to base 2.", true},
+    {"log10", log10, "The logarithm to base 10.", true},
+    {"log1p", log1p, "The logarithm of one plus the value.", true},
+    {"sigmoid", sigmoid, "The logistic function."},
+    {"erf", erf, "The error function."},
+    {"erfinv", erfinv, "The inverse error function."},
+    {"sin", sin, "The sine.", true},
+    {"cos", cos, "The cosine.", true},
+    {"tan", tan, "The tangent."},
+    {"arcsin", arcsin, "The inverse sine."},
+    {"arccos", arccos, "The inverse cosine."},
+    {"arctan", arctan, "The inverse tangent."},
+    {"sinh", sinh, "The hyperbolic sine."},
+    {"cosh", cosh, "The hyperbolic cosine."},
+    {"tanh", tanh, "The hyperbolic tangent."},
+    {"arcsinh", arcsinh, "The inverse hyperbolic sine."},
+    {"arccosh", arccosh, "The inverse hyperbolic cosine."},
+    {"arctanh", arctanh, "The inverse hyperbolic tangent."},
+    {"degrees", degrees, "Radians as degrees."},
+    {"radians", radians, "Degrees as radians."},
+    {"floor", floor, "The value rounded down."},
+    {"ceil", ceil, "The value rounded up."},
+    {"trunc", trunc, "The value rounded toward zero."},
+    {"real", real, "The real part."},
+    {"imag", imag, "The imaginary part."},
+    {"conjugate", conjugate, "The complex conjugate."},
+    {"conj", conjugate, "The complex conjugate.", true},
+    {"logical_not", logical_not, "Whether the value is zero."},
+    {"bitwise_invert", bitwise_invert, "The value with its bits flipped."},
+    {"isnan", isnan, "Whether the value is NaN."},
+    {"isinf", isinf, "Whether the value is infinite."},
+    {"isfinite", isfinite, "Whether the value is neither infinite nor NaN."},
+    {"isposinf", isposinf, "Whether the value is positive infinity."},
+    {"isneginf", isneginf, "Whether the value is negative infinity."},
+};
+
+struct BinaryRow {
+  const char* name;
+  Binary function;
+  const char* doc;
+};
+
+constexpr BinaryRow binary_rows[] = {
+    {"add", add, "a + b."},
+    {"subtract", subtract, "a - b."},
+    {"multiply", multiply, "a * b."},
+    {"divide", divide, "a / b; integers give float32."},
+    {"floor_divide", floor_divide, "a / b, rounded down."},
+    {"remainder", remainder, "a modulo b, with the sign of b."},
+    {"power", power, "a to the power of b."},
+    {"maximum", maximum, "The larger, or NaN if either is."},
+    {"minimum", minimum, "The smaller, or NaN if either is."},
+    {"logaddexp", logaddexp, "log(exp(a) + exp(b)), without overflow."},
+    {"arctan2", arctan2, "The angle of the point (b, a)."},
+    {"equal", equal, "a == b."},
+    {"not_equal", not_equal, "a != b."},
+    {"less", less, "a < b."},
+    {"less_equal", less_equal, "a <= b."},
+    {"greater", greater, "a > b."},
+    {"greater_equal", greater_equal, "a >= b."},
+    {"logical_and", logical_and, "Whether both are true."},
+    {"logical_or", logical_or, "Whether either is true."},
+    {"logical_xor", logical_xor, "Whether exactly one is true."},
+    {"bitwise_and", bitwise_and, "a & b."},
+    {"bitwise_or", bitwise_or, "a | b."},
+    {"bitwise_xor", bitwise_xor, "a ^ b."},
+    {"left_shift", left_shift, "a << b."},
+    {"right_shift", right_shift, "a >> b."},
+};
+
+Array matmul_operands(Operand a, Operand b, Stream s) { return matmul(a.to_array(), b.to_array(), s); }
+
+void bind_operators(nb::class_<Array>& array) {
+  const auto forward = [&](const std::string& name, Binary f) {
+    array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); }, nb::is_operator());
+  };
+  const std::pair<const char*, Binary> comparisons[] = {{"eq", equal}, {"ne", not_equal}, {"lt", less},
+                                                        {"le", less_equal}, {"gt", greater}, {"ge", greater_equal}};
+  for (const auto& [name, f] : comparisons) forward(name, f);
+
+  const std::pair<std::string, Binary> arithmetic[] = {
+      {"add", add}, {"sub", subtract}, {"mul", multiply}, {"truediv", divide}, {"floordiv", floor_divide},
+      {"mod", remainder}, {"pow", power}, {"matmul", matmul_operands}, {"and", bitwise_and}, {"or", bitwise_or},
+      {"xor", bitwise_xor}, {"lshift", left_shift}, {"rshift", right_shift}};
+  for (const auto& row : arithmetic) {
+    const Binary f = row.second;
+    forward(row.first, f);
+    array.def(("__r" + row.first + "__").c_str(), [f](const Array& a, Operand b) { return f(b, a, {}); }, nb::is_operator());
+    // The Python object stays, and gets a new value.
+    array.def(("__i" + row.first + "__").c_str(),
+              [f](Array& a, Operand b) -> Array& {
+                if (f == divide && !is_inexact(a.dtype())) {
+                  throw std::invalid_argument(std::string("[divide] /= needs a floating array, got ") + name_of(a.dtype()));
+                }
+                return a = f(a, b, {});
+              },
+              nb::is_operator(), nb::rv_policy::none);
+  }
+  array.def("__neg__", [](const Array& a) { return negative(a); })
+      .def("__pos__", [](const Array& a) { return a; })
+      .def("__abs__", [](const Array& a) { return abs(a); })
+      .def("__invert__", [](const Array& a) { return bitwise_invert(a); });
+}
+
+}  // namespace
+
+void bind_elementwise(nb::module_& core) {
+  nb::class_<Array> array = array_class();
+  for (const UnaryRow& row : unary_rows) {
+    def_op(core, row.name, row.function, row.doc, "a"_a);
+    if (row.is_method) def_op(array, row.name, row.function, row.doc);
+  }
+  for (const BinaryRow& row : binary_rows) def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
+  bind_operators(array);
+
+  def_op(core, "astype", astype, "The array converted to `dtype`.", "a"_a, "dtype"_a);
+  array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(), "The array converted to `dtype`.");
+  def_op_and_method(core, "round", round, "Rounds to `decimals` places, ties to even.", "decimals"_a = 0);
+  def_op(core, "where", where, "`x` where `condition` is true, and `y` elsewhere.", "condition"_a, "x"_a, "y"_a);
+  def_op(core, "clip", clip, "Limits the array to the bounds, of which one may be None.", "a"_a, "a_min"_a.none(), "a_max"_a.none());
+  def_op(core, "nan_to_num", nan_to_num, "Replaces NaN and the infinities, the latter by default with the dtype's extremes.",
+         "a"_a, "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());
+  def_op(core, "isclose", isclose, "Whether abs(a - b) <= atol + rtol * abs(b).", "a"_a, "b"_a, "rtol"_a = 1e-5,
+         "atol"_a = 1e-8, "equal_nan"_a = false);
+}
+
+}  // namespace treadle::python

@@ -1,0 +1,82 @@
+#include <unistd.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "bindings.h"
+#include "treadle/error.h"
+#include "treadle/runtime.h"
+
+namespace treadle::python {
+namespace {
+
+void translate_error(const std::exception_ptr& error, void* file_error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const FileError& e) {
+    // A path need not be UTF-8.
+    const nb::object text = nb::steal(PyUnicode_DecodeFSDefault(e.what()));
+    PyErr_SetObject(static_cast<PyObject*>(file_error), text.ptr());
+  } catch (const OutOfMemory& e) {
+    PyErr_SetString(PyExc_MemoryError, e.what());
+  }
+}
+
+void bind_errors(nb::module_& core) {
+  const nb::tuple bases = nb::make_tuple(nb::handle(PyExc_OSError), nb::handle(PyExc_RuntimeError));
+  const nb::handle file_error = PyErr_NewExceptionWithDoc(
+      "treadle.core.FileError", "A file is missing, unreadable, unwritable or damaged.", bases.ptr(), nullptr);
+  core.attr("FileError") = file_error;
+  nb::register_exception_translator(translate_error, file_error.ptr());
+}
+
+void bind_constants(nb::module_& core) {
+  core.attr("__version__") = mlx_version();
+  core.attr("e") = std::numbers::e;
+  core.attr("euler_gamma") = std::numbers::egamma;
+  core.attr("inf") = HUGE_VAL;
+  core.attr("nan") = std::nan("");
+  core.attr("newaxis") = nb::none();
+  core.attr("pi") = std::numbers::pi;
+}
+
+}  // namespace
+
+void without_gil(void (*work)(const void*), const void* context) {
+  PyThreadState* state = PyEval_SaveThread();
+  std::exception_ptr error;
+  try {
+    work(context);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  // At exit, Python ends a daemon thread here by unwinding its stack, which C++ frames do not
+  // survive. Such a thread sleeps until the process ends instead.
+  struct SleepIfUnwound {
+    bool unwound = true;
+    ~SleepIfUnwound() {
+      for (const bool forever = unwound; forever;) pause();
+    }
+  } guard;
+  PyEval_RestoreThread(state);
+  guard.unwound = false;
+  if (error) std::rethrow_exception(error);
+}
+
+Array evaluated(Array array) {
+  if (!array.is_evaluated()) without_gil([&] { eval({array}); });
+  return array;
+}
+
+}  // namespace treadle::python
+
+NB_MODULE(core, core) {
+  using namespace treadle::python;
+  core.doc() = "Lazy arrays, their ops and their transforms, with MLX's interface.";
+  nb::set_leak_warnings(false);  // Arrays in globals and daemon threads outlive the module.
+  for (const auto bind : {bind_errors, bind_constants, bind_dtypes, bind_runtime, bind_array, bind_elementwise,
+                          bind_layout, bind_reductions, bind_products, bind_fast, bind_random, bind_transforms,
+                          bind_indexing, bind_files, bind_distributed, bind_nn, bind_optim}) {
+    bind(core);
+  }
+}

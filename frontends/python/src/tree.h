@@ -1,0 +1,77 @@
+#pragma once
+
+// Nests of lists, tuples and dicts. No walk recurses, and a nest that contains itself is an error.
+
+#include <vector>
+
+#include "casters.h"
+
+namespace treadle::python {
+
+/// `random.state`. In a tree it counts as the calling thread's key.
+struct RandomState {};
+
+/// Appends the arrays in `tree`, and passes over other leaves.
+void collect_arrays(nb::handle tree, Arrays& arrays);
+
+/// A tree with its arrays taken out.
+class Skeleton {
+ public:
+  /// Appends the arrays of `tree` to `arrays`.
+  Skeleton(nb::handle tree, Arrays& arrays);
+
+  /// The tree again, with arrays from `next` on, which it moves past them. A dict of any class
+  /// comes back as a plain one.
+  nb::object fill(const Array*& next) const;
+  /// The first leaf that is no array and for which `accepts` is false, or an invalid handle.
+  nb::handle find_leaf(bool (*accepts)(nb::handle)) const;
+  /// Whether the structures and keys agree, and the other leaves have equal types and values.
+  bool operator==(const Skeleton& other) const;
+
+ private:
+  enum class Kind : std::uint8_t { array, leaf, list, tuple, dict };
+  struct Token {
+    Kind kind;
+    Py_ssize_t children;
+    nb::object value;  ///< A leaf, a tuple's class or a dict's keys.
+  };
+
+  std::vector<Token> tokens_;  // Each before its children.
+};
+
+/// The places in a tree that hold arrays, so that they can be given others.
+class Slots {
+ public:
+  explicit Slots(nb::handle tree);
+
+  std::size_t size() const { return slots_.size(); }
+  /// Appends what the places held when they were found.
+  void read(Arrays& arrays) const;
+  /// Takes arrays from `next` on, and moves it past them.
+  void write(const Array*& next) const;
+  /// Puts back the objects that the places held when they were found.
+  void restore() const;
+
+ private:
+  struct Slot {
+    nb::object container;
+    nb::object key;
+    nb::object original;
+    Array value;
+  };
+  static void put(const Slot& slot, const Array& value, nb::handle object);
+
+  std::vector<Slot> slots_;
+};
+
+/// Remembers what every list and dict in a tree holds, to undo whatever is done to them.
+class Snapshot {
+ public:
+  explicit Snapshot(nb::handle tree);
+  void restore() const;
+
+ private:
+  std::vector<std::pair<nb::object, nb::object>> contents_;
+};
+
+}  // namespace treadle::python

@@ -1,15 +1,19 @@
 """Write type stubs for the built extension `treadle.core` and its submodules."""
 
 import argparse
+import re
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from nanobind.stubgen import StubGen  # type: ignore[import-untyped]
+from nanobind.stubgen import StubGen
 
 CORE = "treadle.core"
+# nanobind writes `*args` and the like without annotations.
+PREAMBLE = '# mypy: disable-error-code="no-untyped-def, override, type-arg"\n'
 
 
 def load_extension(path: str) -> ModuleType:
@@ -28,10 +32,22 @@ def restore_type_names(module: ModuleType) -> None:
             value.__module__ = module.__name__
 
 
+class Generator(StubGen):
+    def put_function(self, fn: Any, name: str | None = None, parent: object = None) -> None:
+        # A method remembers its type's `mlx.core`, and would be left out as another package's.
+        if getattr(fn, "__module__", None) == "mlx.core":
+            self.put_nb_func(fn, name)
+        else:
+            super().put_function(fn, name, parent)
+
+
 def stub_of(module: ModuleType) -> str:
-    generator = StubGen(module, include_private=True, quiet=True)
+    generator = Generator(module, include_private=True, quiet=True)
     generator.put(module)
-    return str(generator.get())
+    stub = generator.get()
+    # A signature does not show that `mx.cpu` converts to a `Device`.
+    stub = re.sub(r"(?<=\w: )((?:treadle\.core\.)?Device)\b", r"\1 | \1Type", stub)
+    return PREAMBLE + stub + ("\n__version__: str\n" if hasattr(module, "__version__") else "")
 
 
 def main() -> None:

@@ -16,28 +16,27 @@ if TYPE_CHECKING:
 SWITCH = "TREADLE_MLX_ALIAS"
 
 
-def _real_name(alias: str) -> str:
-    return "treadle" + alias.removeprefix("mlx")
-
-
 class AliasLoader:
     """Hands the import system Treadle's own module, never a second copy of it."""
 
     def __init__(self, real: "ModuleSpec") -> None:
         self._real = real
+        self._own_spec: ModuleSpec | None = None
 
-    def create_module(self, spec: "ModuleSpec") -> None:
-        """Asks for a placeholder: the real module would have its `__spec__` overwritten."""
-
-    def exec_module(self, module: "ModuleType") -> None:
-        """Swaps the placeholder out. An import returns what it finds in `sys.modules`."""
+    def create_module(self, spec: "ModuleSpec") -> "ModuleType":
         from importlib import import_module
 
-        alias = module.__name__
-        # Other threads wait on the alias's import lock while it is absent, but would keep hold
-        # of a placeholder that they found there.
-        sys.modules.pop(alias, None)
-        sys.modules[alias] = import_module(self._real.name)
+        module = import_module(self._real.name)
+        self._own_spec = module.__spec__
+        return module
+
+    def exec_module(self, module: "ModuleType") -> None:
+        module.__spec__ = self._own_spec  # The import system has just put the alias's there.
+        if not hasattr(module, "__path__"):
+            # An extension is no package, so no finder is ever asked for its submodules.
+            for name, submodule in sys.modules.copy().items():
+                if name.startswith(self._real.name + "."):
+                    sys.modules["mlx" + name.removeprefix("treadle")] = submodule
 
     def get_code(self, alias: str) -> "CodeType | None":
         """Serves `python -m`."""
@@ -57,13 +56,12 @@ class AliasFinder:
         from importlib.machinery import ModuleSpec
         from importlib.util import find_spec
 
-        real_name = _real_name(name)
-        if real_name in sys.modules:  # The extension's submodules are there with no spec.
-            real = sys.modules[real_name].__spec__ or ModuleSpec(real_name, None)
-        elif found := find_spec(real_name):
-            real = found
-        else:
-            # The other finders search the parent's path, which is Treadle's, and fail there too.
+        real = find_spec("treadle" + name.removeprefix("mlx"))
+        if real is None:
+            # None lets `find_spec` probes say no, but also gives the later finders their turn.
+            others = (finder for finder in sys.meta_path if finder is not AliasFinder)
+            if any(finder.find_spec(name, path) for finder in others):
+                raise ModuleNotFoundError(f"No module named {name!r} in Treadle", name=name)
             return None
         spec = ModuleSpec(name, AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
         spec.submodule_search_locations = real.submodule_search_locations

@@ -1,0 +1,101 @@
+"""The `treadle` command."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import os
+import platform
+import sys
+from pathlib import Path
+
+import treadle
+import treadle.core as mx
+
+
+def _who_answers_to_mlx() -> str:
+    try:
+        upstream = f"upstream MLX {importlib.metadata.version('mlx')}"
+    except importlib.metadata.PackageNotFoundError:
+        upstream = None
+    spec = importlib.util.find_spec("mlx")
+    if spec is not None and spec.origin == treadle.__file__:
+        hidden = f" ({upstream} is installed too; TREADLE_MLX_ALIAS=0 selects it)"
+        return "Treadle" + (hidden if upstream else "")
+
+    if os.environ.get("TREADLE_MLX_ALIAS") == "0":
+        reason = "TREADLE_MLX_ALIAS=0 turns Treadle's alias off"
+    else:
+        reason = "Python did not run treadle_mlx_alias.pth; install Treadle with pip"
+    if spec is None:
+        return f"nobody ({reason})"
+    place = next(iter(spec.submodule_search_locations or []), spec.origin)
+    return f"{upstream or 'another package'} in {place} ({reason})"
+
+
+def _info() -> None:
+    supported = ", ".join(treadle.supported_instruction_sets())
+    rows = {
+        "Version": f"Treadle {treadle.version()}, with the interface of MLX {mx.__version__}",
+        "Python": f"{platform.python_version()} at {sys.executable}",
+        "Processor": treadle.processor_name(),
+        "Instruction set": f"{treadle.instruction_set()} (this processor runs {supported})",
+        "Threads": treadle.thread_count(),
+        "import mlx": _who_answers_to_mlx(),
+    }
+    for label, value in rows.items():
+        print(f"{label:<17}{value}")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**64:
+        raise argparse.ArgumentTypeError(f"expected an integer from 0 to 2**64 - 1, got {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="treadle", description="An array and neural-network engine that runs MLX programs."
+    )
+    parser.add_argument("--version", action="version", version=f"treadle {treadle.version()}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    summary = "show the version, instruction set, threads, and who answers to `import mlx`"
+    commands.add_parser("info", help=summary, description=summary)
+    summary = "train a small transformer, then quantize, save, reload and sample from it"
+    demo = commands.add_parser("demo", help=summary, description=summary)
+    demo.add_argument(
+        "--steps", type=_positive, help="training steps (default: what fits in 30 s, up to 500)"
+    )
+    demo.add_argument("--seed", type=_seed, default=0, help="for weights, batches and sampling")
+    demo.add_argument("--output", type=Path, help="keep the model in this new .safetensors file")
+    return parser
+
+
+def main() -> int:
+    parser = _parser()
+    args = parser.parse_args()
+    try:
+        if args.command == "info":
+            _info()
+        elif args.command == "demo":
+            from treadle._demo import run
+
+            run(args.steps, args.seed, args.output)
+        else:
+            parser.print_help()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader has left. Spare it the complaint of the flush at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (OSError, RuntimeError, ValueError) as error:
+        print(f"treadle: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,94 @@
+"""Measurements through unmodified mlx-lm. Each is meant to have a new process to itself."""
+
+import json
+import re
+import statistics
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mlx_lm.generate import generate_step
+from mlx_lm.models import llama
+from mlx_lm.models.cache import make_prompt_cache
+from mlx_lm.utils import load_model, save_model
+
+import treadle.core as mx
+from llama_shapes import Shape
+from treadle import nn
+from treadle.utils import tree_flatten
+
+
+def write_model(folder: Path, shape: Shape) -> None:
+    config = {
+        "model_type": "llama",
+        "hidden_size": shape.width,
+        "num_hidden_layers": shape.layers,
+        "intermediate_size": shape.hidden,
+        "num_attention_heads": shape.heads,
+        "num_key_value_heads": shape.kv_heads,
+        "vocab_size": shape.vocab,
+        "rms_norm_eps": 1e-5,
+        "quantization": {"group_size": 64, "bits": 4},
+    }
+    model = llama.Model(llama.ModelArgs.from_dict(config))
+    model.set_dtype(mx.bfloat16)
+    nn.quantize(model, group_size=64, bits=4)
+    save_model(folder, model)
+    (folder / "config.json").write_text(json.dumps(config), encoding="utf-8")
+
+
+def random_prompt(model: Any, length: int) -> mx.array:
+    return mx.array(np.random.default_rng(0).integers(0, model.args.vocab_size, length))
+
+
+def token_times(model: Any, prompt: mx.array, tokens: int, cache: Any = None) -> list[float]:
+    """Seconds from the start to the first token, and to each of `tokens` more."""
+    mx.synchronize()
+    start = time.perf_counter()
+    steps = generate_step(prompt, model, max_tokens=tokens + 1, prompt_cache=cache)
+    return [time.perf_counter() - start for _ in steps]
+
+
+def speed(folder: Path, prompt_length: int, tokens: int) -> dict[str, float]:
+    """Tokens/s in each phase."""
+    model, _ = load_model(folder)
+    prompt = random_prompt(model, prompt_length)
+    token_times(model, prompt, 0)  # llama-bench warms up on the prompt too.
+    times = token_times(model, prompt, tokens)
+    return {"prefill": prompt_length / times[0], "decode": tokens / (times[-1] - times[0])}
+
+
+def process_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
+
+
+def memory(folder: Path, prompt_length: int, tokens: int) -> dict[str, int]:
+    """Bytes: the resident peak of loading and generating, above the imports, and what needs it."""
+    after_imports = process_bytes("VmRSS")
+    model, _ = load_model(folder)
+    cache = make_prompt_cache(model)
+    token_times(model, random_prompt(model, prompt_length), tokens, cache)
+    return {
+        "peak": process_bytes("VmHWM") - after_imports,
+        "weights": sum(weight.nbytes for weight in dict(tree_flatten(model.parameters())).values()),
+        "cache": sum(layer.nbytes for layer in cache),
+    }
+
+
+def token_cost(folder: Path, capacity: int, tokens: int) -> dict[str, float]:
+    """The median seconds a token after a short prompt, with room for `capacity` in the cache.
+
+    Attention reads the same few positions at any capacity, so only a copy can make it matter.
+    """
+    model, _ = load_model(folder)
+    cache = make_prompt_cache(model)
+    for layer in cache:
+        layer.step = capacity
+    times = token_times(model, random_prompt(model, 8), tokens, cache)
+    return {
+        "seconds": statistics.median(after - before for before, after in pairwise(times)),
+        "cache": sum(layer.nbytes for layer in cache),
+    }

@@ -1,0 +1,300 @@
+#include <cstdlib>
+
+#include "products.h"
+
+namespace treadle::test {
+namespace {
+
+std::vector<Quantization> every_format() {
+  std::vector<Quantization> formats;
+  for (int bits : {2, 3, 4, 5, 6, 8}) {
+    for (int group_size : {32, 64, 128}) formats.push_back({group_size, bits});
+  }
+  return formats;
+}
+
+std::string name_of_format(const Quantization& format) {
+  return std::to_string(format.bits) + " bits in groups of " + std::to_string(format.group_size);
+}
+
+/// The two terms of each weight.
+struct Terms {
+  Dense scaled_codes;
+  Dense biases;
+
+  Dense values() const { return map_f64(scaled_codes, biases, std::plus<>()); }
+  Dense sizes() const {
+    return map_f64(magnitudes(scaled_codes), magnitudes(biases), std::plus<>());
+  }
+};
+
+/// Reads the codes from one stream of bits, as the header describes them.
+Terms unpack(const QuantizedArray& w, const Quantization& format) {
+  const Dense words = w.codes;
+  const Dense scales = w.scales;
+  const Dense biases = w.biases.value();
+  Shape shape = scales.shape;
+  shape.back() *= format.group_size;
+  Terms terms{Dense(shape), Dense(shape)};
+  for (Index i = 0; i < terms.biases.size(); ++i) {
+    const Index word = i * format.bits / 32;
+    auto stream = static_cast<std::uint64_t>(words[word]);
+    if (word + 1 < words.size()) stream |= static_cast<std::uint64_t>(words[word + 1]) << 32;
+    const auto code = static_cast<double>((stream >> (i * format.bits % 32)) % (1 << format.bits));
+    terms.scaled_codes[i] = scales[i / format.group_size] * code;
+    terms.biases[i] = biases[i / format.group_size];
+  }
+  return terms;
+}
+
+/// Any codes, with scales of both signs.
+QuantizedArray random_weights(const Shape& shape, Dtype dtype, const Quantization& format,
+                              Layout layout = Layout::borrowed) {
+  Shape words = shape;
+  Shape groups = shape;
+  words.back() = shape.back() * format.bits / 32;
+  groups.back() /= format.group_size;
+  const double step = 1.0 / (1 << format.bits);
+  return {random_array(words, Dtype::uint32, {1, 0, 0x1p32, layout}),
+          random_array(groups, dtype, {2, -step, step, layout}),
+          random_array(groups, dtype, {3, -0.5, 0.5, layout})};
+}
+
+/// Activations that lose nothing as 8-bit integers: multiples of a power of two, which changes from
+/// group to group, with 127 times that in every 32.
+Array whole_activations(const Shape& shape, Dtype dtype, int group_size, Layout layout) {
+  Dense x = random_array(shape, Dtype::int32, {.low = -127, .high = 128});
+  for (Index i = 0; i < x.size(); ++i) {
+    if (i % 32 == i / 32 % 32) x[i] = x[i] < 0 ? -127 : 127;
+    x[i] = std::ldexp(x[i], -6 - static_cast<int>(i / group_size % 3));
+  }
+  return array_of(x, dtype, layout);
+}
+
+bool may_round_activations(Dtype dtype, bool transpose, const Quantization& format) {
+  const char* exact = std::getenv("TREADLE_EXACT");
+  if (exact != nullptr && std::string_view(exact) == "1") return false;
+  return is_half(dtype) && transpose && (format.bits == 4 || format.bits == 8);
+}
+
+/// Rounding moves each activation by at most half a step, which is 1/127 of the largest in its
+/// group, and each move is multiplied by no more than the size of a weight. So the sum of those
+/// products bounds the error. The moves are also independent and uniform, with variance step^2/12,
+/// and the chance that a sum of such terms passes seven standard deviations is below 5e-11.
+Dense rounding_bounds(const Dense& x, const Dense& sizes, int group_size) {
+  Dense steps = magnitudes(x);
+  for (auto group = steps.values.begin(); group != steps.values.end(); group += group_size) {
+    std::fill_n(group, group_size, *std::max_element(group, group + group_size) / 127);
+  }
+  const auto squared = [](double value) { return value * value; };
+  return map_f64(
+      product_f64(steps, sizes), product_f64(map_f64(steps, squared), map_f64(sizes, squared)),
+      [](double sum, double squares) { return std::min(sum / 2, 7 * std::sqrt(squares / 12)); });
+}
+
+/// `rounded_group` is the group size if the activations may have been rounded, and else zero.
+testing::AssertionResult is_product(const Array& result, const Dense& x, const Terms& w,
+                                    bool transpose, int rounded_group = 0) {
+  const Dense values = transpose ? transposed(w.values()) : w.values();
+  const Dense sizes = transpose ? transposed(w.sizes()) : w.sizes();
+  Values bounds = product_f64(magnitudes(x), sizes).values;
+  for (double& bound : bounds) bound *= summation_error(result.dtype(), x.shape.back());
+  if (rounded_group > 0) {
+    const Dense extra = rounding_bounds(x, sizes, rounded_group);
+    for (Index i = 0; i < extra.size(); ++i) bounds[i] += extra[i];
+  }
+  return close(result, product_f64(x, values), computed(result.dtype(), 1).plus(bounds));
+}
+
+void check_product(const Shape& input, const Shape& weights, bool transpose, Dtype dtype,
+                   const Quantization& format, Layout input_layout = Layout::borrowed,
+                   Layout weight_layout = Layout::borrowed) {
+  const QuantizedArray w = random_weights(weights, dtype, format, weight_layout);
+  const Terms terms = unpack(w, format);
+  const Array x = random_array(input, dtype, {.layout = input_layout});
+  const bool rounds = may_round_activations(dtype, transpose, format);
+  const Array result = quantized_matmul(x, w, transpose, format);
+  EXPECT_EQ(result.dtype(), dtype);
+  EXPECT_TRUE(is_product(result, x, terms, transpose, rounds ? format.group_size : 0))
+      << describe({x, w.codes}) << "; " << name_of_format(format) << "; transpose " << transpose;
+  if (!rounds || input_layout == Layout::repeated_columns) return;
+  const Array whole = whole_activations(input, dtype, format.group_size, input_layout);
+  EXPECT_TRUE(is_product(quantized_matmul(whole, w, true, format), whole, terms, true))
+      << "whole " << describe({whole, w.codes}) << "; " << name_of_format(format);
+}
+
+TEST(Dequantize, ScalesAndShiftsEveryCode) {
+  int turn = 0;
+  for (const Quantization& format : every_format()) {
+    for (Dtype dtype : float_dtypes) {
+      for (const Shape& shape : {Shape{2, 3, 3 * format.group_size}, {0, format.group_size}}) {
+        const QuantizedArray w = random_weights(shape, dtype, format, nth_layout(++turn / 3));
+        const Terms terms = unpack(w, format);
+        const Values bounds = map_f64(terms.sizes(), [=](double size) {
+                                return size * compute_epsilon(dtype);
+                              }).values;
+        EXPECT_TRUE(close(dequantize(w, format), terms.values(), computed(dtype, 1).plus(bounds)))
+            << name_of_format(format) << "; " << describe(w.codes);
+      }
+    }
+  }
+}
+
+TEST(Quantize, StaysWithinAStepAndRoundsToNearest) {
+  int turn = 0;
+  for (const Quantization& format : every_format()) {
+    for (Dtype dtype : float_dtypes) {
+      const Layout layout = layouts[++turn % 7];
+      const Array w = random_array({2, 5, 384}, dtype, {.low = -1, .high = 3, .layout = layout});
+      SCOPED_TRACE(name_of_format(format) + "; " + describe(w));
+      const QuantizedArray packed = quantize(w, format);
+      ASSERT_EQ(packed.codes.shape(), (Shape{2, 5, 12 * format.bits}));
+      ASSERT_EQ(packed.scales.dtype(), dtype);
+      const Dense values = unpack(packed, format).values();
+      const double step = 4.0 / ((1 << format.bits) - 1);
+      const double stored = 4 * ulp_at(1, dtype);  // The scale and the bias are rounded.
+      EXPECT_TRUE(close(w, values, Tolerance{}.plus({step + stored})));
+      double squares = 0;
+      for (double error : map_f64(w, values, std::minus<>()).values) squares += error * error;
+      // Rounding to nearest gives 0.29 steps, and rounding down 0.58.
+      EXPECT_LT(std::sqrt(squares / w.size()), 0.35 * step + stored / 4);
+    }
+  }
+}
+
+TEST(Quantize, KeepsConstantGroups) {
+  for (Dtype dtype : float_dtypes) {
+    const Dense rows = broadcast({{3, 1}, {0, 1.5, -0.25}}, {3, 64});
+    EXPECT_TRUE(close(dequantize(quantize(array_of(rows, dtype))), rows, ulps(dtype, 2)));
+  }
+}
+
+TEST(QuantizedMatmul, EveryFormatInBothOrientations) {
+  for (const Quantization& format : every_format()) {
+    const Index width = 3 * format.group_size;
+    for (Dtype dtype : float_dtypes) {
+      for (Index rows : {1, 3, 14}) {
+        check_product({rows, width}, {19, width}, true, dtype, format);
+        check_product({rows, 19}, {19, width}, false, dtype, format);
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, TunedFormatsWithEveryCountOfRows) {
+  for (int bits : {4, 8}) {
+    for (int group_size : {32, 64, 128}) {
+      for (Index rows = 1; rows <= 18; ++rows) {
+        const Index depth = group_size * (1 + rows % 5);
+        for (Dtype dtype : {Dtype::float32, rows % 2 == 0 ? Dtype::float16 : Dtype::bfloat16}) {
+          check_product({rows, depth}, {3 * rows + 1, depth}, true, dtype, {group_size, bits});
+        }
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, RowsOfEveryCountOfGroups) {
+  for (int bits : {4, 8}) {
+    for (int group_size : {32, 64, 128}) {
+      for (Index groups : {1, 2, 3, 4, 7, 8, 15, 16, 17, 35}) {
+        const Index depth = groups * group_size;
+        for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
+          check_product({1, depth}, {5, depth}, true, dtype, {group_size, bits});
+        }
+        check_product({11, depth}, {5, depth}, true, Dtype::float16, {group_size, bits});
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, ManyRowsAndColumns) {
+  for (int bits : {3, 4, 8}) {
+    for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
+      check_product({1, 192}, {531, 192}, true, dtype, {64, bits});
+      check_product({13, 1088}, {67, 1088}, true, dtype, {64, bits});
+      check_product({139, 64}, {273, 64}, true, dtype, {32, bits});
+      check_product({13, 270}, {270, 320}, false, dtype, {64, bits});
+    }
+  }
+}
+
+TEST(QuantizedMatmul, EveryLayoutAndBatch) {
+  for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
+    for (int i = 0; i < std::size(layouts); ++i) {
+      const Layout input = nth_layout(i);
+      const Layout weights = nth_layout(i + 3);
+      check_product({2, 1, 128}, {7, 128}, true, dtype, {}, input, weights);
+      check_product({2, 13, 128}, {2, 7, 128}, true, dtype, {}, input, weights);
+      check_product({3, 1, 2, 7}, {2, 7, 128}, false, dtype, {}, input, weights);
+    }
+    check_product({0, 64}, {7, 64}, true, dtype, {});
+    check_product({3, 64}, {0, 64}, true, dtype, {});
+    check_product({3, 0}, {7, 0}, true, dtype, {});
+    check_product({3, 0}, {0, 64}, false, dtype, {});
+  }
+}
+
+TEST(QuantizedMatmul, LargestCodesAndActivationsDoNotSaturate) {
+  for (int bits : {4, 8}) {
+    const QuantizedArray w{full({5, 32 * bits}, 0xffffffffU, Dtype::uint32),
+                           ones({5, 8}, Dtype::bfloat16), zeros({5, 8}, Dtype::bfloat16)};
+    for (Index rows : {1, 20}) {
+      for (double value : {-2.0, 2.0}) {
+        const Array x = full({rows, 1024}, value, Dtype::bfloat16);
+        const Dense expected({rows, 5}, Values(rows * 5, value * 1024 * ((1 << bits) - 1)));
+        EXPECT_TRUE(close(quantized_matmul(x, w, true, {128, bits}), expected));
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, ZeroNanAndInfinityStayInTheirRows) {
+  for (Dtype dtype : float_dtypes) {
+    for (Index rows : {4, 20}) {
+      Dense x = random_array({rows, 128}, dtype);
+      std::fill_n(x.values.begin(), 128, 0);
+      x[128 + 70] = nan;
+      x[256 + 3] = inf;
+      const QuantizedArray w = random_weights({9, 128}, dtype, {});
+      const Dense result = quantized_matmul(array_of(x, dtype), w);
+      for (Index j = 0; j < 9; ++j) {
+        const double column[] = {result[j], result[9 + j], result[18 + j], result[27 + j]};
+        EXPECT_TRUE(column[0] == 0 && std::isnan(column[1]) && !std::isfinite(column[2]) &&
+                    std::isfinite(column[3]))
+            << name_of(dtype) << ", " << rows << " rows: " << testing::PrintToString(column);
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, GathersThePickedMatrices) {
+  const Array left = array_of({{3, 1}, {1, 0, 1}}, Dtype::uint32);
+  const Array right = array_of({{4}, {2, 2, 0, 1}}, Dtype::int32, Layout::reversed);
+  for (const Quantization& format : every_format()) {
+    const Index width = 2 * format.group_size;
+    for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
+      const QuantizedArray w = random_weights({3, 7, width}, dtype, format);
+      const Terms all = unpack(w, format);
+      const Terms terms{picked(all.scaled_codes, right), picked(all.biases, right)};
+      for (Index rows : {1, 11}) {
+        for (bool transpose : {true, false}) {
+          const Array x = whole_activations({2, rows, transpose ? width : 7}, dtype,
+                                            format.group_size, Layout::padded);
+          EXPECT_TRUE(is_product(gather_qmm(x, w, left, right, transpose, format), picked(x, left),
+                                 terms, transpose))
+              << describe(x) << "; " << name_of_format(format);
+        }
+      }
+    }
+  }
+}
+
+TEST(QuantizedMatmul, GatherChecksItsIndices) {
+  const QuantizedArray w = random_weights({3, 7, 64}, Dtype::float32, {});
+  EXPECT_THROW(eval({gather_qmm(ones({1, 1, 64}), w, {}, vector_of({3}, Dtype::uint32))}),
+               std::out_of_range);
+}
+
+}  // namespace
+}  // namespace treadle::test

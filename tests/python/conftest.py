@@ -1,0 +1,10 @@
+import pytest
+import treadle.core as mx
+
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(autouse=True)
+def fixed_seed():
+    """Makes each test draw the same numbers, whichever tests ran before it."""
+    mx.random.seed(0)

@@ -1,0 +1,69 @@
+"""Inputs and comparisons that the engine's tests share."""
+
+import collections
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import treadle.core as mx
+
+INTEGERS = ["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
+NUMPY_DTYPES = ["bool_", *INTEGERS, "float16", "float32", "float64", "complex64"]
+DTYPES = [*NUMPY_DTYPES, "bfloat16"]
+
+
+def sample(*shape, low=-2.0, high=2.0, seed=0, dtype=np.float32):
+    """Repeatable uniform values."""
+    return np.random.default_rng([seed, *shape]).uniform(low, high, shape).astype(dtype)
+
+
+def to_mx(value):
+    """Converts NumPy arrays, in lists too, and keeps float64, which `mx.array` would narrow."""
+    if isinstance(value, list):
+        return [to_mx(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return mx.array(value, mx.float64 if value.dtype == np.float64 else None)
+    return value
+
+
+def to_numpy(array):
+    assert isinstance(array, mx.array)
+    return np.array(array.astype(mx.float32) if array.dtype == mx.bfloat16 else array)
+
+
+def check(actual, expected, tolerance=0.0, dtype=None):
+    """Asserts the shape and the values, and the dtype if one is given. NaN matches NaN."""
+    values, expected = to_numpy(actual), np.asarray(expected)
+    assert values.shape == expected.shape
+    assert dtype is None or actual.dtype == dtype
+    if tolerance:
+        np.testing.assert_allclose(values, expected, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(values, expected)
+
+
+def labelled(cases):
+    """Turns rows of (label, *values) into pytest's parameters, and numbers labels that repeat."""
+    seen = collections.Counter()
+    parameters = []
+    for label, *values in cases:
+        seen[label] += 1
+        suffix = f" #{seen[label]}" if seen[label] > 1 else ""
+        parameters.append(pytest.param(*values, id=label + suffix))
+    return parameters
+
+
+def check_engine_works():
+    check(mx.ones((40, 3)) @ mx.arange(3.0), np.full(40, 3))
+
+
+def run_python(program, environment=None):
+    """Runs a program that finds `mx` imported in a new interpreter, and gives what it printed."""
+    source = "import treadle.core as mx\n" + textwrap.dedent(program)
+    done = subprocess.run(
+        [sys.executable, "-c", source], env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()

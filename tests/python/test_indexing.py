@@ -1,0 +1,160 @@
+"""Reading, assignment and `.at`, against NumPy."""
+
+import numpy as np
+import pytest
+import treadle.core as mx
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from support import check, to_mx
+
+S = np.s_
+ROWS = np.array([2, 0, 2, -1], np.int32)
+GRID = np.array([[0], [3], [1]], np.uint8)
+NONE = np.array([], np.int32)
+
+SUBSCRIPTS = [
+    *[0, -4, S[1, 2], S[1, -2, 3], (), S[...], S[None], S[..., 0], S[1, ..., None, 2]],
+    *[S[:], S[1:3], S[-99:99], S[3:1], S[::-1], S[:, 4:0:-2], S[..., -2::-3], S[::99], S[-99::-1]],
+    *[
+        S[None, :, None, 1:, None],
+        S[2**40 :],
+        S[:: -(2**40)],
+        np.int64(2),
+        S[np.int8(1) : np.uint8(3)],
+    ],
+    *[ROWS, GRID, NONE, np.array(1), [3, 1], [[0], [2]], S[:, ROWS], S[..., GRID], S[:, NONE]],
+    *[S[ROWS, ROWS], S[GRID, ROWS, ROWS], S[:, GRID, ROWS], S[ROWS, :, GRID], S[ROWS, ..., ROWS]],
+    *[
+        S[1, ROWS],
+        S[1, :, ROWS],
+        S[:, 1, ROWS],
+        S[ROWS, 1:99, -1],
+        S[::-2, ROWS, ::2],
+        S[ROWS, 3:1],
+    ],
+    *[
+        S[None, ROWS],
+        S[ROWS, None, ROWS],
+        S[:, ROWS, None],
+        S[:, ROWS, ..., ROWS],
+        S[[1, 2], [0, 4]],
+    ],
+]
+
+
+def translated(subscripts):
+    return tuple(map(to_mx, subscripts)) if isinstance(subscripts, tuple) else to_mx(subscripts)
+
+
+def numbered(shape, start=0):
+    return np.arange(start, start + np.prod(shape, dtype=int), dtype=np.int32).reshape(shape)
+
+
+def label(subscripts):
+    return "".join(repr(subscripts).split())
+
+
+def check_reading(source, subscripts):
+    check(mx.array(source)[translated(subscripts)], source[subscripts], dtype=mx.int32)
+
+
+def check_assignment(source, subscripts):
+    shape = source[subscripts].shape
+    for value in (-1, numbered(shape, 1000), numbered(shape[-1:], 1000)):
+        x, expected = mx.array(source), source.copy()
+        x[translated(subscripts)] = to_mx(value)
+        expected[subscripts] = value
+        check(x, expected, dtype=mx.int32)
+
+
+@pytest.mark.parametrize("subscripts", SUBSCRIPTS, ids=label)
+def test_reading(subscripts):
+    source = numbered((4, 5, 6))
+    check_reading(source, subscripts)
+    backwards = mx.array(source.T.copy()).T[::-1, :, ::-1]
+    check(backwards[translated(subscripts)], source[::-1, :, ::-1][subscripts])
+
+
+@pytest.mark.parametrize("subscripts", SUBSCRIPTS, ids=label)
+def test_assignment(subscripts):
+    check_assignment(numbered((4, 5, 6)), subscripts)
+
+
+@pytest.mark.parametrize("subscripts", SUBSCRIPTS, ids=label)
+def test_at(subscripts):
+    source = numbered((4, 5, 6)).astype(np.float32) - 60
+    value = 2.0 ** (numbered(source[subscripts].shape) % 5)
+    value = np.array(value, np.float32)
+    x = mx.array(source)
+    for mode in ["add", "subtract", "multiply", "divide", "maximum", "minimum"]:
+        expected = source.copy()
+        getattr(np, mode).at(expected.reshape(-1), numbered(source.shape)[subscripts], value)
+        check(getattr(x.at[translated(subscripts)], mode)(mx.array(value)), expected)
+    check(x, source)
+
+
+@st.composite
+def arrays_with_subscripts(draw):
+    shape = draw(hnp.array_shapes(min_dims=0, max_dims=5, min_side=0, max_side=4))
+    if 0 in shape or draw(st.booleans()):
+        return numbered(shape), draw(hnp.basic_indices(shape, allow_newaxis=True))
+    subscripts = []
+    for length in shape:
+        places = st.integers(-length, length - 1)
+        index_arrays = hnp.arrays(np.int32, st.sampled_from([(), (2,), (3, 1)]), elements=places)
+        subscripts += [None] * (draw(st.integers(0, 4)) == 4)
+        subscripts.append(draw(places | st.slices(length) | index_arrays))
+    return numbered(shape), tuple(subscripts)
+
+
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@given(arrays_with_subscripts())
+def test_any_subscripts(case):
+    check_reading(*case)
+    check_assignment(*case)
+
+
+def test_numpy_arrays_index_too():
+    source = numbered((4, 5))
+    check(mx.array(source)[GRID, ROWS], source[GRID, ROWS])
+
+
+def test_slice_bounds_may_be_arrays():
+    check(mx.arange(9)[mx.array(2) : mx.array(8, mx.uint8) : mx.array(3)], [2, 5])
+
+
+def test_assignment_converts_the_value():
+    x = mx.zeros((3, 2), mx.int16)
+    x[0] = mx.array([1.9, -2.9])
+    x[1] = [3, 4]
+    x[2] = mx.array([[[True, False]]])
+    check(x, [[1, -2], [3, 4], [1, 0]], dtype=mx.int16)
+
+
+def test_assignment_may_read_its_own_target():
+    x = mx.arange(6)
+    x[1:] = x[:-1]
+    x[::-1] = x
+    x[mx.array([0, 1])] += x[2:4]
+    check(x, [6, 4, 2, 1, 0, 0])
+
+
+def test_assignment_changes_every_name_for_the_array_and_no_result_of_it():
+    x = mx.arange(4)
+    alias, view, pending = x, x[1:], x * 2
+    mx.eval(view)
+    x[2] = 9
+    check(alias, [0, 1, 9, 3])
+    check(view, [1, 2, 3])
+    check(pending, [0, 2, 4, 6])
+
+
+def test_a_refused_assignment_changes_nothing():
+    x = mx.arange(4)
+    with pytest.raises(IndexError):
+        x[4] = 1
+    with pytest.raises(ValueError):
+        x[:2] = mx.ones(3)
+    check(x, [0, 1, 2, 3])

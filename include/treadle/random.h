@@ -33,7 +33,7 @@ Array gumbel(const Shape& shape, Dtype dtype = Dtype::float32, const OptionalArr
              Stream s = {});
 Array laplace(const Shape& shape, Dtype dtype = Dtype::float32, double loc = 0, double scale = 1,
               const OptionalArray& key = {}, Stream s = {});
-/// Integers in [low, high).
+/// Integers in [low, high). Each takes 32 random bits, so a wider range has gaps.
 Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype = Dtype::int32,
               const OptionalArray& key = {}, Stream s = {});
 /// True with probability `p`. The shape defaults to that of `p`.

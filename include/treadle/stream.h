@@ -49,7 +49,7 @@ Stream new_stream(Device device);
 /// The calling thread's default stream on `device`.
 Stream default_stream(Device device);
 void set_default_stream(Stream stream);
-/// Waits for all that `async_eval` has queued on `stream`.
+/// Waits for all that `async_eval` has queued, and throws the first error there that no `eval` has.
 void synchronize(Stream stream = {});
 
 /// One stream for each thread that uses it.

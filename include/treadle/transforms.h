@@ -39,9 +39,24 @@ Function grad(ScalarFunction function, std::vector<int> argnums = {});
 /// Random draws are repeated with the same keys.
 Function checkpoint(Function function);
 
+/// Replacements for what a transform would derive from a function's own ops. Any may be empty.
+struct CustomRules {
+  /// One cotangent for each argument.
+  std::function<Arrays(const Arrays& arguments, const Arrays& cotangents, const Arrays& outputs)>
+      vjp;
+  /// One tangent for each output. An argument that does not move has no tangent.
+  std::function<Arrays(const Arrays& arguments, const std::vector<OptionalArray>& tangents)> jvp;
+  /// The outputs for a batch, each with its batch axis if it has one.
+  using BatchAxes = std::vector<std::optional<int>>;
+  std::function<std::pair<Arrays, BatchAxes>(const Arrays& arguments, const BatchAxes& axes)> vmap;
+};
+/// `function`, with `rules` in force under the transforms. They may be destroyed on any thread.
+Function custom_function(Function function, CustomRules rules);
+
 /// Runs `function` once for each combination of input shapes and dtypes, and from then on replays
 /// its simplified graph. Whatever else it reads is frozen at that first call, and it may not
-/// evaluate its arguments. With `shapeless`, a graph of elementwise ops serves all shapes of a rank.
+/// evaluate its arguments. With `shapeless`, a graph of elementwise ops serves all shapes of a
+/// rank.
 Function compile(Function function, bool shapeless = false);
 /// Makes compiled functions run as written, as `MLX_DISABLE_COMPILE=1` does.
 void disable_compile();

@@ -25,7 +25,9 @@ constexpr std::size_t mapped_from = 128 << 10;
 // How far the cache may push the process past the most that its arrays ever held.
 constexpr std::size_t cache_headroom = 128 << 20;
 
-std::size_t round_to(std::size_t bytes, std::size_t step) { return (bytes + step - 1) / step * step; }
+std::size_t round_to(std::size_t bytes, std::size_t step) {
+  return (bytes + step - 1) / step * step;
+}
 
 // Small blocks come in four sizes to each doubling. Large ones are exact, since weights are large.
 std::size_t capacity_for(std::size_t bytes) {

@@ -40,7 +40,8 @@ bool issubdtype(DtypeCategory inner, DtypeCategory outer) {
 bool issubdtype(Dtype dtype, DtypeCategory category) {
   using enum DtypeCategory;
   if (dtype == Dtype::bool_) return category == generic;
-  if (is_inexact(dtype)) return issubdtype(is_complex(dtype) ? complexfloating : floating, category);
+  if (is_inexact(dtype))
+    return issubdtype(is_complex(dtype) ? complexfloating : floating, category);
   return issubdtype(is_signed(dtype) ? signedinteger : unsignedinteger, category);
 }
 

@@ -19,7 +19,7 @@
   X(log2, "Log2", 1, inexact, same)                 \
   X(log10, "Log10", 1, inexact, same)               \
   X(log1p, "Log1p", 1, inexact, same)               \
-  X(sigmoid, "Sigmoid", 1, inexact, same)           \
+  X(sigmoid, "Sigmoid", 1, floating, same)          \
   X(erf, "Erf", 1, floating, same)                  \
   X(erfinv, "ErfInv", 1, floating, same)            \
   X(sin, "Sin", 1, inexact, same)                   \

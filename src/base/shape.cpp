@@ -8,7 +8,8 @@
 namespace treadle {
 
 Index checked_count(const char* op, const Shape& shape) {
-  require(shape.size() <= max_rank, op, "an array may have {} axes, got {}", max_rank, shape.size());
+  require(shape.size() <= max_rank, op, "an array may have {} axes, got {}", max_rank,
+          shape.size());
   constexpr Index most = Index{1} << 59;  // Leaves room to count bytes.
   Index product = 1;
   bool empty = false;

@@ -41,8 +41,8 @@ bool contains(const Axes& axes, int axis);
 Axes other_axes(const Axes& axes, int ndim);
 Axes inverse_permutation(const Axes& order);
 
-/// A row-major walk over strided memory, with neighbouring axes merged wherever their strides allow.
-/// It always has at least one axis.
+/// A row-major walk over strided memory, with neighbouring axes merged wherever their strides
+/// allow. It always has at least one axis.
 struct Layout {
   Shape shape;
   Strides strides;

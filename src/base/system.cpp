@@ -73,7 +73,7 @@ int usable_processors() {
 
 std::size_t system_memory() {
   static const std::size_t bytes = [] {
-    struct sysinfo info {};
+    struct sysinfo info{};
     sysinfo(&info);
     double total = static_cast<double>(info.totalram + info.totalswap) * info.mem_unit;
     for (const std::string& folder : control_groups("memory")) {

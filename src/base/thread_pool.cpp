@@ -200,7 +200,8 @@ Index task_count(Index count, Index cost) {
   constexpr double tasks_per_thread = 8;  // Evens out threads that start late or run slowly.
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / least_per_task;
   if (worthwhile < 2 || thread_count() == 1) return 1;
-  return std::min(count, static_cast<Index>(std::min(worthwhile, tasks_per_thread * thread_count())));
+  return std::min(count,
+                  static_cast<Index>(std::min(worthwhile, tasks_per_thread * thread_count())));
 }
 
 }  // namespace treadle

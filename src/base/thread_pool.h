@@ -10,7 +10,8 @@ namespace treadle {
 void run_tasks(Index count, void (*task)(const void* context, Index i), const void* context);
 
 /// Calls `f(i)` for each `i` below `count`, in any order and on any thread. If calls throw, the
-/// error of the lowest `i` is thrown once all have ended. A nested loop runs on its caller's thread.
+/// error of the lowest `i` is thrown once all have ended. A nested loop runs on its caller's
+/// thread.
 template <class F>
 void parallel_for(Index count, const F& f) {
   if (count == 1) return f(Index{0});

@@ -38,13 +38,15 @@ Array Array::copy_of(const void* data, const Shape& shape, Dtype dtype) {
 Array Array::from_counted(const void* data, Index count, const std::optional<Shape>& shape,
                           Dtype dtype) {
   if (!shape) return copy_of(data, {count}, dtype);
-  require(checked_count("array", *shape) == count, "array", "{} values do not fill shape {}", count, *shape);
+  require(checked_count("array", *shape) == count, "array", "{} values do not fill shape {}", count,
+          *shape);
   return copy_of(data, *shape, dtype);
 }
 
 Array Array::view_of(const void* data, const Shape& shape, const Strides& strides, Dtype dtype,
                      std::shared_ptr<const void> owner) {
-  require(strides.size() == shape.size(), "array", "strides {} do not match shape {}", strides, shape);
+  require(strides.size() == shape.size(), "array", "strides {} do not match shape {}", strides,
+          shape);
   const Index count = checked_count("array", shape);
   if (count == 0) return make_uninitialized(shape, dtype);
   Array array = make_uninitialized({}, dtype);

@@ -143,7 +143,9 @@ bool has_ended(const Array& array) {
 
 void evaluate(std::span<const Array> arrays) {
   // Scheduling an evaluated array frees the graph that a trace had it keep.
-  const auto is_settled = [](const Array& array) { return has_ended(array) && node(array).trace == 0; };
+  const auto is_settled = [](const Array& array) {
+    return has_ended(array) && node(array).trace == 0;
+  };
   if (!std::ranges::all_of(arrays, is_settled)) {
     queue().submit(arrays, false);
     queue().work_until([&] { return std::ranges::all_of(arrays, has_ended); });

@@ -93,7 +93,8 @@ Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs
   return detail::ArrayAccess::adopt(made);
 }
 
-Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs, Stream stream) {
+Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
+                      Stream stream) {
   Array tuple = make_array({}, Dtype::bool_, std::move(primitive), std::move(inputs), stream);
   for (const Spec& spec : specs) {
     node(tuple).results.push_back(detail::ArrayAccess::adopt(new_node(spec.shape, spec.dtype)));

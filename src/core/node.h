@@ -27,7 +27,8 @@ struct Node : detail::ArrayHeader {
   /// The newest trace among the tracers that this depends on, or zero.
   std::uint64_t trace = 0;
 
-  // How to compute it. Guarded by `graph_mutex`, and given up on scheduling unless a trace needs it.
+  // How to compute it. Guarded by `graph_mutex`, and given up on scheduling unless a trace needs
+  // it.
   PrimitivePtr primitive;
   Inputs inputs;
   Arrays results;
@@ -69,7 +70,8 @@ struct Spec {
 /// A lazy array. Its shape must be valid.
 Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs, Stream stream);
 /// The node of a primitive with several results.
-Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs, Stream stream);
+Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
+                      Stream stream);
 /// A ready, row-major array whose elements are still to be written.
 Array make_uninitialized(Shape shape, Dtype dtype);
 
@@ -78,7 +80,8 @@ PrimitivePtr primitive(Attributes&&... attributes) {
   return std::make_shared<P>(std::forward<Attributes>(attributes)...);
 }
 
-/// The one instance of a primitive with no attributes. It is never destroyed, and costs no counting.
+/// The one instance of a primitive with no attributes. It is never destroyed, and costs no
+/// counting.
 template <class P>
 PrimitivePtr shared_primitive() {
   static const P* const instance = new P;

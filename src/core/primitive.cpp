@@ -11,10 +11,12 @@ const Backend* backends[2] = {};
 
 Array Site::reapply(Inputs others) const {
   if (node(output).results.empty()) {
-    return make_array(output.shape(), output.dtype(), primitive, std::move(others), node(output).stream);
+    return make_array(output.shape(), output.dtype(), primitive, std::move(others),
+                      node(output).stream);
   }
   std::vector<Spec> specs;
-  for (const Array& result : node(output).results) specs.push_back({result.shape(), result.dtype()});
+  for (const Array& result : node(output).results)
+    specs.push_back({result.shape(), result.dtype()});
   return make_tuple_node(specs, primitive, std::move(others), node(output).stream);
 }
 
@@ -42,6 +44,8 @@ Arrays Primitive::decompose(const Inputs& /*inputs*/) const {
   fail(name(), "this op has no derivative; wrap its inputs in stop_gradient");
 }
 
+Recipe Primitive::recipe(const Site& /*site*/) const { fail(name(), "this op cannot be exported"); }
+
 Arrays outputs_of(const Array& tuple) {
   Arrays outputs;
   for (const Array& result : node(tuple).results) {
@@ -51,7 +55,8 @@ Arrays outputs_of(const Array& tuple) {
   return outputs;
 }
 
-Arrays make_arrays(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs, Stream stream) {
+Arrays make_arrays(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
+                   Stream stream) {
   return outputs_of(make_tuple_node(specs, std::move(primitive), std::move(inputs), stream));
 }
 

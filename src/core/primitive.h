@@ -6,6 +6,7 @@
 
 #include "base/functions.h"
 #include "core/node.h"
+#include "core/recipe.h"
 
 namespace treadle {
 
@@ -66,10 +67,15 @@ class Primitive {
                                      const Flags& batched) const;
   /// The same results from simpler ops. By default, throws that there is no derivative.
   virtual Arrays decompose(const Inputs& inputs) const;
+  /// How to export this use. By default, throws that it cannot be exported.
+  virtual Recipe recipe(const Site& site) const;
+  /// Whether the recipe also holds for inputs of other shapes.
+  virtual bool adapts_to_shapes() const { return false; }
 };
 
 /// The lazy arrays of a primitive with several results.
-Arrays make_arrays(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs, Stream stream);
+Arrays make_arrays(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
+                   Stream stream);
 /// The arrays of a new tuple. Call it once.
 Arrays outputs_of(const Array& tuple);
 

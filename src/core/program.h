@@ -5,8 +5,8 @@
 namespace treadle {
 
 /// Elementwise nodes of one shape, run in a single pass. Its values are numbered: first the inputs,
-/// which broadcast to the outputs' shape, then the instructions. Each result is rounded to its dtype,
-/// so fusing changes no bit.
+/// which broadcast to the outputs' shape, then the instructions. Each result is rounded to its
+/// dtype, so fusing changes no bit.
 struct Program final : Primitive {
   static constexpr int most_instructions = 48;
   static constexpr int most_values = 4 * most_instructions;

@@ -48,9 +48,10 @@ class Planner {
     };
     const Primitive* const placeholder = shared_primitive<Placeholder>().get();
     walk_inputs_first(roots, walk_, is_lazy, [&](Node& met) {
-      require(met.primitive.get() != placeholder, "eval",
-              "cannot evaluate an array that depends on an argument of a function being compiled or "
-              "vectorized. If it was stored outside that function, name it in compile's outputs");
+      require(
+          met.primitive.get() != placeholder, "eval",
+          "cannot evaluate an array that depends on an argument of a function being compiled or "
+          "vectorized. If it was stored outside that function, name it in compile's outputs");
       met.slot = static_cast<int>(entries_.size());
       entries_.push_back({&met, met.primitive->function()});
     });
@@ -99,7 +100,8 @@ class Planner {
         Entry* producer = entry_of(input);
         if (producer == nullptr) continue;
         ++producer->uses;
-        const bool agrees = producer->consumer_group == none || producer->consumer_group == entry.group;
+        const bool agrees =
+            producer->consumer_group == none || producer->consumer_group == entry.group;
         producer->consumer_group = entry.fn && agrees ? entry.group : several;
         if (entry.fn && !producer->fn) ++entries_[entry.group].waiting_inputs;
       }
@@ -136,14 +138,17 @@ class Planner {
       Node& lazy = *entry.node;
       const std::size_t number = program->instructions.size();
       entry.value = static_cast<int>(task.inputs.size() + number);
-      Program::Instruction instruction{entry.fn.value_or(Fn::full), lazy.dtype, lazy.inputs.back().dtype(), {}};
+      Program::Instruction instruction{
+          entry.fn.value_or(Fn::full), lazy.dtype, lazy.inputs.back().dtype(), {}};
       std::ranges::transform(lazy.inputs, instruction.operands, [&](const Array& input) {
         const Entry* producer = member(input);
-        return static_cast<std::uint8_t>(producer != nullptr ? producer->value : input_number(input));
+        return static_cast<std::uint8_t>(producer != nullptr ? producer->value
+                                                             : input_number(input));
       });
       program->instructions.push_back(instruction);
       // What nothing outside the group can ever ask for is never stored.
-      if (i == group || entry.is_root || lazy.references.load(std::memory_order_relaxed) > entry.uses) {
+      if (i == group || entry.is_root ||
+          lazy.references.load(std::memory_order_relaxed) > entry.uses) {
         program->outputs.push_back(static_cast<std::uint8_t>(number));
         task.outputs.push_back(handle_to(lazy));
       }

@@ -14,8 +14,8 @@ struct Task {
 };
 using Schedule = std::vector<Task>;
 
-/// The tasks that compute the lazy part of `roots`, in order and with elementwise nodes fused. Their
-/// outputs become `scheduled`. Needs `graph_mutex`, and changes nothing if it throws.
+/// The tasks that compute the lazy part of `roots`, in order and with elementwise nodes fused.
+/// Their outputs become `scheduled`. Needs `graph_mutex`, and changes nothing if it throws.
 Schedule schedule(std::span<const Array> roots);
 
 }  // namespace treadle

@@ -49,7 +49,9 @@ Tape Trace::record(Arrays outputs) const {
     node(tracer).walk = walk;
     node(tracer).slot = tape.tracer_count++;
   }
-  const auto source = [&](const Array& a) { return node(a).walk == walk ? node(a).slot : Tape::constant; };
+  const auto source = [&](const Array& a) {
+    return node(a).walk == walk ? node(a).slot : Tape::constant;
+  };
   const auto may_depend = [&](const Node& met) { return met.trace >= id_; };
   walk_inputs_first(tape.outputs, walk, may_depend, [&](Node& met) {
     SmallVector<int, 4> sources;

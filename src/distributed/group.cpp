@@ -9,7 +9,8 @@ bool is_available(std::string_view /*backend*/) { return false; }
 
 Group init(bool strict, std::string_view backend) {
   require<std::runtime_error>(!strict, "distributed.init",
-                              "no back end joins several processes, so '{}' cannot be started", backend);
+                              "no back end joins several processes, so '{}' cannot be started",
+                              backend);
   return {};
 }
 

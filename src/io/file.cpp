@@ -33,14 +33,16 @@ std::string without_links(std::filesystem::path path) {
 }
 
 struct Load final : Primitive {
-  Load(std::shared_ptr<const InputFile> source, Index start) : file(std::move(source)), offset(start) {}
+  Load(std::shared_ptr<const InputFile> source, Index start)
+      : file(std::move(source)), offset(start) {}
   const char* name() const override { return "Load"; }
   bool evaluate_directly(const Call& call) const override {
     allocate(call.out());
     constexpr Index piece = 2 << 20;
     const auto bytes = static_cast<Index>(call.outputs[0].nbytes());
     parallel_for(ceil_div(bytes, piece), [&](Index i) {
-      file->read(call.out().data + i * piece, offset + i * piece, std::min(piece, bytes - i * piece));
+      file->read(call.out().data + i * piece, offset + i * piece,
+                 std::min(piece, bytes - i * piece));
     });
     return true;
   }
@@ -53,12 +55,15 @@ struct Load final : Primitive {
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(const char* op, std::string path)
-    : op_(op), path_(std::move(path)), descriptor_(open(checked_path(op, path_).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    : op_(op),
+      path_(std::move(path)),
+      descriptor_(open(checked_path(op, path_).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   if (descriptor_ < 0) fail<FileError>(op, "cannot open '{}': {}", path_, last_error());
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
-    fail<FileError>(op, "'{}' is {}", path_, S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    fail<FileError>(op, "'{}' is {}", path_,
+                    S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
   }
   size_ = status.st_size;
 }
@@ -67,10 +72,12 @@ InputFile::~InputFile() { close(descriptor_); }
 
 void InputFile::read(void* out, Index offset, Index bytes) const {
   for (Index done = 0; done < bytes;) {
-    const ssize_t count = pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
+    const ssize_t count =
+        pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail<FileError>(op_, "cannot read '{}': {}", path_, last_error());
-    require<FileError>(count > 0, op_, "'{}' is truncated: it ends before byte {}", path_, offset + bytes);
+    require<FileError>(count > 0, op_, "'{}' is truncated: it ends before byte {}", path_,
+                       offset + bytes);
     done += count;
   }
 }
@@ -79,25 +86,32 @@ std::string InputFile::describe_impostor() const {
   if (size_ == 0) return "empty";
   std::string start(std::min<Index>(size_, 256), '\0');
   read(start.data(), 0, std::ssize(start));
-  if (start.starts_with("version https://git-lfs")) return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
+  if (start.starts_with("version https://git-lfs"))
+    return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
   if (start.starts_with("\x93NUMPY")) return "a NumPy .npy file";
-  if (start.starts_with("PK\x03\x04")) return "a zip archive, such as an .npz file or a PyTorch checkpoint";
+  if (start.starts_with("PK\x03\x04"))
+    return "a zip archive, such as an .npz file or a PyTorch checkpoint";
   if (start.starts_with("GGUF")) return "a GGUF file";
   const std::size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   const bool is_text = start.find('\0') == std::string::npos;
-  if (is_text && first != std::string::npos && start[first] == '<') return "an HTML or XML page, perhaps from a failed download";
+  if (is_text && first != std::string::npos && start[first] == '<')
+    return "an HTML or XML page, perhaps from a failed download";
   return "";
 }
 
-Array lazy_read(std::shared_ptr<const InputFile> file, Index offset, const Shape& shape, Dtype dtype) {
+Array lazy_read(std::shared_ptr<const InputFile> file, Index offset, const Shape& shape,
+                Dtype dtype) {
   return make_array(shape, dtype, primitive<Load>(std::move(file), offset), {}, DeviceType::cpu);
 }
 
-OutputFile::OutputFile(const char* op, const std::string& path) : op_(op), path_(without_links(checked_path(op, path))) {
-  struct stat old {};
+OutputFile::OutputFile(const char* op, const std::string& path)
+    : op_(op), path_(without_links(checked_path(op, path))) {
+  struct stat old{};
   const bool replaces = stat(path_.c_str(), &old) == 0;
-  require<FileError>(!replaces || S_ISREG(old.st_mode), op, "cannot write '{}': it is not a regular file", path_);
-  const std::string prefix = std::filesystem::path(path_).replace_filename(".treadle-" + std::to_string(getpid()) + "-");
+  require<FileError>(!replaces || S_ISREG(old.st_mode), op,
+                     "cannot write '{}': it is not a regular file", path_);
+  const std::string prefix =
+      std::filesystem::path(path_).replace_filename(".treadle-" + std::to_string(getpid()) + "-");
   for (int attempt = 0; descriptor_ < 0; ++attempt) {
     temporary_path_ = prefix + std::to_string(attempt) + ".tmp";
     descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

@@ -31,7 +31,8 @@ class InputFile {
 };
 
 /// A row-major array that is read from `offset` when it is evaluated.
-Array lazy_read(std::shared_ptr<const InputFile> file, Index offset, const Shape& shape, Dtype dtype);
+Array lazy_read(std::shared_ptr<const InputFile> file, Index offset, const Shape& shape,
+                Dtype dtype);
 
 /// A file that takes its name only on `commit`, and is removed if that never comes.
 class OutputFile {

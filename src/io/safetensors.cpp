@@ -18,12 +18,14 @@ using Json = nlohmann::json;
 
 constexpr std::uint64_t most_header_bytes = 100'000'000;  // The format's own limit.
 constexpr const char* metadata_key = "__metadata__";
-constexpr const char* dtype_names[dtype_count] = {"BOOL", "U8",  "U16", "U32", "U64", "I8",   "I16",
-                                                  "I32",  "I64", "F16", "F32", "F64", "BF16", "C64"};
+constexpr const char* dtype_names[dtype_count] = {"BOOL", "U8",  "U16",  "U32", "U64",
+                                                  "I8",   "I16", "I32",  "I64", "F16",
+                                                  "F32",  "F64", "BF16", "C64"};
 
 class HeaderReader {
  public:
-  explicit HeaderReader(const std::string& path) : file_(std::make_shared<InputFile>("load", path)) {}
+  explicit HeaderReader(const std::string& path)
+      : file_(std::make_shared<InputFile>("load", path)) {}
 
   Safetensors read() {
     const Json header = parse();
@@ -46,12 +48,14 @@ class HeaderReader {
   void check(bool condition, const std::string& fault) const {
     if (condition) return;
     const std::string impostor = file_->describe_impostor();
-    fail<FileError>("load", "'{}' is not a valid safetensors file: {}", file_->path(), impostor.empty() ? fault : "it is " + impostor);
+    fail<FileError>("load", "'{}' is not a valid safetensors file: {}", file_->path(),
+                    impostor.empty() ? fault : "it is " + impostor);
   }
 
   void check_present(std::uint64_t end, const std::string& what) const {
     check(end <= static_cast<std::uint64_t>(file_->size()),
-          "it is truncated, since " + what + " ends at byte " + std::to_string(end) + " of " + std::to_string(file_->size()));
+          "it is truncated, since " + what + " ends at byte " + std::to_string(end) + " of " +
+              std::to_string(file_->size()));
   }
 
   Json parse() {
@@ -69,9 +73,12 @@ class HeaderReader {
   }
 
   Shape numbers(const std::string& tensor_name, const Json& entry, const char* key) const {
-    const auto is_count = [](const Json& n) { return n.is_number_unsigned() && n.get<std::uint64_t>() < (1ULL << 62); };
+    const auto is_count = [](const Json& n) {
+      return n.is_number_unsigned() && n.get<std::uint64_t>() < (1ULL << 62);
+    };
     const auto found = entry.find(key);
-    check(found != entry.end() && found->is_array() && found->size() <= max_rank && std::all_of(found->begin(), found->end(), is_count),
+    check(found != entry.end() && found->is_array() && found->size() <= max_rank &&
+              std::all_of(found->begin(), found->end(), is_count),
           tensor_name + " has no valid " + key);
     Shape values;
     for (const Json& n : *found) values.push_back(n.get<Index>());
@@ -95,8 +102,10 @@ class HeaderReader {
     const Shape range = numbers(label, entry, "data_offsets");
     double extent = 1;
     for (const Index length : shape) extent *= static_cast<double>(std::max<Index>(length, 1));
-    check(extent < 0x1p59 && range.size() == 2 && range[1] - range[0] == element_count(shape) * static_cast<Index>(size_of(dtype)),
-          label + " of " + name_of(dtype) + " with shape " + Shown(shape).text() + " does not match its data_offsets " + Shown(range).text());
+    check(extent < 0x1p59 && range.size() == 2 &&
+              range[1] - range[0] == element_count(shape) * static_cast<Index>(size_of(dtype)),
+          label + " of " + name_of(dtype) + " with shape " + Shown(shape).text() +
+              " does not match its data_offsets " + Shown(range).text());
     check_present(data_start_ + range[1], label);
     return lazy_read(file_, static_cast<Index>(data_start_) + range[0], shape, dtype);
   }
@@ -109,7 +118,8 @@ std::string header_text(const char* op, const Json& header) {
   try {
     std::string text = header.dump();
     text.resize(round_up(std::ssize(text), 8), ' ');
-    require(text.size() <= most_header_bytes, op, "the header takes {} bytes, and the format allows {}", text.size(), most_header_bytes);
+    require(text.size() <= most_header_bytes, op,
+            "the header takes {} bytes, and the format allows {}", text.size(), most_header_bytes);
     return text;
   } catch (const Json::type_error&) {
     fail(op, "names and metadata must be valid UTF-8");
@@ -120,13 +130,15 @@ std::string header_text(const char* op, const Json& header) {
 
 Safetensors load_safetensors(const std::string& path) { return HeaderReader(path).read(); }
 
-void save_safetensors(const std::string& path, const NamedArrays& arrays, const Metadata& metadata) {
+void save_safetensors(const std::string& path, const NamedArrays& arrays,
+                      const Metadata& metadata) {
   const char* op = "save_safetensors";
   require(!arrays.contains(metadata_key), op, "the name '{}' is reserved", metadata_key);
   // Wider elements come first, so that every tensor is aligned.
   std::vector<const NamedArrays::value_type*> order;
   for (const auto& entry : arrays) order.push_back(&entry);
-  std::ranges::stable_sort(order, std::greater(), [](const auto* entry) { return entry->second.itemsize(); });
+  std::ranges::stable_sort(order, std::greater(),
+                           [](const auto* entry) { return entry->second.itemsize(); });
 
   Json header = Json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
@@ -134,9 +146,10 @@ void save_safetensors(const std::string& path, const NamedArrays& arrays, const 
   std::size_t offset = 0;
   for (const auto* entry : order) {
     const Array& array = entry->second;
-    header[entry->first] = {{"dtype", dtype_names[static_cast<int>(array.dtype())]},
-                            {"shape", std::vector<Index>(array.shape().begin(), array.shape().end())},
-                            {"data_offsets", {offset, offset + array.nbytes()}}};
+    header[entry->first] = {
+        {"dtype", dtype_names[static_cast<int>(array.dtype())]},
+        {"shape", std::vector<Index>(array.shape().begin(), array.shape().end())},
+        {"data_offsets", {offset, offset + array.nbytes()}}};
     offset += array.nbytes();
     values.push_back(array);
   }
@@ -144,7 +157,9 @@ void save_safetensors(const std::string& path, const NamedArrays& arrays, const 
   eval(values);
 
   const std::string_view extension = ".safetensors";
-  const bool has_extension = path.size() >= extension.size() && strcasecmp(path.c_str() + path.size() - extension.size(), ".safetensors") == 0;
+  const bool has_extension =
+      path.size() >= extension.size() &&
+      strcasecmp(path.c_str() + path.size() - extension.size(), ".safetensors") == 0;
   OutputFile file(op, has_extension ? path : path + std::string(extension));
   const std::uint64_t length = text.size();
   file.write(&length, sizeof length);

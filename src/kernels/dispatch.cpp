@@ -14,10 +14,10 @@
 #endif
 
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                            \
-  KernelSet {                                                                        \
+#define TREADLE_KERNEL_SET(base, variant)                                               \
+  KernelSet {                                                                           \
     #variant, &base::elementwise, &base::copy, &base::fold, &base::random, &base::rows, \
-        &base::matmul, &base::attention, &variant::integer_matmul                    \
+        &base::matmul, &base::attention, &variant::integer_matmul                       \
   }
 
 namespace treadle {
@@ -50,7 +50,8 @@ std::vector<KernelSet> supported_sets() {
   if (__builtin_cpu_supports("avx512vnni")) sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
 #else
   std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+    sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
 #endif
   return sets;
 }

@@ -52,21 +52,24 @@ struct FoldKernels {
 };
 
 struct RandomKernels {
-  /// Part of the Threefry-2x32 stream of `total` words: for each `i` from `begin` to `end`, words `i`
-  /// and `i + (total + 1) / 2`.
-  void (*threefry)(std::uint32_t* out, const std::uint32_t* key, Index total, Index begin, Index end);
+  /// Part of the Threefry-2x32 stream of `total` words: for each `i` from `begin` to `end`, words
+  /// `i` and `i + (total + 1) / 2`.
+  void (*threefry)(std::uint32_t* out, const std::uint32_t* key, Index total, Index begin,
+                   Index end);
 };
 
 /// Loops over one contiguous row. `out` may equal `x`.
 template <class T>
 struct RowKernels {
-  T (*logsumexp)(const T* x, Index count);
+  /// `logsumexp(x) - offset`, with no loss if `offset` is close to the largest value.
+  T (*logsumexp)(const T* x, T offset, Index count);
   /// `out = gain * softmax(x)`. Returns `logsumexp(x)`.
   T (*softmax)(T* out, const T* x, T gain, Index count);
   /// Layer norm if `centered`, else RMS norm. `weight` and `bias` may be null.
   void (*normalize)(T* out, const T* x, const T* weight, const T* bias, T eps, bool centered,
                     Index count);
-  /// Writes the gradient for `x`, and adds that for `weight` to `weight_gradient` unless it is null.
+  /// Writes the gradient for `x`, and adds that for `weight` to `weight_gradient` unless it is
+  /// null.
   void (*normalize_gradient)(T* out, T* weight_gradient, const T* x, const T* weight,
                              const T* cotangent, T eps, bool centered, Index count);
   /// The cosine and sine of `position * frequencies[i]`.
@@ -111,7 +114,8 @@ struct MatmulKernels {
   void (*packed)(T* out, Index stride, const Lines& a, const Lines& b, const Block& block,
                  T* scratch);
   /// For few rows: streams `b` once. `a` is row-major, `depth` wide.
-  void (*streamed)(T* out, Index stride, const T* a, const Lines& b, const Block& block, T* scratch);
+  void (*streamed)(T* out, Index stride, const T* a, const Lines& b, const Block& block,
+                   T* scratch);
   /// Reads `count` values of a line from `start`; for quantized lines both are multiples of 32.
   void (*read)(T* out, const Lines& lines, Index line, Index start, Index count);
   /// Quantizes whole groups.
@@ -175,7 +179,8 @@ template <class T>
 struct AttentionKernels {
   /// Computes `attention_rows` rows from `row` on, or as many as are left.
   void (*attend)(const AttentionGroup& group, Index row, T* scratch);
-  /// For the same rows, writes the gradient for `q`, and adds those for `k` and `v` to row-major sums.
+  /// For the same rows, writes the gradient for `q`, and adds those for `k` and `v` to row-major
+  /// sums.
   void (*attend_gradient)(const AttentionGroup& group, Index row, const HeadRows& q_gradient,
                           T* k_gradient, T* v_gradient, T* scratch);
   /// Applies the mask and the window to one row's scores for `count` keys from `key` on.
@@ -199,16 +204,16 @@ struct Precisions {
 };
 
 /// What each instruction set's sources export.
-#define TREADLE_DECLARE_KERNELS(isa)                     \
-  namespace isa {                                        \
-  extern const ElementwiseKernels elementwise;           \
-  extern const CopyKernels copy;                         \
-  extern const FoldKernels fold;                         \
-  extern const RandomKernels random;                     \
-  extern const Precisions<RowKernels> rows;              \
-  extern const Precisions<MatmulKernels> matmul;         \
-  extern const Precisions<AttentionKernels> attention;   \
-  extern const IntegerMatmulKernels integer_matmul;      \
+#define TREADLE_DECLARE_KERNELS(isa)                   \
+  namespace isa {                                      \
+  extern const ElementwiseKernels elementwise;         \
+  extern const CopyKernels copy;                       \
+  extern const FoldKernels fold;                       \
+  extern const RandomKernels random;                   \
+  extern const Precisions<RowKernels> rows;            \
+  extern const Precisions<MatmulKernels> matmul;       \
+  extern const Precisions<AttentionKernels> attention; \
+  extern const IntegerMatmulKernels integer_matmul;    \
   }
 
 struct KernelSet {

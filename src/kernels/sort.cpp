@@ -46,7 +46,8 @@ Entry<Key>* radix_sort(Entry<Key>* entries, Entry<Key>* spare, Index count) {
   constexpr int digits = sizeof(Key);
   std::uint32_t starts[digits][256] = {};
   for (Index i = 0; i < count; ++i) {
-    for (int digit = 0; digit < digits; ++digit) ++starts[digit][(entries[i].key >> 8 * digit) & 255];
+    for (int digit = 0; digit < digits; ++digit)
+      ++starts[digit][(entries[i].key >> 8 * digit) & 255];
   }
   for (int digit = 0; digit < digits; ++digit) {
     const auto bucket = [&](Index i) -> std::uint32_t& {
@@ -95,7 +96,8 @@ void search_sorted(std::uint32_t* out, Dtype dtype, const void* sorted, Index le
     for (Index i = 0; i < count; ++i) {
       const auto wanted = key(static_cast<const T*>(values)[i]);
       const auto before = [=](T x) { return right ? key(x) <= wanted : key(x) < wanted; };
-      out[i] = static_cast<std::uint32_t>(std::partition_point(first, first + length, before) - first);
+      out[i] =
+          static_cast<std::uint32_t>(std::partition_point(first, first + length, before) - first);
     }
   });
 }

@@ -11,7 +11,8 @@
 
 namespace treadle {
 
-std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const {
+std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotangents,
+                                       const Flags& wanted) const {
   for (std::size_t i = 3; i < wanted.size(); ++i) {
     if (wanted[i] && site.inputs[i].dtype() != Dtype::bool_) return std::nullopt;
   }
@@ -20,7 +21,8 @@ std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotange
   for (int i = 0; i < 3; ++i) specs.push_back({site.inputs[i].shape(), site.output.dtype()});
   Inputs inputs = site.inputs;
   inputs.push_back(only(cotangents));
-  const Arrays gradients = make_arrays(specs, primitive<AttentionGradient>(kind), std::move(inputs), {});
+  const Arrays gradients =
+      make_arrays(specs, primitive<AttentionGradient>(kind), std::move(inputs), {});
   Partials partials(gradients.begin(), gradients.end());
   partials.resize(site.inputs.size(), std::nullopt);
   return partials;
@@ -49,40 +51,51 @@ Arrays Attention::decompose(const Inputs& inputs) const {
   return {matmul(weights, repeat(inputs[2], sharing, 1))};
 }
 
-Array fast::scaled_dot_product_attention(const Array& q, const Array& k, const Array& v, double scale,
-                                         const AttentionOptions& options, Stream s) {
+Array fast::scaled_dot_product_attention(const Array& q, const Array& k, const Array& v,
+                                         double scale, const AttentionOptions& options, Stream s) {
   const char* op = "scaled_dot_product_attention";
   const auto require_shapes = [&](bool condition, const char* rule) {
     require(condition, op, "{}, got q {}, k {} and v {}", rule, q.shape(), k.shape(), v.shape());
   };
-  require_shapes(q.ndim() == 4 && k.ndim() == 4 && v.ndim() == 4, "the inputs must be (batch, heads, length, features)");
-  require_shapes(q.shape(0) == k.shape(0) && q.shape(3) == k.shape(3), "q and k must agree in batch and features");
-  require_shapes(part(k.shape(), 0, 3) == part(v.shape(), 0, 3), "k and v must agree in batch, heads and length");
-  require_shapes(k.shape(1) > 0 && q.shape(1) % k.shape(1) == 0, "the heads of q must be a multiple of those of k");
-  require(options.window_size > 0 || options.window_size == -1, op, "the window size must be positive or -1, got {}", options.window_size);
+  require_shapes(q.ndim() == 4 && k.ndim() == 4 && v.ndim() == 4,
+                 "the inputs must be (batch, heads, length, features)");
+  require_shapes(q.shape(0) == k.shape(0) && q.shape(3) == k.shape(3),
+                 "q and k must agree in batch and features");
+  require_shapes(part(k.shape(), 0, 3) == part(v.shape(), 0, 3),
+                 "k and v must agree in batch, heads and length");
+  require_shapes(k.shape(1) > 0 && q.shape(1) % k.shape(1) == 0,
+                 "the heads of q must be a multiple of those of k");
+  require(options.window_size > 0 || options.window_size == -1, op,
+          "the window size must be positive or -1, got {}", options.window_size);
   const Dtype dtype = promote_types(q.dtype(), promote_types(k.dtype(), v.dtype()));
   require(is_floating(dtype), op, "the inputs must be floating, got {}", dtype);
 
   Inputs inputs{astype(q, dtype, s), astype(k, dtype, s), astype(v, dtype, s)};
   const auto converted = [&](const char* what, const Array& extra) {
-    require(promote_types(extra.dtype(), dtype) == dtype, op, "the {} must promote to {}, got {}", what, dtype, extra.dtype());
+    require(promote_types(extra.dtype(), dtype) == dtype, op, "the {} must promote to {}, got {}",
+            what, dtype, extra.dtype());
     return astype(extra, dtype, s);
   };
   if (const OptionalArray& mask = options.mask) {
     const Shape scores = join(part(q.shape(), 0, 3), {k.shape(2)});
-    require(broadcasts_to(mask->shape(), scores), op, "a mask of shape {} cannot be broadcast to the scores' shape {}", mask->shape(), scores);
+    require(broadcasts_to(mask->shape(), scores), op,
+            "a mask of shape {} cannot be broadcast to the scores' shape {}", mask->shape(),
+            scores);
     inputs.push_back(mask->dtype() == Dtype::bool_ ? *mask : converted("mask", *mask));
   }
   if (const OptionalArray& sinks = options.sinks) {
-    require(sinks->shape() == Shape{q.shape(1)}, op, "the sinks must have shape ({},), got {}", q.shape(1), sinks->shape());
+    require(sinks->shape() == Shape{q.shape(1)}, op, "the sinks must have shape ({},), got {}",
+            q.shape(1), sinks->shape());
     inputs.push_back(converted("sinks", *sinks));
   }
   const Shape shape = join(part(q.shape(), 0, 3), {v.shape(3)});
   if (checked_count(op, shape) == 0 || k.shape(2) == 0) return zeros(shape, dtype, s);
 
   const Index everything = q.shape(2) + k.shape(2);
-  const Index reach = options.window_size > 0 ? std::min(options.window_size - 1, everything) : everything;
-  const AttentionKind kind{scale, reach, options.causal ? 0 : reach, options.mask.has_value(), options.sinks.has_value()};
+  const Index reach =
+      options.window_size > 0 ? std::min(options.window_size - 1, everything) : everything;
+  const AttentionKind kind{scale, reach, options.causal ? 0 : reach, options.mask.has_value(),
+                           options.sinks.has_value()};
   return make_array(shape, dtype, primitive<Attention>(kind), std::move(inputs), s);
 }
 

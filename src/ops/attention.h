@@ -18,7 +18,8 @@ struct AttentionKind {
 struct Attention final : Primitive {
   explicit Attention(AttentionKind form) : kind(form) {}
   const char* name() const override { return "ScaledDotProductAttention"; }
-  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override;
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
+                              const Flags& wanted) const override;
   Arrays decompose(const Inputs& inputs) const override;
 
   AttentionKind kind;

@@ -18,7 +18,8 @@ double range_length(const Scalar& start, const Scalar& stop, const Scalar& step)
   const auto exact = [](const Scalar& n) {
     return n.real() < 0 ? Wide{static_cast<Index>(n.bits())} : Wide{n.bits()};
   };
-  const Wide length = (exact(stop) - exact(start) + exact(step) - (step.real() > 0 ? 1 : -1)) / exact(step);
+  const Wide length =
+      (exact(stop) - exact(start) + exact(step) - (step.real() > 0 ? 1 : -1)) / exact(step);
   return static_cast<double>(length);
 }
 
@@ -38,7 +39,8 @@ Array diagonal_numbers_of(const char* op, const Array& x) {
 Array full(const Shape& shape, Operand value, std::optional<Dtype> dtype, Stream s) {
   checked_count("full", shape);
   const Array filler = dtype ? as_array("full", value, *dtype, s) : value.to_array();
-  require(broadcasts_to(filler.shape(), shape), "full", "values of shape {} cannot fill shape {}", filler.shape(), shape);
+  require(broadcasts_to(filler.shape(), shape), "full", "values of shape {} cannot fill shape {}",
+          filler.shape(), shape);
   return make_array(shape, filler.dtype(), elementwise_primitive(Fn::full), {filler}, s);
 }
 
@@ -56,25 +58,33 @@ Array ones(const Shape& shape, Dtype dtype, Stream s) {
   return full(shape, 1, dtype, s);
 }
 
-Array zeros_like(const Array& a, std::optional<Dtype> dtype, Stream s) { return full_like(a, 0, dtype, s); }
-Array ones_like(const Array& a, std::optional<Dtype> dtype, Stream s) { return full_like(a, 1, dtype, s); }
+Array zeros_like(const Array& a, std::optional<Dtype> dtype, Stream s) {
+  return full_like(a, 0, dtype, s);
+}
+Array ones_like(const Array& a, std::optional<Dtype> dtype, Stream s) {
+  return full_like(a, 1, dtype, s);
+}
 
-Array arange(const Scalar& start, const Scalar& stop, const Scalar& step, std::optional<Dtype> dtype, Stream s) {
+Array arange(const Scalar& start, const Scalar& stop, const Scalar& step,
+             std::optional<Dtype> dtype, Stream s) {
   const Dtype natural = promote_types(promote_types(start.default_dtype(), stop.default_dtype()),
                                       promote_types(step.default_dtype(), Dtype::int32));
   require(!is_complex(natural) && std::isfinite(start.real()) && std::isfinite(stop.real()) &&
               !std::isnan(step.real()) && step.real() != 0,
-          "arange", "the bounds must be finite and the step not zero, got {}, {} and {}", start, stop, step);
+          "arange", "the bounds must be finite and the step not zero, got {}, {} and {}", start,
+          stop, step);
   const Dtype result = dtype.value_or(natural);
   require(result != Dtype::bool_, "arange", "the dtype must be a number, got {}", result);
   const double length = std::max(range_length(start, stop, step), 0.0);
-  require(length < 0x1p53, "arange", "the range from {} to {} by {} is too long", start, stop, step);
+  require(length < 0x1p53, "arange", "the range from {} to {} by {} is too long", start, stop,
+          step);
 
   PrimitivePtr range = primitive<Arange>(start, length > 1 ? step : 0);
   if (is_integer(result) && length > 1 && !(is_whole(start) && is_whole(step))) {
     // As in NumPy, the first two values are truncated, and fix the step.
     const auto first = element_cast<Index>(start.real());
-    range = primitive<Arange>(first, element_cast<Index>(std::trunc(start.real() + step.real()) - std::trunc(start.real())));
+    range = primitive<Arange>(first, element_cast<Index>(std::trunc(start.real() + step.real()) -
+                                                         std::trunc(start.real())));
   }
   return make_array({static_cast<Index>(length)}, result, std::move(range), {}, s);
 }

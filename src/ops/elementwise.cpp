@@ -11,7 +11,8 @@ Dtype computed_dtype(Fn fn, Dtype dtype) {
   const auto refuse_if = [&](bool refused, const char* accepted) {
     require(!refused, info(fn).op, "the input must be {}, got {}", accepted, dtype);
   };
-  refuse_if(domain == Domain::numbers && dtype == Dtype::bool_, "a number (for bool, use logical_not)");
+  refuse_if(domain == Domain::numbers && dtype == Dtype::bool_,
+            "a number (for bool, use logical_not)");
   refuse_if((domain == Domain::real || domain == Domain::floating) && is_complex(dtype), "real");
   refuse_if(domain == Domain::bits && is_inexact(dtype), "integer or bool");
   if (domain == Domain::boolean) return Dtype::bool_;
@@ -19,7 +20,8 @@ Dtype computed_dtype(Fn fn, Dtype dtype) {
 }
 
 Dtype common_dtype(const Operand& a, const Operand& b) {
-  if (a.array() != nullptr && b.array() != nullptr) return promote_types(a.array()->dtype(), b.array()->dtype());
+  if (a.array() != nullptr && b.array() != nullptr)
+    return promote_types(a.array()->dtype(), b.array()->dtype());
   if (a.array() != nullptr) return b.number().dtype_beside(a.array()->dtype());
   if (b.array() != nullptr) return a.number().dtype_beside(b.array()->dtype());
   return promote_types(a.number().default_dtype(), b.number().default_dtype());
@@ -121,18 +123,23 @@ Array left_shift(Operand a, Operand b, Stream s) { return shift(Fn::left_shift, 
 Array right_shift(Operand a, Operand b, Stream s) { return shift(Fn::right_shift, a, b, s); }
 
 Array logical_xor(Operand a, Operand b, Stream s) {
-  return not_equal(as_array("logical_xor", a, Dtype::bool_, s), as_array("logical_xor", b, Dtype::bool_, s), s);
+  return not_equal(as_array("logical_xor", a, Dtype::bool_, s),
+                   as_array("logical_xor", b, Dtype::bool_, s), s);
 }
 
 Array bitwise_invert(const Array& a, Stream s) {
   return unary(a.dtype() == Dtype::bool_ ? Fn::logical_not : Fn::bitwise_invert, a, s);
 }
 
-Array real(const Array& a, Stream s) { return is_complex(a.dtype()) ? astype(a, Dtype::float32, s) : a; }
+Array real(const Array& a, Stream s) {
+  return is_complex(a.dtype()) ? astype(a, Dtype::float32, s) : a;
+}
 Array imag(const Array& a, Stream s) {
   return is_complex(a.dtype()) ? real(unary(Fn::imag, a, s), s) : zeros_like(a, {}, s);
 }
-Array conjugate(const Array& a, Stream s) { return is_complex(a.dtype()) ? unary(Fn::conjugate, a, s) : a; }
+Array conjugate(const Array& a, Stream s) {
+  return is_complex(a.dtype()) ? unary(Fn::conjugate, a, s) : a;
+}
 Array abs(const Array& a, Stream s) { return real(unary(Fn::abs, a, s), s); }
 
 Array reciprocal(const Array& a, Stream s) { return divide(1, a, s); }
@@ -152,7 +159,8 @@ Array round(const Array& a, int decimals, Stream s) {
   if (decimals == 0) return unary(Fn::round, a, s);
   const StreamScope scope(s);
   const Array x = astype(a, is_inexact(a.dtype()) ? lane_dtype(a.dtype()) : Dtype::float64);
-  const double unit = std::min(std::pow(10.0, std::abs(static_cast<double>(decimals))), finfo(x.dtype()).max);
+  const double unit =
+      std::min(std::pow(10.0, std::abs(static_cast<double>(decimals))), finfo(x.dtype()).max);
   const Array rounded = decimals > 0 ? round(x * unit) / unit : round(x / unit) * unit;
   return astype(where(isfinite(rounded), rounded, x), a.dtype());
 }

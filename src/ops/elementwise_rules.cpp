@@ -43,9 +43,10 @@ Array unary_slope(Fn fn, const Array& x, const Array& y, const Array& t) {
   }
 }
 
-// `t` times the derivative of `y = fn(a, b)` by `a` if `first`, else by `b`. At a tie, `maximum` and
-// `minimum` follow `b`, so that relu has slope zero at zero.
-Array binary_slope(Fn fn, const Array& a, const Array& b, const Array& y, const Array& t, bool first) {
+// `t` times the derivative of `y = fn(a, b)` by `a` if `first`, else by `b`. At a tie, `maximum`
+// and `minimum` follow `b`, so that relu has slope zero at zero.
+Array binary_slope(Fn fn, const Array& a, const Array& b, const Array& y, const Array& t,
+                   bool first) {
   switch (fn) {
     case Fn::add: return t;
     case Fn::subtract: return first ? t : -t;
@@ -53,7 +54,8 @@ Array binary_slope(Fn fn, const Array& a, const Array& b, const Array& y, const 
     case Fn::divide: return first ? t / b : t * -(y / b);
     case Fn::remainder: return first ? t : t * -floor_divide(a, b);
     case Fn::power:
-      return first ? t * (b * power(a, where(b == 0, 1, b) - 1)) : t * (y * log(where(a == 0, 1, a)));
+      return first ? t * (b * power(a, where(b == 0, 1, b) - 1))
+                   : t * (y * log(where(a == 0, 1, a)));
     case Fn::maximum: return first ? where(a > b, t, 0) : where(a > b, 0, t);
     case Fn::minimum: return first ? where(a < b, t, 0) : where(a < b, 0, t);
     case Fn::logaddexp: return t * sigmoid(first ? a - b : b - a);
@@ -72,7 +74,8 @@ bool Elementwise::is_differentiable() const {
          row.domain != Domain::boolean;
 }
 
-OptionalArray Elementwise::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray Elementwise::push_forward(const Site& site, const Array& tangent,
+                                        std::size_t input) const {
   const Inputs& in = site.inputs;
   if (fn == Fn::where) {
     if (input == 0) return std::nullopt;
@@ -84,14 +87,16 @@ OptionalArray Elementwise::push_forward(const Site& site, const Array& tangent, 
 }
 
 // A cotangent meets the conjugate of the derivative.
-OptionalArray Elementwise::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
+OptionalArray Elementwise::pull_back(const Site& site, const Array& cotangent,
+                                     std::size_t input) const {
   if (fn == Fn::abs) return real(cotangent) * sign(site.inputs[0]);
   if (fn == Fn::imag) return real(cotangent) * std::complex<float>(0, 1);
   const OptionalArray product = push_forward(site, conjugate(cotangent), input);
   return product ? OptionalArray(conjugate(*product)) : std::nullopt;
 }
 
-std::optional<Arrays> Elementwise::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Elementwise::vmap(const Site& site, const Inputs& inputs,
+                                        const Flags& batched) const {
   Inputs aligned;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     aligned.push_back(align_batch(inputs[i], batched[i], site.output.ndim()));

@@ -7,18 +7,21 @@
 namespace treadle {
 namespace {
 
-Arrays from(const Inputs& inputs, std::size_t first) { return {inputs.begin() + first, inputs.end()}; }
+Arrays from(const Inputs& inputs, std::size_t first) {
+  return {inputs.begin() + first, inputs.end()};
+}
 
 // A selection over a batch: the batch is one more indexed axis, and leads the indices' shape.
 struct BatchedSelection {
   Selection selection;
   Arrays indices;
 
-  BatchedSelection(const Selection& each, const Site& site, const Inputs& inputs, const Flags& batched,
-                   std::size_t first_index)
+  BatchedSelection(const Selection& each, const Site& site, const Inputs& inputs,
+                   const Flags& batched, std::size_t first_index)
       : selection{each.op, past_batch(each.axes), each.position} {
     const int ndim = static_cast<int>(each.index_shape(from(site.inputs, first_index)).size());
-    for (std::size_t i = first_index; i < inputs.size(); ++i) indices.push_back(align_batch(inputs[i], batched[i], ndim));
+    for (std::size_t i = first_index; i < inputs.size(); ++i)
+      indices.push_back(align_batch(inputs[i], batched[i], ndim));
     selection.axes.push_back(0);
     indices.push_back(positions(batch_size(inputs, batched), 0, ndim + 1));
   }
@@ -53,8 +56,10 @@ Array scatter_slope(const Scatter& op, const Site& site, const Array& t, std::si
     if (input == 0) return combined(t, updates, Update::multiply);
     const Array is_zero = updates == 0;
     const Array nonzero = where(is_zero, 1, updates);
-    const Array zero_count = picked(combined(zeros_like(target, Dtype::int32), is_zero, Update::add));
-    return t * where(zero_count == is_zero, picked(combined(target, nonzero, Update::multiply)) / nonzero, 0);
+    const Array zero_count =
+        picked(combined(zeros_like(target, Dtype::int32), is_zero, Update::add));
+    return t * where(zero_count == is_zero,
+                     picked(combined(target, nonzero, Update::multiply)) / nonzero, 0);
   }
   // Values that tie for the extreme share its derivative.
   const Array kept = astype(target == site.output, to_inexact(target.dtype()));
@@ -80,14 +85,17 @@ struct AlongAxis {
   Selection selection;
   Arrays indices;
 
-  AlongAxis(const char* op, const Array& a, const Array& along, int given_axis) : selection{op, {}} {
+  AlongAxis(const char* op, const Array& a, const Array& along, int given_axis)
+      : selection{op, {}} {
     const int axis = normalize_axis(op, given_axis, a.ndim());
     const Shape& shape = a.shape();
-    require(along.ndim() == a.ndim(), op, "the indices must have as many axes as the array, got shapes {} and {}",
-            along.shape(), a.shape());
+    require(along.ndim() == a.ndim(), op,
+            "the indices must have as many axes as the array, got shapes {} and {}", along.shape(),
+            a.shape());
     for (int i = 0; i < a.ndim(); ++i) {
       require(i == axis || shape[i] == along.shape(i) || shape[i] == 1 || along.shape(i) == 1, op,
-              "indices of shape {} do not broadcast with shape {} outside axis {}", along.shape(), a.shape(), axis);
+              "indices of shape {} do not broadcast with shape {} outside axis {}", along.shape(),
+              a.shape(), axis);
       selection.axes.push_back(i);
       indices.push_back(i == axis ? along : positions(shape[i], i, a.ndim()));
     }
@@ -110,50 +118,64 @@ Shape Selection::picked_shape(const Shape& source, std::span<const Array> indice
 OptionalArray Gather::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
   if (input > 0) return std::nullopt;
   const Array& source = site.inputs[0];
-  return scatter(selection, zeros_like(source, lane_dtype(source.dtype())), from(site.inputs, 1), cotangent, Update::add);
+  return scatter(selection, zeros_like(source, lane_dtype(source.dtype())), from(site.inputs, 1),
+                 cotangent, Update::add);
 }
 
-std::optional<Arrays> Gather::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Gather::vmap(const Site& site, const Inputs& inputs,
+                                   const Flags& batched) const {
   const BatchedSelection all(selection, site, inputs, batched, 1);
   const Array source = with_batch(inputs[0], batched[0], batch_size(inputs, batched));
   return Arrays{moveaxis(gather(all.selection, source, all.indices), selection.position, 0)};
 }
 
-OptionalArray Scatter::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
+OptionalArray Scatter::pull_back(const Site& site, const Array& cotangent,
+                                 std::size_t input) const {
   if (input > 1) return std::nullopt;
-  const Array reaching = input == 0 ? cotangent : gather(selection, cotangent, from(site.inputs, 2));
+  const Array reaching =
+      input == 0 ? cotangent : gather(selection, cotangent, from(site.inputs, 2));
   return conjugate(scatter_slope(*this, site, conjugate(reaching), input));
 }
 
-OptionalArray Scatter::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray Scatter::push_forward(const Site& site, const Array& tangent,
+                                    std::size_t input) const {
   if (input > 1) return std::nullopt;
   const Array change = scatter_slope(*this, site, tangent, input);
-  return input == 0 ? change : scatter(selection, zeros_like(site.output), from(site.inputs, 2), change, Update::add);
+  return input == 0 ? change
+                    : scatter(selection, zeros_like(site.output), from(site.inputs, 2), change,
+                              Update::add);
 }
 
-std::optional<Arrays> Scatter::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Scatter::vmap(const Site& site, const Inputs& inputs,
+                                    const Flags& batched) const {
   const BatchedSelection all(selection, site, inputs, batched, 2);
-  const int ndim = static_cast<int>(selection.picked_shape(site.output.shape(), from(site.inputs, 2)).size());
+  const int ndim =
+      static_cast<int>(selection.picked_shape(site.output.shape(), from(site.inputs, 2)).size());
   const Array updates = align_batch(with_batch(inputs[1], batched[1], 1), true, ndim);
-  return Arrays{scatter(all.selection, with_batch(inputs[0], batched[0], batch_size(inputs, batched)),
-                        all.indices, moveaxis(updates, 0, selection.position), mode)};
+  return Arrays{scatter(all.selection,
+                        with_batch(inputs[0], batched[0], batch_size(inputs, batched)), all.indices,
+                        moveaxis(updates, 0, selection.position), mode)};
 }
 
 Array gather(const Selection& selection, const Array& a, const Arrays& indices, Stream s) {
   Inputs inputs{a};
   inputs.append(indices.begin(), indices.end());
-  return make_array(checked_picked_shape(selection, a, indices), a.dtype(), primitive<Gather>(selection), std::move(inputs), s);
+  return make_array(checked_picked_shape(selection, a, indices), a.dtype(),
+                    primitive<Gather>(selection), std::move(inputs), s);
 }
 
-Array scatter(const Selection& selection, const Array& a, const Arrays& indices, const Array& updates,
-              Update mode, Stream s) {
+Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
+              const Array& updates, Update mode, Stream s) {
   const Shape picked = checked_picked_shape(selection, a, indices);
   require(broadcasts_to(updates.shape(), picked), selection.op,
-          "values of shape {} cannot be broadcast to the indexed shape {}", updates.shape(), picked);
+          "values of shape {} cannot be broadcast to the indexed shape {}", updates.shape(),
+          picked);
   const Dtype dtype = mode == Update::assign ? a.dtype() : lane_dtype(a.dtype());
   Inputs inputs{astype(a, dtype, s), astype(astype(updates, a.dtype(), s), dtype, s)};
   inputs.append(indices.begin(), indices.end());
-  return astype(make_array(a.shape(), dtype, primitive<Scatter>(selection, mode), std::move(inputs), s), a.dtype(), s);
+  return astype(
+      make_array(a.shape(), dtype, primitive<Scatter>(selection, mode), std::move(inputs), s),
+      a.dtype(), s);
 }
 
 Array scatter_along_axis(const char* op, const Array& a, const Array& indices, const Array& values,
@@ -175,14 +197,17 @@ Array take_along_axis(const Array& a, const Array& indices, std::optional<int> a
   return gather(along.selection, source, along.indices);
 }
 
-Array put_along_axis(const Array& a, const Array& indices, const Array& values, std::optional<int> axis, Stream s) {
+Array put_along_axis(const Array& a, const Array& indices, const Array& values,
+                     std::optional<int> axis, Stream s) {
   const StreamScope scope(s);
-  return reshape(scatter_along_axis("put_along_axis", axis ? a : flatten(a), indices, values, axis.value_or(0), Update::assign),
+  return reshape(scatter_along_axis("put_along_axis", axis ? a : flatten(a), indices, values,
+                                    axis.value_or(0), Update::assign),
                  a.shape());
 }
 
 Array diagonal(const Array& a, Index offset, int axis1, int axis2, Stream s) {
-  require(a.ndim() >= 2, "diagonal", "the input must have at least two axes, got shape {}", a.shape());
+  require(a.ndim() >= 2, "diagonal", "the input must have at least two axes, got shape {}",
+          a.shape());
   const StreamScope scope(s);
   const Axes axes = normalize_axes("diagonal", {axis1, axis2}, a.ndim());
   offset = std::clamp(offset, -a.shape(axes[0]), a.shape(axes[1]));
@@ -193,14 +218,16 @@ Array diagonal(const Array& a, Index offset, int axis1, int axis2, Stream s) {
 }
 
 Array diag(const Array& a, Index k, Stream s) {
-  require(a.ndim() == 1 || a.ndim() == 2, "diag", "the input must have one or two axes, got shape {}", a.shape());
+  require(a.ndim() == 1 || a.ndim() == 2, "diag",
+          "the input must have one or two axes, got shape {}", a.shape());
   if (a.ndim() == 2) return diagonal(a, k, 0, 1, s);
   require(k > INT32_MIN && k < INT32_MAX, "diag", "diagonal {} is too far out", k);
   const StreamScope scope(s);
   const Index side = a.size() + std::abs(k);
   const Array steps = positions(a.size(), 0, 1);
   return scatter({"diag", {0, 1}}, zeros({side, side}, a.dtype()),
-                 {steps + std::max<Index>(-k, 0), steps + std::max<Index>(k, 0)}, a, Update::assign);
+                 {steps + std::max<Index>(-k, 0), steps + std::max<Index>(k, 0)}, a,
+                 Update::assign);
 }
 
 }  // namespace treadle

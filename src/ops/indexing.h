@@ -28,8 +28,10 @@ Array scatter_along_axis(const char* op, const Array& a, const Array& indices, c
 struct Gather final : Differentiable {
   explicit Gather(Selection picked) : selection(std::move(picked)) {}
   const char* name() const override { return "Gather"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   Selection selection;
 };
@@ -38,9 +40,12 @@ struct Gather final : Differentiable {
 struct Scatter final : Differentiable {
   Scatter(Selection picked, Update how) : selection(std::move(picked)), mode(how) {}
   const char* name() const override { return "Scatter"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   Selection selection;
   Update mode;

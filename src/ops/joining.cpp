@@ -31,9 +31,14 @@ Array padding_sources(std::string_view mode, Index length, Index before, Index a
   return minimum(phase, period - repeated_edge - phase);
 }
 
+const Builder concatenate_builder("concatenate", [](const Ingredients& in) -> Arrays {
+  return {concatenate(in.inputs(), in.integer(0))};
+});
+
 }  // namespace
 
-std::optional<Partials> Concatenate::vjp(const Site& site, const Partials& cotangents, const Flags& /*wanted*/) const {
+std::optional<Partials> Concatenate::vjp(const Site& site, const Partials& cotangents,
+                                         const Flags& /*wanted*/) const {
   Partials partials;
   Index start = 0;
   for (const Array& input : site.inputs) {
@@ -45,14 +50,17 @@ std::optional<Partials> Concatenate::vjp(const Site& site, const Partials& cotan
 
 std::optional<Partials> Concatenate::jvp(const Site& site, const Partials& tangents) const {
   Inputs parts;
-  for (std::size_t i = 0; i < tangents.size(); ++i) parts.push_back(tangents[i].value_or(zeros_like(site.inputs[i])));
+  for (std::size_t i = 0; i < tangents.size(); ++i)
+    parts.push_back(tangents[i].value_or(zeros_like(site.inputs[i])));
   return Partials{site.reapply(std::move(parts))};
 }
 
-std::optional<Arrays> Concatenate::vmap(const Site& /*site*/, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Concatenate::vmap(const Site& /*site*/, const Inputs& inputs,
+                                        const Flags& batched) const {
   const Index size = batch_size(inputs, batched);
   Arrays parts;
-  for (std::size_t i = 0; i < inputs.size(); ++i) parts.push_back(with_batch(inputs[i], batched[i], size));
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    parts.push_back(with_batch(inputs[i], batched[i], size));
   return Arrays{concatenate(parts, axis + 1)};
 }
 
@@ -64,8 +72,9 @@ Array concatenate(const Arrays& arrays, int axis, Stream s) {
   Index length = 0;
   for (const Array& a : arrays) {
     if (a.ndim() == arrays[0].ndim()) shape[axis] = a.shape()[axis];
-    require(a.shape() == shape, "concatenate", "shapes must match except along axis {}, got {} and {}",
-            axis, arrays[0].shape(), a.shape());
+    require(a.shape() == shape, "concatenate",
+            "shapes must match except along axis {}, got {} and {}", axis, arrays[0].shape(),
+            a.shape());
     length = checked_sum("concatenate", length, shape[axis]);
     dtype = promote_types(dtype, a.dtype());
   }
@@ -82,7 +91,8 @@ Array stack(const Arrays& arrays, int axis, Stream s) {
   axis = normalize_axis("stack", axis, arrays[0].ndim() + 1);
   Arrays layers;
   for (const Array& a : arrays) {
-    require(a.shape() == arrays[0].shape(), "stack", "shapes must match, got {} and {}", arrays[0].shape(), a.shape());
+    require(a.shape() == arrays[0].shape(), "stack", "shapes must match, got {} and {}",
+            arrays[0].shape(), a.shape());
     layers.push_back(expand_dims(a, axis, s));
   }
   return concatenate(layers, axis, s);
@@ -101,7 +111,8 @@ Arrays split_at(const Array& a, const std::vector<Index>& indices, int axis, Str
   axis = normalize_axis("split", axis, a.ndim());
   Arrays parts;
   Index start = 0;
-  for (const Index cut : indices) parts.push_back(slice_axis(a, axis, {std::exchange(start, cut), cut}, s));
+  for (const Index cut : indices)
+    parts.push_back(slice_axis(a, axis, {std::exchange(start, cut), cut}, s));
   parts.push_back(slice_axis(a, axis, {.start = start}, s));
   return parts;
 }
@@ -130,13 +141,15 @@ Array roll(const Array& a, const Shape& shifts, const AxisSet& axes, Stream s) {
   const std::optional<Axes>& listed = axes.listed();
   if (!listed) return reshape(roll(flatten(a), shifts, Axes(shifts.size(), 0)), a.shape());
   require(shifts.size() == 1 || shifts.size() == listed->size(), "roll",
-          "there must be one shift, or one for each axis, got shifts {} and axes {}", shifts, *listed);
+          "there must be one shift, or one for each axis, got shifts {} and axes {}", shifts,
+          *listed);
   Array rolled = a;
   for (std::size_t i = 0; i < listed->size(); ++i) {
     const int axis = normalize_axis("roll", (*listed)[i], a.ndim());
     const Index cut = -(shifts[shifts.size() == 1 ? 0 : i] % std::max<Index>(a.shape(axis), 1));
     if (cut == 0) continue;
-    rolled = concatenate({slice_axis(rolled, axis, {.start = cut}), slice_axis(rolled, axis, {.stop = cut})}, axis);
+    rolled = concatenate(
+        {slice_axis(rolled, axis, {.start = cut}), slice_axis(rolled, axis, {.stop = cut})}, axis);
   }
   return rolled;
 }
@@ -146,14 +159,16 @@ Array pad(const Array& a, const std::vector<std::pair<Index, Index>>& widths, st
   require(mode == "constant" || mode == "edge" || mode == "reflect" || mode == "symmetric", "pad",
           "the mode must be 'constant', 'edge', 'reflect' or 'symmetric', got '{}'", mode);
   require(widths.size() == 1 || std::ssize(widths) == a.ndim(), "pad",
-          "there must be one pair of widths, or one for each axis of shape {}, got {}", a.shape(), widths.size());
+          "there must be one pair of widths, or one for each axis of shape {}, got {}", a.shape(),
+          widths.size());
   const StreamScope scope(s);
   Array padded = a;
   Shape shape = a.shape();
   Region inside(a.shape());
   for (int axis = 0; axis < a.ndim(); ++axis) {
     const auto [before, after] = widths[widths.size() == 1 ? 0 : axis];
-    require(before >= 0 && after >= 0, "pad", "widths must not be negative, got ({}, {})", before, after);
+    require(before >= 0 && after >= 0, "pad", "widths must not be negative, got ({}, {})", before,
+            after);
     inside.start[axis] = before;
     shape[axis] = checked_sum("pad", shape[axis], checked_sum("pad", before, after));
     checked_count("pad", shape);

@@ -21,12 +21,15 @@ struct Factors {
 
   Factors(const char* op, const Array& left, const Array& right, Dtype dtype, Stream s)
       : a(astype(left, dtype, s)), b(astype(right, dtype, s)) {
-    require(a.ndim() > 0 && b.ndim() > 0, op, "the inputs must have at least one axis, got shapes {} and {}", a.shape(), b.shape());
-    require(is_inexact(dtype), op, "the inputs must be floating or complex, got {} and {}", left.dtype(), right.dtype());
+    require(a.ndim() > 0 && b.ndim() > 0, op,
+            "the inputs must have at least one axis, got shapes {} and {}", a.shape(), b.shape());
+    require(is_inexact(dtype), op, "the inputs must be floating or complex, got {} and {}",
+            left.dtype(), right.dtype());
     if (left.ndim() == 1) a = expand_dims(a, 0, s);
     if (right.ndim() == 1) b = expand_dims(b, 1, s);
     require(a.shape(-1) == b.shape(-2), op,
-            "the last axis of the first input must match the second-to-last of the second, got shapes {} and {}",
+            "the last axis of the first input must match the second-to-last of the second, got "
+            "shapes {} and {}",
             left.shape(), right.shape());
     matrix_shape = {a.shape(-2), b.shape(-1)};
     if (left.ndim() > 1) result_shape.push_back(a.shape(-2));
@@ -39,7 +42,9 @@ struct Factors {
     result_shape = join(batch, result_shape);
     checked_count(op, matrix_shape);
   }
-  void lead_with_own_axes(const char* op) { lead_with(op, part(a.shape(), 0, -2), part(b.shape(), 0, -2)); }
+  void lead_with_own_axes(const char* op) {
+    lead_with(op, part(a.shape(), 0, -2), part(b.shape(), 0, -2));
+  }
 };
 
 template <class Product>
@@ -60,23 +65,30 @@ OptionalArray Matmul::pull_back(const Site& site, const Array& cotangent, std::s
   if (b.ndim() > 2) return scaled(matmul(transposed(a), cotangent), alpha);
   // One product over all rows. It is formed transposed, since `b` is usually a transposed weight,
   // whose gradient then comes out row-major.
-  return transposed(scaled(matmul(transposed(flatten(cotangent, 0, -2)), flatten(a, 0, -2)), alpha));
+  return transposed(
+      scaled(matmul(transposed(flatten(cotangent, 0, -2)), flatten(a, 0, -2)), alpha));
 }
 
-OptionalArray Matmul::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray Matmul::push_forward(const Site& site, const Array& tangent,
+                                   std::size_t input) const {
   if (input == 2) return scaled(tangent, beta);
-  return scaled(input == 0 ? matmul(tangent, site.inputs[1]) : matmul(site.inputs[0], tangent), alpha);
+  return scaled(input == 0 ? matmul(tangent, site.inputs[1]) : matmul(site.inputs[0], tangent),
+                alpha);
 }
 
-std::optional<Arrays> Matmul::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Matmul::vmap(const Site& site, const Inputs& inputs,
+                                   const Flags& batched) const {
   const Index size = batch_size(inputs, batched);
   Inputs aligned;
-  for (std::size_t i = 0; i < inputs.size(); ++i) aligned.push_back(align_batch(inputs[i], batched[i], site.output.ndim()));
-  if (!batched[0] && !batched[1]) aligned[0] = align_batch(with_batch(inputs[0], false, size), true, site.output.ndim());
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    aligned.push_back(align_batch(inputs[i], batched[i], site.output.ndim()));
+  if (!batched[0] && !batched[1])
+    aligned[0] = align_batch(with_batch(inputs[0], false, size), true, site.output.ndim());
   return reapply_batched(site, std::move(aligned), size);
 }
 
-OptionalArray GatherMatmul::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
+OptionalArray GatherMatmul::pull_back(const Site& site, const Array& cotangent,
+                                      std::size_t input) const {
   const Inputs& in = site.inputs;
   if (input > 1) return std::nullopt;
   const Array each = input == 0 ? gather_mm(cotangent, transposed(in[1]), {}, in[3])
@@ -84,7 +96,8 @@ OptionalArray GatherMatmul::pull_back(const Site& site, const Array& cotangent, 
   return sum_picked_matrices(in[input], in[2 + input], each);
 }
 
-OptionalArray GatherMatmul::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray GatherMatmul::push_forward(const Site& site, const Array& tangent,
+                                         std::size_t input) const {
   return input > 1 ? std::nullopt : OptionalArray(site.with(input, tangent));
 }
 
@@ -99,7 +112,9 @@ Array matrix_indices(const char* op, const Array& operand, const OptionalArray& 
 
 Array sum_picked_matrices(const Array& operand, const Array& indices, const Array& gradients) {
   const Array picked = broadcast_to(indices, part(gradients.shape(), 0, -2));
-  return reshape(scatter({"vjp", {0}}, zeros_like(as_matrices(operand)), {picked}, gradients, Update::add), operand.shape());
+  return reshape(
+      scatter({"vjp", {0}}, zeros_like(as_matrices(operand)), {picked}, gradients, Update::add),
+      operand.shape());
 }
 
 Array matmul(const Array& a, const Array& b, Stream s) {
@@ -107,24 +122,31 @@ Array matmul(const Array& a, const Array& b, Stream s) {
   Factors f("matmul", a, b, dtype, s);
   f.lead_with_own_axes("matmul");
   if (is_complex(dtype)) {
-    return complex_product(astype(a, dtype, s), astype(b, dtype, s), s, [](const Array& x, const Array& y) { return matmul(x, y); });
+    return complex_product(astype(a, dtype, s), astype(b, dtype, s), s,
+                           [](const Array& x, const Array& y) { return matmul(x, y); });
   }
-  return reshape(make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s), f.result_shape, s);
+  return reshape(make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s),
+                 f.result_shape, s);
 }
 
 Array addmm(const Array& c, const Array& a, const Array& b, double alpha, double beta, Stream s) {
   const Dtype dtype = promote_types(promote_types(a.dtype(), b.dtype()), c.dtype());
   Factors f("addmm", a, b, dtype, s);
   f.lead_with_own_axes("addmm");
-  require(broadcasts_to(c.shape(), f.result_shape), "addmm", "c of shape {} cannot be broadcast to the product's shape {}",
-          c.shape(), f.result_shape);
-  if (is_complex(dtype)) return add(multiply(matmul(astype(a, dtype, s), b, s), alpha, s), multiply(c, beta, s), s);
+  require(broadcasts_to(c.shape(), f.result_shape), "addmm",
+          "c of shape {} cannot be broadcast to the product's shape {}", c.shape(), f.result_shape);
+  if (is_complex(dtype))
+    return add(multiply(matmul(astype(a, dtype, s), b, s), alpha, s), multiply(c, beta, s), s);
   Array addend = astype(c, dtype, s);
-  if (!(f.result_shape == f.matrix_shape)) addend = reshape(broadcast_to(addend, f.result_shape, s), f.matrix_shape, s);
-  return reshape(make_array(f.matrix_shape, dtype, primitive<Matmul>(alpha, beta), {f.a, f.b, addend}, s), f.result_shape, s);
+  if (!(f.result_shape == f.matrix_shape))
+    addend = reshape(broadcast_to(addend, f.result_shape, s), f.matrix_shape, s);
+  return reshape(
+      make_array(f.matrix_shape, dtype, primitive<Matmul>(alpha, beta), {f.a, f.b, addend}, s),
+      f.result_shape, s);
 }
 
-Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices, const OptionalArray& rhs_indices, Stream s) {
+Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices,
+                const OptionalArray& rhs_indices, Stream s) {
   const char* op = "gather_mm";
   const StreamScope scope(s);
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
@@ -133,9 +155,11 @@ Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices
   const Array rhs = matrix_indices(op, f.b, rhs_indices);
   f.lead_with(op, lhs.shape(), rhs.shape());
   const auto product = [&](const Array& x, const Array& y) {
-    return make_array(f.matrix_shape, x.dtype(), shared_primitive<GatherMatmul>(), {x, y, lhs, rhs}, {});
+    return make_array(f.matrix_shape, x.dtype(), shared_primitive<GatherMatmul>(), {x, y, lhs, rhs},
+                      {});
   };
-  return reshape(is_complex(dtype) ? complex_product(f.a, f.b, s, product) : product(f.a, f.b), f.result_shape);
+  return reshape(is_complex(dtype) ? complex_product(f.a, f.b, s, product) : product(f.a, f.b),
+                 f.result_shape);
 }
 
 Array outer(const Array& a, const Array& b, Stream s) {
@@ -145,11 +169,15 @@ Array outer(const Array& a, const Array& b, Stream s) {
 Array inner(const Array& a, const Array& b, Stream s) {
   const StreamScope scope(s);
   if (a.ndim() == 0 || b.ndim() == 0) return a * b;
-  require(a.shape(-1) == b.shape(-1), "inner", "the last axes must match, got shapes {} and {}", a.shape(), b.shape());
-  const auto rows = [](const Array& x) { return reshape(x, {element_count(part(x.shape(), 0, -1)), x.shape(-1)}); };
+  require(a.shape(-1) == b.shape(-1), "inner", "the last axes must match, got shapes {} and {}",
+          a.shape(), b.shape());
+  const auto rows = [](const Array& x) {
+    return reshape(x, {element_count(part(x.shape(), 0, -1)), x.shape(-1)});
+  };
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
-  const Array products = is_inexact(dtype) ? matmul(rows(a), transposed(rows(b)))
-                                           : astype(sum(expand_dims(rows(a), 1) * rows(b), -1), dtype);
+  const Array products = is_inexact(dtype)
+                             ? matmul(rows(a), transposed(rows(b)))
+                             : astype(sum(expand_dims(rows(a), 1) * rows(b), -1), dtype);
   return reshape(products, join(part(a.shape(), 0, -1), part(b.shape(), 0, -1)));
 }
 

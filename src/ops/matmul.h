@@ -9,11 +9,15 @@ namespace treadle {
 /// axes; their leading axes, and all of `c`, broadcast.
 struct Matmul final : Differentiable {
   Matmul() = default;
-  Matmul(double product_gain, double addend_gain) : alpha(product_gain), beta(addend_gain), has_addend(true) {}
+  Matmul(double product_gain, double addend_gain)
+      : alpha(product_gain), beta(addend_gain), has_addend(true) {}
   const char* name() const override { return has_addend ? "AddMM" : "Matmul"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   double alpha = 1;
   double beta = 0;
@@ -23,8 +27,10 @@ struct Matmul final : Differentiable {
 /// Inputs: `a`, `b` and their indices, which broadcast to the result's leading axes.
 struct GatherMatmul final : Differentiable {
   const char* name() const override { return "GatherMM"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
 };
 
 /// `given`, checked, or else the number of each matrix of `operand`.

@@ -7,8 +7,8 @@
 namespace treadle {
 namespace {
 
-Array normalize(const char* op, const Array& x, const OptionalArray& weight, const OptionalArray& bias,
-                double eps, bool centered, Stream s) {
+Array normalize(const char* op, const Array& x, const OptionalArray& weight,
+                const OptionalArray& bias, double eps, bool centered, Stream s) {
   require(x.ndim() > 0, op, "the input must have at least one axis");
   Inputs inputs{x};
   Dtype dtype = x.dtype();
@@ -31,13 +31,15 @@ Array normalize(const char* op, const Array& x, const OptionalArray& weight, con
 
 }  // namespace
 
-std::optional<Partials> Norm::vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const {
+std::optional<Partials> Norm::vjp(const Site& site, const Partials& cotangents,
+                                  const Flags& wanted) const {
   const Array& x = site.inputs[0];
   if (Trace::rules_will_apply() || x.size() == 0) return std::nullopt;
   Inputs inputs{x, only(cotangents)};
   SmallVector<Spec, 2> specs{{x.shape(), x.dtype()}};
   if (kind.has_weight) inputs.push_back(site.inputs[1]);
-  if (kind.has_weight && wanted[1]) specs.push_back({site.inputs[1].shape(), site.inputs[1].dtype()});
+  if (kind.has_weight && wanted[1])
+    specs.push_back({site.inputs[1].shape(), site.inputs[1].dtype()});
   const Arrays gradients = make_arrays(specs, primitive<NormGradient>(kind), std::move(inputs), {});
   Partials partials(gradients.begin(), gradients.end());
   partials.resize(site.inputs.size(), std::nullopt);
@@ -57,7 +59,8 @@ Array fast::rms_norm(const Array& x, const OptionalArray& weight, double eps, St
   return normalize("rms_norm", x, weight, {}, eps, false, s);
 }
 
-Array fast::layer_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias, double eps, Stream s) {
+Array fast::layer_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
+                       double eps, Stream s) {
   return normalize("layer_norm", x, weight, bias, eps, true, s);
 }
 

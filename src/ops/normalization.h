@@ -15,8 +15,10 @@ struct NormKind {
 struct Norm final : Primitive {
   explicit Norm(NormKind form) : kind(form) {}
   const char* name() const override { return kind.centered ? "LayerNorm" : "RMSNorm"; }
-  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
+                              const Flags& wanted) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
   Arrays decompose(const Inputs& inputs) const override;
@@ -24,7 +26,8 @@ struct Norm final : Primitive {
   NormKind kind;
 };
 
-/// Inputs: `x`, the cotangent and any weight. Results: the gradient for `x`, and maybe the weight's.
+/// Inputs: `x`, the cotangent and any weight. Results: the gradient for `x`, and maybe the
+/// weight's.
 struct NormGradient final : Primitive {
   explicit NormGradient(NormKind form) : kind(form) {}
   const char* name() const override { return kind.centered ? "LayerNormVJP" : "RMSNormVJP"; }

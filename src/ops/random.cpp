@@ -35,9 +35,11 @@ Array next_key() {
 }
 
 Array words(const char* op, const Shape& shape, const OptionalArray& key) {
-  require(checked_count(op, shape) <= UINT32_MAX, op, "one key gives at most 2^32 numbers, got shape {}", shape);
+  require(checked_count(op, shape) <= UINT32_MAX, op,
+          "one key gives at most 2^32 numbers, got shape {}", shape);
   if (key) require_key(op, *key);
-  return make_array(shape, Dtype::uint32, shared_primitive<RandomBits>(), {key ? *key : next_key()}, {});
+  return make_array(shape, Dtype::uint32, shared_primitive<RandomBits>(), {key ? *key : next_key()},
+                    {});
 }
 
 void require_floating(const char* op, Dtype dtype) {
@@ -45,7 +47,8 @@ void require_floating(const char* op, Dtype dtype) {
 }
 
 void require_fit(const char* op, const Array& parameter, const Shape& shape) {
-  require(broadcasts_to(parameter.shape(), shape), op, "a parameter of shape {} cannot be broadcast to shape {}", parameter.shape(), shape);
+  require(broadcasts_to(parameter.shape(), shape), op,
+          "a parameter of shape {} cannot be broadcast to shape {}", parameter.shape(), shape);
 }
 
 double below_one(Dtype dtype) { return 1 - finfo(dtype).eps / 2; }
@@ -65,7 +68,9 @@ Array symmetric(const char* op, const Shape& shape, Dtype dtype, const OptionalA
 Array shifted(const char* op, Array x, const Operand& loc, const Operand& scale) {
   for (const Operand* parameter : {&scale, &loc}) {
     const double neutral = parameter == &scale ? 1 : 0;
-    if (parameter->array() == nullptr && parameter->number().real() == neutral && parameter->number().imag() == 0) continue;
+    if (parameter->array() == nullptr && parameter->number().real() == neutral &&
+        parameter->number().imag() == 0)
+      continue;
     const Array value = as_array(op, *parameter, x.dtype());
     require_fit(op, value, x.shape());
     x = parameter == &scale ? x * value : x + value;
@@ -86,7 +91,8 @@ Array draw_from_one(const Array& logits, const Shape& shape, const OptionalArray
 }  // namespace
 
 Array key(std::uint64_t seed) {
-  return Array::from<std::uint32_t>({static_cast<std::uint32_t>(seed >> 32), static_cast<std::uint32_t>(seed)});
+  return Array::from<std::uint32_t>(
+      {static_cast<std::uint32_t>(seed >> 32), static_cast<std::uint32_t>(seed)});
 }
 
 void seed(std::uint64_t seed) { thread_key() = key(seed); }
@@ -107,7 +113,8 @@ Array bits(const Shape& shape, const OptionalArray& key, Stream s) {
   return words("bits", shape, key);
 }
 
-Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s) {
+Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key,
+              Stream s) {
   const char* op = "uniform";
   const StreamScope scope(s);
   require_floating(op, dtype);
@@ -117,7 +124,8 @@ Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype, const 
   return range * unit(op, shape, dtype, key) + from;
 }
 
-Array normal(const Shape& shape, Dtype dtype, Operand loc, Operand scale, const OptionalArray& key, Stream s) {
+Array normal(const Shape& shape, Dtype dtype, Operand loc, Operand scale, const OptionalArray& key,
+             Stream s) {
   const char* op = "normal";
   const StreamScope scope(s);
   if (is_complex(dtype)) {
@@ -126,7 +134,8 @@ Array normal(const Shape& shape, Dtype dtype, Operand loc, Operand scale, const 
   }
   require_floating(op, dtype);
   const Array spread = std::numbers::sqrt2 * as_array(op, scale, dtype);
-  return shifted(op, astype(erfinv(symmetric(op, shape, lane_dtype(dtype), key)), dtype), loc, spread);
+  return shifted(op, astype(erfinv(symmetric(op, shape, lane_dtype(dtype), key)), dtype), loc,
+                 spread);
 }
 
 Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>& shape, Dtype dtype,
@@ -140,7 +149,8 @@ Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>&
   require_fit(op, low, result);
   require_fit(op, high, result);
   const double root = std::numbers::sqrt2;
-  const Array x = root * erfinv(uniform(erf(low / root), erf(high / root), result, low.dtype(), key));
+  const Array x =
+      root * erfinv(uniform(erf(low / root), erf(high / root), result, low.dtype(), key));
   return astype(clip(x, low, high), dtype);
 }
 
@@ -150,14 +160,16 @@ Array gumbel(const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s
   return astype(-log(-log(unit("gumbel", shape, lane_dtype(dtype), key))), dtype);
 }
 
-Array laplace(const Shape& shape, Dtype dtype, double loc, double scale, const OptionalArray& key, Stream s) {
+Array laplace(const Shape& shape, Dtype dtype, double loc, double scale, const OptionalArray& key,
+              Stream s) {
   const StreamScope scope(s);
   require_floating("laplace", dtype);
   const Array u = symmetric("laplace", shape, lane_dtype(dtype), key);
   return astype(shifted("laplace", sign(u) * log1p(-abs(u)), loc, scale), dtype);
 }
 
-Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s) {
+Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key,
+              Stream s) {
   const char* op = "randint";
   const StreamScope scope(s);
   require(!is_inexact(dtype), op, "the dtype must be an integer or bool, got {}", dtype);
@@ -166,10 +178,11 @@ Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype, const 
   const Array to = as_array(op, high, whole);
   require_fit(op, from, shape);
   require_fit(op, to, shape);
-  // While float32 holds the bounds exactly, it gives MLX's numbers; beyond that, float64 keeps every
-  // value within reach.
+  // While float32 holds the bounds exactly, it gives MLX's numbers; beyond that, float64 keeps
+  // every value within reach.
   const Array u = astype(words(op, shape, key), Dtype::float64) * 0x1p-32;
-  const Array narrow = minimum(astype(u, Dtype::float32), below_one(Dtype::float32)) * (to - from) + from;
+  const Array narrow =
+      minimum(astype(u, Dtype::float32), below_one(Dtype::float32)) * (to - from) + from;
   const Array wide = from + astype(u * (astype(to, Dtype::float64) - from), whole);
   const Array is_small = maximum(abs(from), abs(to)) <= (1 << 24);
   const Array x = where(is_small, astype(floor(narrow), whole), wide);
@@ -180,28 +193,33 @@ Array bernoulli(Operand p, const std::optional<Shape>& shape, const OptionalArra
   const char* op = "bernoulli";
   const StreamScope scope(s);
   const Array chance = p.to_array();
-  require(is_floating(chance.dtype()), op, "the probability must be floating, got {}", chance.dtype());
+  require(is_floating(chance.dtype()), op, "the probability must be floating, got {}",
+          chance.dtype());
   const Shape result = shape.value_or(chance.shape());
   require_fit(op, chance, result);
   return unit(op, result, Dtype::float32, key) < chance;
 }
 
-Array categorical(const Array& logits, int axis, const std::optional<Shape>& shape, const OptionalArray& key, Stream s) {
+Array categorical(const Array& logits, int axis, const std::optional<Shape>& shape,
+                  const OptionalArray& key, Stream s) {
   const char* op = "categorical";
   const StreamScope scope(s);
   axis = normalize_axis(op, axis, logits.ndim());
-  require(logits.shape(axis) > 0, op, "axis {} of shape {} has nothing to draw", axis, logits.shape());
+  require(logits.shape(axis) > 0, op, "axis {} of shape {} has nothing to draw", axis,
+          logits.shape());
   const Shape others = reduced_shape(logits.shape(), {axis}, false);
   Shape result = shape.value_or(others);
-  require(broadcasts_to(others, result), op, "logits of shape {} without axis {} cannot be broadcast to shape {}",
-          logits.shape(), axis, result);
+  require(broadcasts_to(others, result), op,
+          "logits of shape {} without axis {} cannot be broadcast to shape {}", logits.shape(),
+          axis, result);
   if (element_count(others) == 1) return draw_from_one(logits, result, key);
   const int along = axis + static_cast<int>(result.size() - others.size());
   result.insert_at(along, logits.shape(axis));
   return argmax(gumbel(result, Dtype::float32, key) + logits, along);
 }
 
-Array categorical_samples(const Array& logits, int axis, Index num_samples, const OptionalArray& key, Stream s) {
+Array categorical_samples(const Array& logits, int axis, Index num_samples,
+                          const OptionalArray& key, Stream s) {
   axis = normalize_axis("categorical", axis, logits.ndim());
   const Shape shape = join(reduced_shape(logits.shape(), {axis}, false), {num_samples});
   return categorical(expand_dims(logits, -1, s), axis, shape, key, s);
@@ -213,7 +231,8 @@ Array permutation(Index count, const OptionalArray& key, Stream s) {
 }
 
 Array permutation(const Array& x, int axis, const OptionalArray& key, Stream s) {
-  return take(x, permutation(x.shape(normalize_axis("permutation", axis, x.ndim())), key, s), axis, s);
+  return take(x, permutation(x.shape(normalize_axis("permutation", axis, x.ndim())), key, s), axis,
+              s);
 }
 
 }  // namespace treadle::random

@@ -7,7 +7,8 @@ namespace treadle {
 /// One stream of words for each key. The keys' leading axes lead the result.
 struct RandomBits final : Constant {
   const char* name() const override { return "RandomBits"; }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 };

@@ -10,46 +10,57 @@ Dtype total_dtype(Dtype dtype) {
   return is_unsigned(dtype) ? Dtype::uint32 : Dtype::int32;
 }
 
-Array reduce(const char* op, Fn fn, const Array& a, const AxisSet& axis_set, bool keepdims, Dtype dtype, Stream s) {
+Array reduce(const char* op, Fn fn, const Array& a, const AxisSet& axis_set, bool keepdims,
+             Dtype dtype, Stream s) {
   Axes axes = normalize_axes(op, axis_set, a.ndim());
   std::ranges::sort(axes);
   const Shape shape = reduced_shape(a.shape(), axes, keepdims);
   const Index folded = element_count(permuted(a.shape(), axes));
   if (folded == 0) {
-    require(fn == Fn::add || fn == Fn::multiply, op, "cannot reduce the empty axes {} of shape {}", axes, a.shape());
+    require(fn == Fn::add || fn == Fn::multiply, op, "cannot reduce the empty axes {} of shape {}",
+            axes, a.shape());
     return full(shape, fn == Fn::add ? 0 : 1, dtype, s);
   }
   if (folded == 1) return reshape(astype(a, dtype, s), shape, s);
-  return reshape(make_array(reduced_shape(a.shape(), axes, true), dtype, primitive<Reduce>(fn, axes), {a}, s), shape, s);
+  return reshape(
+      make_array(reduced_shape(a.shape(), axes, true), dtype, primitive<Reduce>(fn, axes), {a}, s),
+      shape, s);
 }
 
-Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
-  if (a.size() > 0) return reduce(op, fn, astype(a, Dtype::bool_, s), axes, keepdims, Dtype::bool_, s);
-  return full(reduced_shape(a.shape(), normalize_axes(op, axes, a.ndim()), keepdims), fn == Fn::minimum, {}, s);
+Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, bool keepdims,
+                   Stream s) {
+  if (a.size() > 0)
+    return reduce(op, fn, astype(a, Dtype::bool_, s), axes, keepdims, Dtype::bool_, s);
+  return full(reduced_shape(a.shape(), normalize_axes(op, axes, a.ndim()), keepdims),
+              fn == Fn::minimum, {}, s);
 }
 
 // The sum over `axes`, divided by their size less `ddof`, and not yet rounded to half precision.
 Array average(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
   const Array x = astype(a, to_inexact(a.dtype()));
   const Index count = element_count(permuted(a.shape(), normalize_axes(op, axes, a.ndim())));
-  return reduce(op, Fn::add, x, axes, keepdims, lane_dtype(x.dtype()), {}) / std::max<Index>(count - ddof, 0);
+  return reduce(op, Fn::add, x, axes, keepdims, lane_dtype(x.dtype()), {}) /
+         std::max<Index>(count - ddof, 0);
 }
 
 Array variance(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
   const Array deviation = a - average(op, a, axes, true, 0);
-  return average(op, square(is_complex(a.dtype()) ? abs(deviation) : deviation), axes, keepdims, ddof);
+  return average(op, square(is_complex(a.dtype()) ? abs(deviation) : deviation), axes, keepdims,
+                 ddof);
 }
 
 Dtype spread_dtype(Dtype dtype) { return is_floating(dtype) ? dtype : Dtype::float32; }
 
-Array arg_reduce(const char* op, Fn fn, const Array& a, std::optional<int> axis, bool keepdims, Stream s) {
+Array arg_reduce(const char* op, Fn fn, const Array& a, std::optional<int> axis, bool keepdims,
+                 Stream s) {
   const StreamScope scope(s);
   const Axes axes = normalize_axes(op, axis ? AxisSet(*axis) : AxisSet(), a.ndim());
   const Array rows = AsRows(a, axes).rows();
   require(rows.shape(-1) > 0, op, "cannot reduce the empty axes {} of shape {}", axes, a.shape());
   require_numberable(op, rows.shape(-1));
-  return reshape(make_array(part(rows.shape(), 0, -1), Dtype::uint32, primitive<ArgReduce>(fn), {rows}, {}),
-                 reduced_shape(a.shape(), axes, keepdims));
+  return reshape(
+      make_array(part(rows.shape(), 0, -1), Dtype::uint32, primitive<ArgReduce>(fn), {rows}, {}),
+      reduced_shape(a.shape(), axes, keepdims));
 }
 
 // The derivative of the result by each element. Elements that tie for an extreme share it.
@@ -57,7 +68,8 @@ Array weights(const Reduce& op, const Site& site) {
   const Array& x = site.inputs[0];
   if (op.fn == Fn::multiply) {
     const AsRows moved(x, op.axes);
-    return moved.restore(cumprod(moved.rows(), -1, false, false) * cumprod(moved.rows(), -1, true, false));
+    return moved.restore(cumprod(moved.rows(), -1, false, false) *
+                         cumprod(moved.rows(), -1, true, false));
   }
   const Array chosen = astype((x == site.output) | isnan(x), lane_dtype(to_inexact(x.dtype())));
   return chosen / sum(chosen, op.axes, true);
@@ -75,23 +87,26 @@ const char* Reduce::name() const {
   return fn == Fn::add ? "Sum" : fn == Fn::multiply ? "Prod" : fn == Fn::maximum ? "Max" : "Min";
 }
 
-OptionalArray Reduce::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Reduce::pull_back(const Site& site, const Array& cotangent,
+                                std::size_t /*input*/) const {
   return fn == Fn::add ? cotangent : cotangent * conjugate(weights(*this, site));
 }
 
-OptionalArray Reduce::push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const {
+OptionalArray Reduce::push_forward(const Site& site, const Array& tangent,
+                                   std::size_t /*input*/) const {
   return fn == Fn::add ? site.with(0, tangent) : sum(tangent * weights(*this, site), axes, true);
 }
 
-std::optional<Arrays> Reduce::vmap(const Site& site, const Inputs& inputs, const Flags& /*batched*/) const {
+std::optional<Arrays> Reduce::vmap(const Site& site, const Inputs& inputs,
+                                   const Flags& /*batched*/) const {
   return Arrays{reduce("vmap", fn, inputs[0], past_batch(axes), true, site.output.dtype(), {})};
 }
 
 AsRows::AsRows(const Array& a, const Axes& axes)
     : order_(with_last(axes, a.ndim())),
       moved_shape_(permuted(a.shape(), order_)),
-      rows_(reshape(transpose(a, order_),
-                    join(reduced_shape(a.shape(), axes, false), {element_count(permuted(a.shape(), axes))}))) {}
+      rows_(reshape(transpose(a, order_), join(reduced_shape(a.shape(), axes, false),
+                                               {element_count(permuted(a.shape(), axes))}))) {}
 
 Array AsRows::restore(const Array& result) const {
   return transpose(reshape(result, moved_shape_), inverse_permutation(order_));
@@ -105,7 +120,8 @@ Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
 }
 
 void require_numberable(const char* op, Index length) {
-  require(length <= UINT32_MAX, op, "an axis of {} elements is too long for uint32 positions", length);
+  require(length <= UINT32_MAX, op, "an axis of {} elements is too long for uint32 positions",
+          length);
 }
 
 Array sum(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {

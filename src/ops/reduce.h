@@ -10,9 +10,12 @@ namespace treadle {
 struct Reduce final : Differentiable {
   Reduce(Fn combine, Axes reduced) : fn(combine), axes(std::move(reduced)) {}
   const char* name() const override;
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   Fn fn;
   Axes axes;
@@ -22,7 +25,8 @@ struct Reduce final : Differentiable {
 struct ArgReduce final : Constant {
   explicit ArgReduce(Fn extreme) : fn(extreme) {}
   const char* name() const override { return "ArgReduce"; }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 

@@ -4,14 +4,18 @@
 
 namespace treadle {
 
-/// Inputs: `x`, int64 offsets (one, or one for each entry of its first axis) and maybe float64 freqs.
+/// Inputs: `x`, int64 offsets (one, or one for each entry of its first axis) and maybe float64
+/// freqs.
 struct Rope final : Differentiable {
   Rope(int rotated, bool neighbours, double frequency_base, double position_scale)
       : dims(rotated), traditional(neighbours), base(frequency_base), scale(position_scale) {}
   const char* name() const override { return "RoPE"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   int dims;
   bool traditional;

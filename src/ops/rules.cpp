@@ -6,7 +6,8 @@
 
 namespace treadle {
 
-OptionalArray Differentiable::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray Differentiable::push_forward(const Site& site, const Array& tangent,
+                                           std::size_t input) const {
   return input == 0 ? OptionalArray(site.with(0, tangent)) : std::nullopt;
 }
 

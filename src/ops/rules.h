@@ -14,11 +14,14 @@ namespace treadle {
 
 /// A primitive with one result, differentiated one input at a time. Nothing stands for zero.
 struct Differentiable : Primitive {
-  virtual OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const = 0;
+  virtual OptionalArray pull_back(const Site& site, const Array& cotangent,
+                                  std::size_t input) const = 0;
   /// By default, the primitive is linear in its first input, and the others are indices.
-  virtual OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const;
+  virtual OptionalArray push_forward(const Site& site, const Array& tangent,
+                                     std::size_t input) const;
 
-  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override;
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
+                              const Flags& wanted) const override;
   std::optional<Partials> jvp(const Site& site, const Partials& tangents) const override;
 };
 

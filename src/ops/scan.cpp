@@ -27,7 +27,9 @@ Array scan(const char* op, Fn fn, const Array& a, std::optional<int> given_axis,
   if (!inclusive) {
     Shape first = x.shape();
     first[axis] = 1;
-    x = concatenate({full(first, identity_of(fn, x.dtype()), x.dtype()), slice_axis(x, axis, {.stop = -1})}, axis);
+    x = concatenate(
+        {full(first, identity_of(fn, x.dtype()), x.dtype()), slice_axis(x, axis, {.stop = -1})},
+        axis);
   }
   x = make_array(x.shape(), x.dtype(), primitive<Scan>(fn, axis - x.ndim()), {x}, {});
   return reverse ? flip(x, axis) : x;
@@ -36,7 +38,8 @@ Array scan(const char* op, Fn fn, const Array& a, std::optional<int> given_axis,
 // For each running extreme, the position that it came from.
 Array sources(const Site& site, int axis) {
   const Array& x = site.inputs[0];
-  return cummax(where(x == site.output, positions(x.shape(axis), axis + x.ndim(), x.ndim()), 0), axis);
+  return cummax(where(x == site.output, positions(x.shape(axis), axis + x.ndim(), x.ndim()), 0),
+                axis);
 }
 
 // A running product's derivatives divide by each factor. That holds before the first zero; at that
@@ -55,7 +58,8 @@ struct Factors {
 };
 
 // The running sum of `weights * exp(inner)`, times `exp(outer)`, with no overflow between.
-Array weighted_running_sum(const Array& weights, const Array& inner, const Array& outer, int axis, bool reverse) {
+Array weighted_running_sum(const Array& weights, const Array& inner, const Array& outer, int axis,
+                           bool reverse) {
   const auto positive_part = [&](const Array& w) {
     const Array logs = where(w > 0, log(where(w > 0, w, 1)) + inner, finfo(w.dtype()).min);
     return exp(logcumsumexp(logs, axis, reverse) + outer);
@@ -65,17 +69,22 @@ Array weighted_running_sum(const Array& weights, const Array& inner, const Array
 
 }  // namespace
 
-OptionalArray Scan::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Scan::pull_back(const Site& site, const Array& cotangent,
+                              std::size_t /*input*/) const {
   const Array& x = site.inputs[0];
   if (fn == Fn::add) return cumsum(cotangent, axis, true);
   if (fn == Fn::logaddexp) return weighted_running_sum(cotangent, -site.output, x, axis, true);
-  if (fn != Fn::multiply) return scatter_along_axis("vjp", zeros_like(x), sources(site, axis), cotangent, axis, Update::add);
+  if (fn != Fn::multiply)
+    return scatter_along_axis("vjp", zeros_like(x), sources(site, axis), cotangent, axis,
+                              Update::add);
   const Factors factors = Factors::of(conjugate(x), axis);
   return cumsum(cotangent * conjugate(site.output), axis, true) * factors.reciprocals +
-         where(factors.is_first_zero, cumsum(cotangent * factors.products_without_it, axis, true), 0);
+         where(factors.is_first_zero, cumsum(cotangent * factors.products_without_it, axis, true),
+               0);
 }
 
-OptionalArray Scan::push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const {
+OptionalArray Scan::push_forward(const Site& site, const Array& tangent,
+                                 std::size_t /*input*/) const {
   const Array& x = site.inputs[0];
   if (fn == Fn::add) return cumsum(tangent, axis);
   if (fn == Fn::logaddexp) return weighted_running_sum(tangent, x, -site.output, axis, false);
@@ -98,8 +107,10 @@ Array cummax(const Array& a, std::optional<int> axis, bool reverse, bool inclusi
 Array cummin(const Array& a, std::optional<int> axis, bool reverse, bool inclusive, Stream s) {
   return scan("cummin", Fn::minimum, a, axis, reverse, inclusive, s);
 }
-Array logcumsumexp(const Array& a, std::optional<int> axis, bool reverse, bool inclusive, Stream s) {
-  return scan("logcumsumexp", Fn::logaddexp, astype(a, to_inexact(a.dtype()), s), axis, reverse, inclusive, s);
+Array logcumsumexp(const Array& a, std::optional<int> axis, bool reverse, bool inclusive,
+                   Stream s) {
+  return scan("logcumsumexp", Fn::logaddexp, astype(a, to_inexact(a.dtype()), s), axis, reverse,
+              inclusive, s);
 }
 
 }  // namespace treadle

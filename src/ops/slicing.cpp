@@ -20,21 +20,24 @@ struct Slice final : Differentiable {
     share(call.out(), in, region.strides_in(in.strides), region.offset_in(in.strides));
     return true;
   }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const override {
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t /*input*/) const override {
     return slice_update(zeros_like(site.inputs[0]), cotangent, region);
   }
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs, const Flags& /*batched*/) const override {
+  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
     return Arrays{slice(inputs[0], behind_batch(region, inputs[0].shape(0)))};
   }
 
   Region region;
 };
 
-Region region_of(const char* op, const Array& a, const Shape& start, const Shape& stop, const Shape& steps) {
+Region region_of(const char* op, const Array& a, const Shape& start, const Shape& stop,
+                 const Shape& steps) {
   const std::size_t ndim = a.ndim();
-  require(start.size() == ndim && stop.size() == ndim && (steps.empty() || steps.size() == ndim), op,
-          "start {}, stop {} and steps {} must each have an entry for every axis of shape {}", start,
-          stop, steps, a.shape());
+  require(start.size() == ndim && stop.size() == ndim && (steps.empty() || steps.size() == ndim),
+          op, "start {}, stop {} and steps {} must each have an entry for every axis of shape {}",
+          start, stop, steps, a.shape());
   Region region(a.shape());
   for (int axis = 0; axis < a.ndim(); ++axis) {
     region.narrow(op, axis, {start[axis], stop[axis], steps.empty() ? 1 : steps[axis]});
@@ -72,19 +75,23 @@ Strides Region::strides_in(const Strides& strides) const {
   return result;
 }
 
-OptionalArray SliceUpdate::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
+OptionalArray SliceUpdate::pull_back(const Site& site, const Array& cotangent,
+                                     std::size_t input) const {
   return input == 0 ? push_forward(site, cotangent, 0) : slice(cotangent, region);
 }
 
-OptionalArray SliceUpdate::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray SliceUpdate::push_forward(const Site& site, const Array& tangent,
+                                        std::size_t input) const {
   if (input == 0) return slice_update(tangent, Array(0, tangent.dtype()), region);
   return slice_update(zeros_like(site.output), tangent, region);
 }
 
-std::optional<Arrays> SliceUpdate::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> SliceUpdate::vmap(const Site& site, const Inputs& inputs,
+                                        const Flags& batched) const {
   const Index size = batch_size(inputs, batched);
   return Arrays{slice_update(with_batch(inputs[0], batched[0], size),
-                             align_batch(inputs[1], batched[1], site.output.ndim()), behind_batch(region, size))};
+                             align_batch(inputs[1], batched[1], site.output.ndim()),
+                             behind_batch(region, size))};
 }
 
 Array slice(const Array& a, Region region, Stream s) {
@@ -95,7 +102,8 @@ Array slice(const Array& a, Region region, Stream s) {
 }
 
 Array slice_update(const Array& a, const Array& update, Region region, Stream s) {
-  return make_array(a.shape(), a.dtype(), primitive<SliceUpdate>(std::move(region)), {a, update}, s);
+  return make_array(a.shape(), a.dtype(), primitive<SliceUpdate>(std::move(region)), {a, update},
+                    s);
 }
 
 Array slice_axis(const Array& a, int axis, const Range& range, Stream s) {
@@ -112,13 +120,15 @@ Array slice_update(const Array& a, const Array& update, const Shape& start, cons
                    const Shape& steps, Stream s) {
   Region region = region_of("slice_update", a, start, stop, steps);
   require(broadcasts_to(update.shape(), region.shape), "slice_update",
-          "an update of shape {} cannot be broadcast to a slice of shape {}", update.shape(), region.shape);
+          "an update of shape {} cannot be broadcast to a slice of shape {}", update.shape(),
+          region.shape);
   return slice_update(a, astype(update, a.dtype(), s), std::move(region), s);
 }
 
 Array flip(const Array& a, const AxisSet& axes, Stream s) {
   Region region(a.shape());
-  for (const int axis : normalize_axes("flip", axes, a.ndim())) region.narrow("flip", axis, {.step = -1});
+  for (const int axis : normalize_axes("flip", axes, a.ndim()))
+    region.narrow("flip", axis, {.step = -1});
   return slice(a, std::move(region), s);
 }
 

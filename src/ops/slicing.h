@@ -12,7 +12,8 @@ struct Region {
   Shape shape;
 
   /// All of an array of shape `whole`.
-  explicit Region(const Shape& whole) : start(whole.size(), 0), steps(whole.size(), 1), shape(whole) {}
+  explicit Region(const Shape& whole)
+      : start(whole.size(), 0), steps(whole.size(), 1), shape(whole) {}
   /// Narrows an axis that is still whole, by Python's rules.
   void narrow(const char* op, int axis, const Range& range);
 
@@ -30,9 +31,12 @@ Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
 struct SliceUpdate final : Differentiable {
   explicit SliceUpdate(Region target) : region(std::move(target)) {}
   const char* name() const override { return "SliceUpdate"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   Region region;
 };

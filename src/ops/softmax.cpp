@@ -18,40 +18,48 @@ Array complex_logsumexp(const Array& rows) {
 
 }  // namespace
 
-OptionalArray Softmax::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Softmax::pull_back(const Site& site, const Array& cotangent,
+                                 std::size_t /*input*/) const {
   const Array y = widened(site.output);
   return y * (cotangent - sum(y * cotangent, -1, true));
 }
 
 // The Jacobian is symmetric.
-OptionalArray Softmax::push_forward(const Site& site, const Array& tangent, std::size_t input) const {
+OptionalArray Softmax::push_forward(const Site& site, const Array& tangent,
+                                    std::size_t input) const {
   return pull_back(site, tangent, input);
 }
 
-OptionalArray LogSumExp::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray LogSumExp::pull_back(const Site& site, const Array& cotangent,
+                                   std::size_t /*input*/) const {
   return expand_dims(cotangent, -1) * softmax(site.inputs[0], -1);
 }
 
-OptionalArray LogSumExp::push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const {
+OptionalArray LogSumExp::push_forward(const Site& site, const Array& tangent,
+                                      std::size_t /*input*/) const {
   return sum(tangent * softmax(site.inputs[0], -1), -1);
 }
 
-std::optional<Partials> CrossEntropy::vjp(const Site& site, const Partials& cotangents, const Flags& /*wanted*/) const {
+std::optional<Partials> CrossEntropy::vjp(const Site& site, const Partials& cotangents,
+                                          const Flags& /*wanted*/) const {
   if (Trace::rules_will_apply()) return std::nullopt;
   const Array& logits = site.inputs[0];
-  return Partials{make_array(logits.shape(), logits.dtype(), shared_primitive<CrossEntropyGradient>(),
-                             {logits, site.inputs[1], only(cotangents)}, {}),
-                  std::nullopt};
+  return Partials{
+      make_array(logits.shape(), logits.dtype(), shared_primitive<CrossEntropyGradient>(),
+                 {logits, site.inputs[1], only(cotangents)}, {}),
+      std::nullopt};
 }
 
-std::optional<Arrays> CrossEntropy::vmap(const Site& /*site*/, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> CrossEntropy::vmap(const Site& /*site*/, const Inputs& inputs,
+                                         const Flags& batched) const {
   const Index size = batch_size(inputs, batched);
-  return Arrays{fast::cross_entropy(with_batch(inputs[0], batched[0], size), with_batch(inputs[1], batched[1], size))};
+  return Arrays{fast::cross_entropy(with_batch(inputs[0], batched[0], size),
+                                    with_batch(inputs[1], batched[1], size))};
 }
 
 Arrays CrossEntropy::decompose(const Inputs& inputs) const {
   const Array logits = widened(inputs[0]);
-  return {logsumexp(logits, -1) - squeeze(take_along_axis(logits, expand_dims(inputs[1], -1), -1), -1)};
+  return {logsumexp(logits - take_along_axis(logits, expand_dims(inputs[1], -1), -1), -1)};
 }
 
 Array softmax(const Array& a, const AxisSet& axes, Stream s) {
@@ -59,7 +67,8 @@ Array softmax(const Array& a, const AxisSet& axes, Stream s) {
   const AsRows moved(astype(a, to_inexact(a.dtype())), normalize_axes("softmax", axes, a.ndim()));
   const Array& rows = moved.rows();
   if (is_complex(a.dtype())) return moved.restore(exp(rows - expand_dims(logsumexp(rows, -1), -1)));
-  return moved.restore(make_array(rows.shape(), rows.dtype(), shared_primitive<Softmax>(), {rows}, {}));
+  return moved.restore(
+      make_array(rows.shape(), rows.dtype(), shared_primitive<Softmax>(), {rows}, {}));
 }
 
 Array logsumexp(const Array& a, const AxisSet& axis_set, bool keepdims, Stream s) {
@@ -69,18 +78,22 @@ Array logsumexp(const Array& a, const AxisSet& axis_set, bool keepdims, Stream s
   const Array rows = AsRows(astype(a, to_inexact(a.dtype())), axes).rows();
   if (rows.size() == 0) return full(shape, -HUGE_VAL, rows.dtype());
   if (is_complex(a.dtype())) return reshape(complex_logsumexp(rows), shape);
-  return reshape(make_array(part(rows.shape(), 0, -1), rows.dtype(), shared_primitive<LogSumExp>(), {rows}, {}), shape);
+  return reshape(make_array(part(rows.shape(), 0, -1), rows.dtype(), shared_primitive<LogSumExp>(),
+                            {rows}, {}),
+                 shape);
 }
 
 Array fast::cross_entropy(const Array& logits, const Array& targets, Stream s) {
   const char* op = "cross_entropy";
-  require(logits.ndim() > 0 && part(logits.shape(), 0, -1) == targets.shape(), op,
-          "the targets must have the logits' shape without its last axis, got targets {} and logits {}",
-          targets.shape(), logits.shape());
+  require(
+      logits.ndim() > 0 && part(logits.shape(), 0, -1) == targets.shape(), op,
+      "the targets must have the logits' shape without its last axis, got targets {} and logits {}",
+      targets.shape(), logits.shape());
   require(!is_complex(logits.dtype()), op, "the logits must be real, got {}", logits.dtype());
   require(is_integer(targets.dtype()), op, "the targets must be integers, got {}", targets.dtype());
   const Dtype dtype = to_inexact(logits.dtype());
-  return make_array(targets.shape(), lane_dtype(dtype), shared_primitive<CrossEntropy>(), {astype(logits, dtype, s), targets}, s);
+  return make_array(targets.shape(), lane_dtype(dtype), shared_primitive<CrossEntropy>(),
+                    {astype(logits, dtype, s), targets}, s);
 }
 
 }  // namespace treadle

@@ -8,9 +8,12 @@ namespace treadle {
 
 struct Softmax final : Differentiable {
   const char* name() const override { return "Softmax"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 };
@@ -18,9 +21,12 @@ struct Softmax final : Differentiable {
 /// Drops the axis.
 struct LogSumExp final : Differentiable {
   const char* name() const override { return "LogSumExp"; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 };
@@ -28,8 +34,10 @@ struct LogSumExp final : Differentiable {
 /// Inputs: logits and targets.
 struct CrossEntropy final : Primitive {
   const char* name() const override { return "CrossEntropy"; }
-  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
+                              const Flags& wanted) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
   Arrays decompose(const Inputs& inputs) const override;
 };
 

@@ -21,7 +21,8 @@ Array order(const char* op, const Array& a, std::optional<Index> kth, std::optio
   require_numberable(op, length);
   Index pivot = -1;
   if (kth) {
-    require(*kth >= -length && *kth < length, op, "kth {} is out of bounds for axis {} of shape {}", *kth, axis, x.shape());
+    require(*kth >= -length && *kth < length, op, "kth {} is out of bounds for axis {} of shape {}",
+            *kth, axis, x.shape());
     pivot = *kth < 0 ? *kth + length : *kth;
   }
   return swapaxes(sort_rows(swapaxes(x, axis, -1), pivot, gives_positions), axis, -1);
@@ -34,16 +35,22 @@ const char* Sort::name() const {
   return gives_positions ? "ArgPartition" : "Partition";
 }
 
-OptionalArray Sort::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Sort::pull_back(const Site& site, const Array& cotangent,
+                              std::size_t /*input*/) const {
   return put_along_axis(zeros_like(cotangent), sort_rows(site.inputs[0], kth, true), cotangent, -1);
 }
 
-OptionalArray Sort::push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const {
+OptionalArray Sort::push_forward(const Site& site, const Array& tangent,
+                                 std::size_t /*input*/) const {
   return take_along_axis(tangent, sort_rows(site.inputs[0], kth, true), -1);
 }
 
-Array sort(const Array& a, std::optional<int> axis, Stream s) { return order("sort", a, {}, axis, false, s); }
-Array argsort(const Array& a, std::optional<int> axis, Stream s) { return order("argsort", a, {}, axis, true, s); }
+Array sort(const Array& a, std::optional<int> axis, Stream s) {
+  return order("sort", a, {}, axis, false, s);
+}
+Array argsort(const Array& a, std::optional<int> axis, Stream s) {
+  return order("argsort", a, {}, axis, true, s);
+}
 Array partition(const Array& a, Index kth, std::optional<int> axis, Stream s) {
   return order("partition", a, kth, axis, false, s);
 }
@@ -56,13 +63,17 @@ Array topk(const Array& a, Index k, std::optional<int> axis, Stream s) {
   const Array x = axis ? a : flatten(a);
   const int along = normalize_axis("topk", axis.value_or(0), x.ndim());
   const Index length = x.shape(along);
-  require(k >= 0 && k <= length, "topk", "k is {}, but axis {} of shape {} has {} elements", k, along, x.shape(), length);
-  return slice_axis(k == 0 || k == length ? x : partition(x, -k, along), along, {.start = length - k});
+  require(k >= 0 && k <= length, "topk", "k is {}, but axis {} of shape {} has {} elements", k,
+          along, x.shape(), length);
+  return slice_axis(k == 0 || k == length ? x : partition(x, -k, along), along,
+                    {.start = length - k});
 }
 
 Array searchsorted(const Array& sorted, const Array& values, std::string_view side, Stream s) {
-  require(sorted.ndim() == 1, "searchsorted", "the sorted array must have one axis, got shape {}", sorted.shape());
-  require(side == "left" || side == "right", "searchsorted", "the side must be 'left' or 'right', got '{}'", side);
+  require(sorted.ndim() == 1, "searchsorted", "the sorted array must have one axis, got shape {}",
+          sorted.shape());
+  require(side == "left" || side == "right", "searchsorted",
+          "the side must be 'left' or 'right', got '{}'", side);
   require_numberable("searchsorted", sorted.size());
   const Dtype dtype = promote_types(sorted.dtype(), values.dtype());
   return make_array(values.shape(), Dtype::uint32, primitive<SearchSorted>(side == "right"),

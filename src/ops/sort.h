@@ -9,9 +9,12 @@ struct Sort final : Differentiable {
   Sort(Index pivot, bool positions) : kth(pivot), gives_positions(positions) {}
   const char* name() const override;
   bool is_differentiable() const override { return !gives_positions; }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 
@@ -23,7 +26,8 @@ struct Sort final : Differentiable {
 struct SearchSorted final : Constant {
   explicit SearchSorted(bool right_side) : right(right_side) {}
   const char* name() const override { return "SearchSorted"; }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
   }
 

@@ -21,9 +21,11 @@ struct Access {
   Selection selection;
   Arrays indices;
 
-  Access(const char* op, const Array& a, const Subscripts& subscripts) : region(a.shape()), selection{op, {}} {
+  Access(const char* op, const Array& a, const Subscripts& subscripts)
+      : region(a.shape()), selection{op, {}} {
     const int ellipses = count<Ellipsis>(subscripts);
-    const int consumed = static_cast<int>(subscripts.size()) - ellipses - count<NewAxis>(subscripts);
+    const int consumed =
+        static_cast<int>(subscripts.size()) - ellipses - count<NewAxis>(subscripts);
     require(ellipses <= 1, op, "an index may hold one ellipsis, got {}", ellipses);
     require(consumed <= a.ndim(), op, "{} indices are too many for shape {}", consumed, a.shape());
 
@@ -36,13 +38,15 @@ struct Access {
     int runs = 0;
     bool in_run = false;
     for (const Subscript& subscript : subscripts) {
-      const bool picks = std::holds_alternative<Index>(subscript) || std::holds_alternative<Array>(subscript);
+      const bool picks =
+          std::holds_alternative<Index>(subscript) || std::holds_alternative<Array>(subscript);
       if (picks && !in_run) selection.position = ++runs == 1 ? static_cast<int>(shape.size()) : 0;
       in_run = picks;
       if (const auto* index = std::get_if<Index>(&subscript)) {
         pick_one(op, axis++, *index);
       } else if (const auto* array = std::get_if<Array>(&subscript)) {
-        require(array->dtype() != Dtype::bool_, op, "a bool mask cannot be an index here; use where");
+        require(array->dtype() != Dtype::bool_, op,
+                "a bool mask cannot be an index here; use where");
         selection.axes.push_back(static_cast<int>(shape.size()));
         indices.push_back(*array);
         keep_axes(1);
@@ -61,7 +65,8 @@ struct Access {
   void pick_one(const char* op, int axis, Index index) {
     const Index length = region.shape[axis];
     require<std::out_of_range>(index >= -length && index < length, op,
-                               "index {} is out of bounds for axis {} with size {}", index, axis, length);
+                               "index {} is out of bounds for axis {} with size {}", index, axis,
+                               length);
     region.start[axis] = index < 0 ? index + length : index;
     region.shape[axis] = 1;
   }
@@ -86,7 +91,8 @@ Array subscript(const Array& a, const Subscripts& subscripts, Stream s) {
   return access.indices.empty() ? sliced : gather(access.selection, sliced, access.indices, s);
 }
 
-Array subscript_update(const Array& a, const Subscripts& subscripts, Operand value, Update mode, Stream s) {
+Array subscript_update(const Array& a, const Subscripts& subscripts, Operand value, Update mode,
+                       Stream s) {
   const char* op = mode == Update::assign ? "setitem" : "at";
   Access access(op, a, subscripts);
   const Shape picked = access.selection.picked_shape(access.shape, access.indices);
@@ -100,9 +106,11 @@ Array subscript_update(const Array& a, const Subscripts& subscripts, Operand val
   } else if (mode != Update::assign) {
     update = combine(access.sliced(a, s), update, mode, s);
   }
-  const bool is_whole = access.region.shape == a.shape() && std::ranges::count(access.region.steps, 1) == a.ndim();
+  const bool is_whole =
+      access.region.shape == a.shape() && std::ranges::count(access.region.steps, 1) == a.ndim();
   if (is_whole && update.shape() == access.shape) return reshape(update, a.shape(), s);
-  if (update.ndim() > 0) update = reshape(broadcast_to(update, access.shape, s), access.region.shape, s);
+  if (update.ndim() > 0)
+    update = reshape(broadcast_to(update, access.shape, s), access.region.shape, s);
   return slice_update(a, update, std::move(access.region), s);
 }
 

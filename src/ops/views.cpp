@@ -14,10 +14,12 @@ struct Transpose final : Differentiable {
     share(call.out(), call.in(), permuted(call.in().strides, order));
     return true;
   }
-  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent, std::size_t /*input*/) const override {
+  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent,
+                          std::size_t /*input*/) const override {
     return transpose(cotangent, inverse_permutation(order));
   }
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs, const Flags& /*batched*/) const override {
+  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
     Axes moved = past_batch(order);
     moved.insert_at(0, 0);
     return Arrays{transpose(inputs[0], moved)};
@@ -29,14 +31,18 @@ struct Transpose final : Differentiable {
 struct Broadcast final : Differentiable {
   const char* name() const override { return "Broadcast"; }
   bool evaluate_directly(const Call& call) const override {
-    share(call.out(), call.in(), broadcast_strides(call.in().shape, call.in().strides, call.out().shape));
+    share(call.out(), call.in(),
+          broadcast_strides(call.in().shape, call.in().strides, call.out().shape));
     return true;
   }
-  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent, std::size_t /*input*/) const override {
+  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent,
+                          std::size_t /*input*/) const override {
     return cotangent;
   }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& /*batched*/) const override {
-    return reapply_batched(site, {align_batch(inputs[0], true, site.output.ndim())}, inputs[0].shape(0));
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
+    return reapply_batched(site, {align_batch(inputs[0], true, site.output.ndim())},
+                           inputs[0].shape(0));
   }
 };
 
@@ -48,16 +54,22 @@ struct AsStrided final : Differentiable {
     share(call.out(), call.in(), strides, offset);
     return true;
   }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const override {
-    const Array sources = as_strided(positions(site.inputs[0].size(), 0, 1), site.output.shape(), strides, offset);
-    return scatter({"as_strided", {0}}, zeros_like(site.inputs[0]), {sources}, cotangent, Update::add);
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t /*input*/) const override {
+    const Array sources =
+        as_strided(positions(site.inputs[0].size(), 0, 1), site.output.shape(), strides, offset);
+    return scatter({"as_strided", {0}}, zeros_like(site.inputs[0]), {sources}, cotangent,
+                   Update::add);
   }
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t /*input*/) const override {
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t /*input*/) const override {
     return site.with(0, contiguous(tangent));
   }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& /*batched*/) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
     const Array& x = inputs[0];
-    return Arrays{as_strided(x, join({x.shape(0)}, site.output.shape()), join({x.shape(1)}, strides), offset)};
+    return Arrays{as_strided(x, join({x.shape(0)}, site.output.shape()),
+                             join({x.shape(1)}, strides), offset)};
   }
 
   Strides strides;
@@ -80,7 +92,8 @@ struct View final : Constant {
     }
     return true;
   }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& /*batched*/) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
     return Arrays{view(inputs[0], site.output.dtype())};
   }
 };
@@ -93,13 +106,16 @@ struct Alias : Differentiable {
     share(call.out(), last, last.strides);
     return true;
   }
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override {
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override {
     return input + 1 == site.inputs.size() ? OptionalArray(cotangent) : std::nullopt;
   }
-  OptionalArray push_forward(const Site& site, const Array& tangent, std::size_t input) const override {
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override {
     return pull_back(site, tangent, input);
   }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
     const Index size = batch_size(inputs, batched);
     Inputs all = inputs;
     all.back() = with_batch(inputs.back(), batched.back(), size);
@@ -114,7 +130,9 @@ struct StopGradient final : Alias {
 
 template <class P>
 Array view_as(const Array& a, Shape shape, Stream s) {
-  return shape == a.shape() ? a : make_array(std::move(shape), a.dtype(), shared_primitive<P>(), {a}, s);
+  return shape == a.shape()
+             ? a
+             : make_array(std::move(shape), a.dtype(), shared_primitive<P>(), {a}, s);
 }
 
 // `shape` with its -1, if any, chosen to make `size` elements.
@@ -151,11 +169,13 @@ bool Reshape::evaluate_directly(const Call& call) const {
   return true;
 }
 
-OptionalArray Reshape::pull_back(const Site& site, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Reshape::pull_back(const Site& site, const Array& cotangent,
+                                 std::size_t /*input*/) const {
   return reshape(cotangent, site.inputs[0].shape());
 }
 
-std::optional<Arrays> Reshape::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Reshape::vmap(const Site& site, const Inputs& inputs,
+                                    const Flags& batched) const {
   return vmap_leading(site, inputs, batched);
 }
 
@@ -170,16 +190,20 @@ bool Contiguous::evaluate_directly(const Call& call) const {
   }
   Axes reversed = other_axes({}, static_cast<int>(in.shape.size()));
   std::ranges::reverse(reversed);
-  if (!allow_col_major || !is_row_major(permuted(in.shape, reversed), permuted(in.strides, reversed))) return false;
+  if (!allow_col_major ||
+      !is_row_major(permuted(in.shape, reversed), permuted(in.strides, reversed)))
+    return false;
   share(call.out(), in, in.strides);
   return true;
 }
 
-OptionalArray Contiguous::pull_back(const Site& /*site*/, const Array& cotangent, std::size_t /*input*/) const {
+OptionalArray Contiguous::pull_back(const Site& /*site*/, const Array& cotangent,
+                                    std::size_t /*input*/) const {
   return cotangent;
 }
 
-std::optional<Arrays> Contiguous::vmap(const Site& site, const Inputs& inputs, const Flags& batched) const {
+std::optional<Arrays> Contiguous::vmap(const Site& site, const Inputs& inputs,
+                                       const Flags& batched) const {
   return vmap_leading(site, inputs, batched);
 }
 
@@ -192,7 +216,8 @@ Array flatten(const Array& a, int start_axis, int end_axis, Stream s) {
   if (ndim == 0) return reshape(a, {1}, s);
   const int first = std::max(start_axis < 0 ? start_axis + ndim : start_axis, 0);
   const int last = std::min(end_axis < 0 ? end_axis + ndim : end_axis, ndim - 1);
-  require(first <= last, "flatten", "axes {} to {} are no range within shape {}", start_axis, end_axis, a.shape());
+  require(first <= last, "flatten", "axes {} to {} are no range within shape {}", start_axis,
+          end_axis, a.shape());
   Shape shape = part(a.shape(), 0, first);
   shape.push_back(element_count(part(a.shape(), first, last + 1)));
   return view_as<Reshape>(a, join(shape, part(a.shape(), last + 1)), s);
@@ -231,7 +256,8 @@ Array expand_dims(const Array& a, const AxisSet& axes, Stream s) {
 Array transpose(const Array& a, const AxisSet& axes, Stream s) {
   Axes order = normalize_axes("transpose", axes, a.ndim());
   if (!axes.listed()) std::ranges::reverse(order);
-  require(std::ssize(order) == a.ndim(), "transpose", "axes {} do not match shape {}", order, a.shape());
+  require(std::ssize(order) == a.ndim(), "transpose", "axes {} do not match shape {}", order,
+          a.shape());
   if (std::ranges::is_sorted(order)) return a;
   Shape shape = permuted(a.shape(), order);
   return make_array(std::move(shape), a.dtype(), primitive<Transpose>(std::move(order)), {a}, s);
@@ -239,7 +265,8 @@ Array transpose(const Array& a, const AxisSet& axes, Stream s) {
 
 Array swapaxes(const Array& a, int axis1, int axis2, Stream s) {
   Axes order = other_axes({}, a.ndim());
-  std::swap(order[normalize_axis("swapaxes", axis1, a.ndim())], order[normalize_axis("swapaxes", axis2, a.ndim())]);
+  std::swap(order[normalize_axis("swapaxes", axis1, a.ndim())],
+            order[normalize_axis("swapaxes", axis2, a.ndim())]);
   return transpose(a, order, s);
 }
 
@@ -252,7 +279,8 @@ Array moveaxis(const Array& a, int source, int destination, Stream s) {
 
 Array broadcast_to(const Array& a, const Shape& shape, Stream s) {
   checked_count("broadcast_to", shape);
-  require(broadcasts_to(a.shape(), shape), "broadcast_to", "shape {} cannot be broadcast to {}", a.shape(), shape);
+  require(broadcasts_to(a.shape(), shape), "broadcast_to", "shape {} cannot be broadcast to {}",
+          a.shape(), shape);
   return view_as<Broadcast>(a, shape, s);
 }
 
@@ -264,18 +292,23 @@ Arrays broadcast_arrays(const Arrays& arrays, Stream s) {
   return results;
 }
 
-Array as_strided(const Array& a, const Shape& shape, const Strides& strides, Index offset, Stream s) {
-  require(shape.size() == strides.size(), "as_strided", "strides {} do not match shape {}", strides, shape);
+Array as_strided(const Array& a, const Shape& shape, const Strides& strides, Index offset,
+                 Stream s) {
+  require(shape.size() == strides.size(), "as_strided", "strides {} do not match shape {}", strides,
+          shape);
   auto lowest = static_cast<double>(offset);
   double highest = lowest;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const double reach = static_cast<double>(strides[axis]) * (static_cast<double>(shape[axis]) - 1);
+    const double reach =
+        static_cast<double>(strides[axis]) * (static_cast<double>(shape[axis]) - 1);
     (reach < 0 ? lowest : highest) += reach;
   }
-  require(checked_count("as_strided", shape) == 0 || (lowest >= 0 && highest < static_cast<double>(a.size())),
+  require(checked_count("as_strided", shape) == 0 ||
+              (lowest >= 0 && highest < static_cast<double>(a.size())),
           "as_strided", "shape {} with strides {} from offset {} reaches outside the {} elements",
           shape, strides, offset, a.size());
-  return make_array(shape, a.dtype(), primitive<AsStrided>(strides, offset), {contiguous(flatten(a, 0, -1, s), false, s)}, s);
+  return make_array(shape, a.dtype(), primitive<AsStrided>(strides, offset),
+                    {contiguous(flatten(a, 0, -1, s), false, s)}, s);
 }
 
 Array view(const Array& a, Dtype dtype, Stream s) {
@@ -284,17 +317,21 @@ Array view(const Array& a, Dtype dtype, Stream s) {
   const auto to = static_cast<Index>(size_of(dtype));
   if (from == to) return make_array(a.shape(), dtype, shared_primitive<View>(), {a}, s);
   require(a.ndim() > 0 && a.shape().back() * from % to == 0, "view",
-          "the last axis of {} with shape {} is no whole number of {}", a.dtype(), a.shape(), dtype);
+          "the last axis of {} with shape {} is no whole number of {}", a.dtype(), a.shape(),
+          dtype);
   Shape shape = a.shape();
   shape.back() = shape.back() * from / to;
-  return make_array(std::move(shape), dtype, shared_primitive<View>(), {contiguous(a, false, s)}, s);
+  return make_array(std::move(shape), dtype, shared_primitive<View>(), {contiguous(a, false, s)},
+                    s);
 }
 
 Array contiguous(const Array& a, bool allow_col_major, Stream s) {
   return make_array(a.shape(), a.dtype(), primitive<Contiguous>(allow_col_major), {a}, s);
 }
 
-Array alias_of(const Array& a) { return make_array(a.shape(), a.dtype(), shared_primitive<Alias>(), {a}, {}); }
+Array alias_of(const Array& a) {
+  return make_array(a.shape(), a.dtype(), shared_primitive<Alias>(), {a}, {});
+}
 
 Array stop_gradient(const Array& a, Stream s) {
   return make_array(a.shape(), a.dtype(), shared_primitive<StopGradient>(), {a}, s);
@@ -305,7 +342,8 @@ Arrays depends(const Arrays& inputs, const Arrays& dependencies) {
   for (const Array& input : inputs) {
     Inputs all(dependencies.begin(), dependencies.end());
     all.push_back(input);
-    results.push_back(make_array(input.shape(), input.dtype(), shared_primitive<Alias>(), std::move(all), {}));
+    results.push_back(
+        make_array(input.shape(), input.dtype(), shared_primitive<Alias>(), std::move(all), {}));
   }
   return results;
 }

@@ -9,16 +9,20 @@ namespace treadle {
 struct Reshape final : Differentiable {
   const char* name() const override { return "Reshape"; }
   bool evaluate_directly(const Call& call) const override;
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 };
 
 struct Contiguous final : Differentiable {
   explicit Contiguous(bool column_major) : allow_col_major(column_major) {}
   const char* name() const override { return "Contiguous"; }
   bool evaluate_directly(const Call& call) const override;
-  OptionalArray pull_back(const Site& site, const Array& cotangent, std::size_t input) const override;
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs, const Flags& batched) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
 
   bool allow_col_major;
 };

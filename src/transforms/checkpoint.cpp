@@ -8,7 +8,8 @@ namespace {
 // Inputs: the graph's arguments and constants, then its outputs, which it passes on. A cotangent
 // goes through a replay of the graph, so the first run's intermediate values need not be kept.
 struct Checkpoint final : Primitive {
-  explicit Checkpoint(const Tape& tape) : graph(tape), first_output(tape.tracer_count + graph.constants().size()) {}
+  explicit Checkpoint(const Tape& tape)
+      : graph(tape), first_output(tape.tracer_count + graph.constants().size()) {}
   const char* name() const override { return "Checkpoint"; }
 
   bool evaluate_directly(const Call& call) const override {
@@ -18,15 +19,20 @@ struct Checkpoint final : Primitive {
     return true;
   }
 
-  std::optional<Partials> vjp(const Site& site, const Partials& cotangents, const Flags& wanted) const override {
-    // The replay waits for the cotangents, so that only one checkpoint's values are alive at a time.
+  std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
+                              const Flags& wanted) const override {
+    // The replay waits for the cotangents, so that only one checkpoint's values are alive at a
+    // time.
     Arrays awaited;
     for (const OptionalArray& cotangent : cotangents) {
       if (cotangent) awaited.push_back(*cotangent);
     }
-    const Arrays values = depends({site.inputs.begin(), site.inputs.begin() + first_output}, awaited);
-    Partials partials = partial_vjp([this](const Arrays& inputs) { return graph.replay(inputs); },
-                                    {values.begin(), values.end()}, Flags(wanted.begin(), wanted.begin() + first_output), cotangents);
+    const Arrays values =
+        depends({site.inputs.begin(), site.inputs.begin() + first_output}, awaited);
+    Partials partials =
+        partial_vjp([this](const Arrays& inputs) { return graph.replay(inputs); },
+                    {values.begin(), values.end()},
+                    Flags(wanted.begin(), wanted.begin() + first_output), cotangents);
     partials.resize(wanted.size(), std::nullopt);
     return partials;
   }
@@ -35,7 +41,8 @@ struct Checkpoint final : Primitive {
     return Partials(tangents.begin() + first_output, tangents.end());
   }
 
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs, const Flags& batched) const override {
+  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
+                             const Flags& batched) const override {
     Arrays outputs;
     for (std::size_t i = first_output; i < inputs.size(); ++i) {
       outputs.push_back(with_batch(inputs[i], batched[i], batch_size(inputs, batched)));

@@ -15,7 +15,8 @@ std::atomic<bool>& compile_enabled() {
 
 class Compiled {
  public:
-  Compiled(Function function, bool shapeless) : function_(std::move(function)), shapeless_(shapeless) {}
+  Compiled(Function function, bool shapeless)
+      : function_(std::move(function)), shapeless_(shapeless) {}
 
   Arrays operator()(const Arrays& arguments) {
     // Inside another transform, the function may close over that transform's tracers.
@@ -36,13 +37,17 @@ class Compiled {
     Graph graph;
   };
 
-  bool fits_any_shape(const Entry& entry) const { return shapeless_ && entry.graph.is_elementwise(); }
+  bool fits_any_shape(const Entry& entry) const {
+    return shapeless_ && entry.graph.is_elementwise();
+  }
 
   std::shared_ptr<const Entry> find(const Arrays& arguments) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
       const auto matches = [&](const Spec& spec, const Array& a) {
-        return spec.dtype == a.dtype() && (fits_any_shape(*entry) ? spec.shape.size() == a.shape().size() : spec.shape == a.shape());
+        return spec.dtype == a.dtype() &&
+               (fits_any_shape(*entry) ? spec.shape.size() == a.shape().size()
+                                       : spec.shape == a.shape());
       };
       return entry->stream == Stream() && std::ranges::equal(entry->specs, arguments, matches);
     });
@@ -59,7 +64,8 @@ class Compiled {
       specs.push_back({a.shape(), a.dtype()});
       placeholders.push_back(trace.placeholder(a.shape(), a.dtype()));
     }
-    auto entry = std::make_shared<const Entry>(Entry{std::move(specs), Stream().resolved(), Graph(trace.record(function_(placeholders)))});
+    auto entry = std::make_shared<const Entry>(
+        Entry{std::move(specs), Stream().resolved(), Graph(trace.record(function_(placeholders)))});
     std::shared_ptr<const Entry> evicted;  // Freed after the lock is.
     const std::lock_guard lock(mutex_);
     entries_.push_front(entry);
@@ -79,9 +85,8 @@ class Compiled {
 }  // namespace
 
 Function compile(Function function, bool shapeless) {
-  return [compiled = std::make_shared<Compiled>(std::move(function), shapeless)](const Arrays& arguments) {
-    return (*compiled)(arguments);
-  };
+  return [compiled = std::make_shared<Compiled>(std::move(function), shapeless)](
+             const Arrays& arguments) { return (*compiled)(arguments); };
 }
 
 void disable_compile() { compile_enabled() = false; }

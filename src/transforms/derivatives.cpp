@@ -7,7 +7,8 @@
 namespace treadle {
 namespace {
 
-// Derivatives by value number. A tuple has one for each of its results, and any other value has one.
+// Derivatives by value number. A tuple has one for each of its results, and any other value has
+// one.
 using Table = std::vector<Partials>;
 
 bool has_any(const Partials& partials) {
@@ -19,7 +20,9 @@ std::span<const Array> results_of(const Site& site) {
   return results.empty() ? std::span<const Array>(&site.output, 1) : results;
 }
 
-const Output* as_output(const Site& site) { return dynamic_cast<const Output*>(site.primitive.get()); }
+const Output* as_output(const Site& site) {
+  return dynamic_cast<const Output*>(site.primitive.get());
+}
 
 void accumulate(Partials& sums, std::size_t index, const Array& term) {
   if (sums.size() <= index) sums.resize(index + 1, std::nullopt);
@@ -28,7 +31,9 @@ void accumulate(Partials& sums, std::size_t index, const Array& term) {
 }
 
 Function decomposition_of(const Site& site) {
-  return [&site](const Arrays& inputs) { return site.primitive->decompose({inputs.begin(), inputs.end()}); };
+  return [&site](const Arrays& inputs) {
+    return site.primitive->decompose({inputs.begin(), inputs.end()});
+  };
 }
 
 // `function` as a function of the `chosen` among `inputs`, traced at their values.
@@ -51,7 +56,9 @@ std::vector<bool> reachable(const Tape& tape) {
   std::vector<bool> reached(tape.tracer_count, true);
   for (const Tape::Step& step : tape.steps) {
     reached.push_back(step.site.primitive->is_differentiable() &&
-                      std::ranges::any_of(step.sources, [&](int source) { return source != Tape::constant && reached[source]; }));
+                      std::ranges::any_of(step.sources, [&](int source) {
+                        return source != Tape::constant && reached[source];
+                      }));
   }
   return reached;
 }
@@ -74,7 +81,8 @@ Partials step_tangents(const Site& site, const Partials& tangents) {
 Partials propagate(const Tape& tape, const Partials& tangents) {
   Table table(tape.value_count());
   const auto tangent_of = [&](int source, std::size_t index = 0) {
-    return source != Tape::constant && index < table[source].size() ? table[source][index] : std::nullopt;
+    return source != Tape::constant && index < table[source].size() ? table[source][index]
+                                                                    : std::nullopt;
   };
   for (int i = 0; i < tape.tracer_count; ++i) table[i] = {tangents[i]};
   std::size_t value = tape.tracer_count;
@@ -91,7 +99,8 @@ Partials propagate(const Tape& tape, const Partials& tangents) {
     results = step_tangents(site, incoming);
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Array& like = results_of(site)[i];
-      if (OptionalArray& result = results[i]) result = broadcast_to(astype(*result, like.dtype()), like.shape());
+      if (OptionalArray& result = results[i])
+        result = broadcast_to(astype(*result, like.dtype()), like.shape());
     }
   }
   Partials outgoing;
@@ -99,12 +108,14 @@ Partials propagate(const Tape& tape, const Partials& tangents) {
   return outgoing;
 }
 
-Partials checked_partials(const char* op, const char* kind, const Arrays& given, const char* role, const Arrays& likes) {
-  require(given.size() == likes.size(), op, "there must be one {} for each {}, got {} for {}", kind, role, given.size(), likes.size());
+Partials checked_partials(const char* op, const char* kind, const Arrays& given, const char* role,
+                          const Arrays& likes) {
+  require(given.size() == likes.size(), op, "there must be one {} for each {}, got {} for {}", kind,
+          role, given.size(), likes.size());
   Partials partials;
   for (std::size_t i = 0; i < given.size(); ++i) {
-    require(given[i].shape() == likes[i].shape(), op, "{} {} has shape {}, but its {} has shape {}", kind, i,
-            given[i].shape(), role, likes[i].shape());
+    require(given[i].shape() == likes[i].shape(), op, "{} {} has shape {}, but its {} has shape {}",
+            kind, i, given[i].shape(), role, likes[i].shape());
     partials.push_back(astype(given[i], likes[i].dtype()));
   }
   return partials;
@@ -155,16 +166,19 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
     for (std::size_t i = 0; i < sources.size(); ++i) {
       const OptionalArray& partial = (*partials)[i];
       if (!wanted[i] || !partial) continue;
-      accumulate(table[sources[i]], 0, astype(sum_to(*partial, site.inputs[i].shape()), site.inputs[i].dtype()));
+      accumulate(table[sources[i]], 0,
+                 astype(sum_to(*partial, site.inputs[i].shape()), site.inputs[i].dtype()));
     }
   }
 
   Partials gradients;
-  for (int i = 0; i < tape.tracer_count; ++i) gradients.push_back(table[i].empty() ? std::nullopt : table[i][0]);
+  for (int i = 0; i < tape.tracer_count; ++i)
+    gradients.push_back(table[i].empty() ? std::nullopt : table[i][0]);
   return gradients;
 }
 
-Partials partial_vjp(const Function& function, const Inputs& inputs, const Flags& wanted, const Partials& cotangents) {
+Partials partial_vjp(const Function& function, const Inputs& inputs, const Flags& wanted,
+                     const Partials& cotangents) {
   const Partials found = backpropagate(record_partly(function, inputs, wanted), cotangents);
   const OptionalArray* next = found.begin();
   Partials partials;
@@ -184,13 +198,15 @@ Derivatives jvp(const Function& function, const Arrays& primals, const Arrays& t
   return {tape.outputs, or_zeros(propagate(tape, seeds), tape.outputs)};
 }
 
-std::function<Derivatives(const Arrays&)> value_and_grad(Function function, std::vector<int> argnums) {
+std::function<Derivatives(const Arrays&)> value_and_grad(Function function,
+                                                         std::vector<int> argnums) {
   return [function = std::move(function), argnums = std::move(argnums)](const Arrays& arguments) {
     const int count = static_cast<int>(arguments.size());
     Axes chosen = argnums.empty() ? other_axes({}, count) : Axes(argnums.begin(), argnums.end());
     Flags wanted(count, false);
     for (int& number : chosen) {
-      require(number >= -count && number < count, "grad", "argument {} does not exist among {}", number, count);
+      require(number >= -count && number < count, "grad", "argument {} does not exist among {}",
+              number, count);
       number += number < 0 ? count : 0;
       require(!std::exchange(wanted[number], true), "grad", "argument {} is named twice", number);
     }
@@ -198,10 +214,12 @@ std::function<Derivatives(const Arrays&)> value_and_grad(Function function, std:
     const auto first_output = [&](const Arrays& inputs) {
       result.outputs = function(inputs);
       require(!result.outputs.empty(), "grad", "the function returned no array");
-      require(result.outputs[0].ndim() == 0, "grad", "the function must return a scalar, got shape {}", result.outputs[0].shape());
+      require(result.outputs[0].ndim() == 0, "grad",
+              "the function must return a scalar, got shape {}", result.outputs[0].shape());
       return Arrays{result.outputs[0]};
     };
-    const Partials partials = partial_vjp(first_output, {arguments.begin(), arguments.end()}, wanted, {Array(1)});
+    const Partials partials =
+        partial_vjp(first_output, {arguments.begin(), arguments.end()}, wanted, {Array(1)});
     for (const int number : chosen) {
       const OptionalArray& partial = partials[number];
       result.gradients.push_back(partial ? *partial : zeros_like(arguments[number]));
@@ -211,7 +229,9 @@ std::function<Derivatives(const Arrays&)> value_and_grad(Function function, std:
 }
 
 Function grad(ScalarFunction function, std::vector<int> argnums) {
-  const auto both = value_and_grad([function = std::move(function)](const Arrays& x) { return Arrays{function(x)}; }, std::move(argnums));
+  const auto both = value_and_grad(
+      [function = std::move(function)](const Arrays& x) { return Arrays{function(x)}; },
+      std::move(argnums));
   return [both](const Arrays& arguments) { return both(arguments).gradients; };
 }
 

@@ -8,8 +8,10 @@ namespace {
 
 using MappedAxes = std::vector<std::optional<int>>;
 
-std::optional<int> axis_for(const MappedAxes& axes, std::size_t i, std::size_t count, const char* role) {
-  require(axes.empty() || axes.size() == count, "vmap", "there are {} axes for {} {}", axes.size(), count, role);
+std::optional<int> axis_for(const MappedAxes& axes, std::size_t i, std::size_t count,
+                            const char* role) {
+  require(axes.empty() || axes.size() == count, "vmap", "there are {} axes for {} {}", axes.size(),
+          count, role);
   return axes.empty() ? 0 : axes[i];
 }
 
@@ -19,7 +21,8 @@ Arrays map_by_looping(const Site& site, const Inputs& inputs, const Flags& batch
   std::vector<Arrays> columns(std::max<std::size_t>(results.size(), 1));
   for (Index entry = 0; entry < batch_size(inputs, batched); ++entry) {
     Inputs each;
-    for (std::size_t i = 0; i < inputs.size(); ++i) each.push_back(batched[i] ? subscript(inputs[i], {entry}) : inputs[i]);
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      each.push_back(batched[i] ? subscript(inputs[i], {entry}) : inputs[i]);
     const Array applied = site.reapply(std::move(each));
     const Arrays outputs = results.empty() ? Arrays{applied} : outputs_of(applied);
     for (std::size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i]);
@@ -27,7 +30,8 @@ Arrays map_by_looping(const Site& site, const Inputs& inputs, const Flags& batch
   Arrays stacked;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const Array& like = results.empty() ? site.output : results[i];
-    stacked.push_back(columns[i].empty() ? zeros(join({0}, like.shape()), like.dtype()) : stack(columns[i]));
+    stacked.push_back(columns[i].empty() ? zeros(join({0}, like.shape()), like.dtype())
+                                         : stack(columns[i]));
   }
   return stacked;
 }
@@ -51,15 +55,18 @@ void map_steps(const Tape& tape, std::vector<Arrays>& values) {
   }
 }
 
-Tape record_one_entry(const Function& function, Arrays arguments, const MappedAxes& axes, std::vector<Arrays>& batches) {
+Tape record_one_entry(const Function& function, Arrays arguments, const MappedAxes& axes,
+                      std::vector<Arrays>& batches) {
   Trace trace(Trace::Kind::batch);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::optional<int> axis = axis_for(axes, i, arguments.size(), "arguments");
     if (!axis) continue;
-    const Array batch = moveaxis(arguments[i], normalize_axis("vmap", *axis, arguments[i].ndim()), 0);
+    const Array batch =
+        moveaxis(arguments[i], normalize_axis("vmap", *axis, arguments[i].ndim()), 0);
     batches.push_back({batch});
-    require(batch.shape(0) == batches[0][0].shape(0), "vmap", "the mapped axes must have one length, got {} and {}",
-            batches[0][0].shape(0), batch.shape(0));
+    require(batch.shape(0) == batches[0][0].shape(0), "vmap",
+            "the mapped axes must have one length, got {} and {}", batches[0][0].shape(0),
+            batch.shape(0));
     arguments[i] = trace.placeholder(part(batch.shape(), 1), batch.dtype());
   }
   require(!batches.empty(), "vmap", "at least one argument must have an axis to map over");
@@ -69,7 +76,8 @@ Tape record_one_entry(const Function& function, Arrays arguments, const MappedAx
 }  // namespace
 
 Function vmap(Function function, MappedAxes in_axes, MappedAxes out_axes) {
-  return [function = std::move(function), in_axes = std::move(in_axes), out_axes = std::move(out_axes)](const Arrays& arguments) {
+  return [function = std::move(function), in_axes = std::move(in_axes),
+          out_axes = std::move(out_axes)](const Arrays& arguments) {
     std::vector<Arrays> values;
     const Tape tape = record_one_entry(function, arguments, in_axes, values);
     map_steps(tape, values);
@@ -77,9 +85,12 @@ Function vmap(Function function, MappedAxes in_axes, MappedAxes out_axes) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const int source = tape.output_sources[i];
       const std::optional<int> axis = axis_for(out_axes, i, outputs.size(), "results");
-      require(axis || source == Tape::constant, "vmap", "result {} depends on the batch, so it needs an axis", i);
+      require(axis || source == Tape::constant, "vmap",
+              "result {} depends on the batch, so it needs an axis", i);
       if (!axis) continue;
-      const Array batch = source != Tape::constant ? values[source][0] : with_batch(outputs[i], false, values[0][0].shape(0));
+      const Array batch = source != Tape::constant
+                              ? values[source][0]
+                              : with_batch(outputs[i], false, values[0][0].shape(0));
       outputs[i] = moveaxis(batch, 0, normalize_axis("vmap", *axis, batch.ndim()));
     }
     return outputs;

@@ -17,7 +17,9 @@ Index length_of(const Array& a) {
   return a.shape(0);
 }
 
-nb::object item(const Array& a) { return to_python(a.size() == 1 ? evaluated(a).scalar() : a.scalar()); }
+nb::object item(const Array& a) {
+  return to_python(a.size() == 1 ? evaluated(a).scalar() : a.scalar());
+}
 
 nb::bytes row_major_bytes(const Array& a) {
   const Array dense = evaluated(contiguous(a));
@@ -25,14 +27,17 @@ nb::bytes row_major_bytes(const Array& a) {
 }
 
 // A pickle holds the dtype's name, the shape and the row-major bytes.
-nb::tuple get_state(const Array& a) { return nb::make_tuple(name_of(a.dtype()), a.shape(), row_major_bytes(a)); }
+nb::tuple get_state(const Array& a) {
+  return nb::make_tuple(name_of(a.dtype()), a.shape(), row_major_bytes(a));
+}
 
 void set_state(Array* self, const std::tuple<std::string, Shape, nb::bytes>& state) {
   const auto& [name, shape, bytes] = state;
   for (int i = 0; i < dtype_count; ++i) {
     const auto dtype = static_cast<Dtype>(i);
     if (name != name_of(dtype)) continue;
-    const Array raw = Array::copy_of(bytes.data(), {static_cast<Index>(bytes.size())}, Dtype::uint8);
+    const Array raw =
+        Array::copy_of(bytes.data(), {static_cast<Index>(bytes.size())}, Dtype::uint8);
     new (self) Array(evaluated(reshape(view(raw, dtype), shape)));
     return;
   }
@@ -48,38 +53,57 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
 }
 
 void bind_attributes(nb::class_<Array>& array) {
-  array.def_prop_ro("shape", [](const Array& a) -> const Shape& { return a.shape(); }, "The length of each axis.")
+  array
+      .def_prop_ro(
+          "shape", [](const Array& a) -> const Shape& { return a.shape(); },
+          "The length of each axis.")
       .def_prop_ro("ndim", &Array::ndim, "The number of axes.")
       .def_prop_ro("size", &Array::size, "The number of elements.")
       .def_prop_ro("dtype", &Array::dtype, "The type of the elements.")
       .def_prop_ro("itemsize", &Array::itemsize, "Bytes in one element.")
       .def_prop_ro("nbytes", &Array::nbytes, "Bytes in all elements.")
-      .def_prop_ro("T", [](const Array& a) { return transpose(a); }, "The array with its axes reversed.")
-      .def_prop_ro("mT", [](const Array& a) { return swapaxes(a, -1, -2); }, "The array with its last two axes swapped.")
-      .def_prop_ro("real", [](const Array& a) { return real(a); }, "The real parts.")
+      .def_prop_ro(
+          "T", [](const Array& a) { return transpose(a); }, "The array with its axes reversed.")
+      .def_prop_ro(
+          "mT", [](const Array& a) { return swapaxes(a, -1, -2); },
+          "The array with its last two axes swapped.")
+      .def_prop_ro(
+          "real", [](const Array& a) { return real(a); }, "The real parts.")
       .def_prop_ro("imag", [](const Array& a) { return imag(a); }, "The imaginary parts.");
 }
 
 void bind_conversions(nb::class_<Array>& array) {
-  array.def("item", item, nb::sig("def item(self) -> typing.Any"), "The only element, as a Python number.")
-      .def("tolist", to_list, nb::sig("def tolist(self) -> typing.Any"), "The elements as nested lists.")
+  array
+      .def("item", item, nb::sig("def item(self) -> typing.Any"),
+           "The only element, as a Python number.")
+      .def("tolist", to_list, nb::sig("def tolist(self) -> typing.Any"),
+           "The elements as nested lists.")
       .def("__bool__", [](const Array& a) { return PyObject_IsTrue(item(a).ptr()) == 1; })
       .def("__int__", [](const Array& a) { return nb::int_(item(a)); })
       .def("__float__", [](const Array& a) { return nb::float_(item(a)); })
-      .def("__complex__", [](const Array& a) { return nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type))(item(a)); },
-           nb::sig("def __complex__(self) -> complex"))
-      .def("__index__", [](const Array& a) {
-        if (!is_integer(a.dtype()) || a.ndim() != 0) throw nb::type_error("only a 0-d integer array can be an index");
-        return nb::int_(item(a));
-      })
+      .def(
+          "__complex__",
+          [](const Array& a) {
+            return nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type))(item(a));
+          },
+          nb::sig("def __complex__(self) -> complex"))
+      .def("__index__",
+           [](const Array& a) {
+             if (!is_integer(a.dtype()) || a.ndim() != 0)
+               throw nb::type_error("only a 0-d integer array can be an index");
+             return nb::int_(item(a));
+           })
       .def("__bytes__", row_major_bytes)
       .def("__array__", to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__repr__", [](const Array& a) { return to_string(evaluated(a)); })
-      .def("__format__", [](const Array& a, const nb::str& format) {
-        if (nb::len(format) == 0) return nb::cast(to_string(evaluated(a)));
-        if (a.ndim() != 0) throw nb::type_error("only a 0-d array takes a format");
-        return item(a).attr("__format__")(format);
-      }, nb::sig("def __format__(self, format: str, /) -> str"))
+      .def(
+          "__format__",
+          [](const Array& a, const nb::str& format) {
+            if (nb::len(format) == 0) return nb::cast(to_string(evaluated(a)));
+            if (a.ndim() != 0) throw nb::type_error("only a 0-d array takes a format");
+            return item(a).attr("__format__")(format);
+          },
+          nb::sig("def __format__(self, format: str, /) -> str"))
       .def("__getstate__", get_state)
       .def("__setstate__", set_state)
       .def("__copy__", [](const Array& a) { return a; })
@@ -92,16 +116,23 @@ void bind_array(nb::module_& core) {
   const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
                                {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
                                {0, nullptr}};
-  nb::class_<Array> array(core, "array", "An n-dimensional array, computed when it is first needed.",
+  nb::class_<Array> array(core, "array",
+                          "An n-dimensional array, computed when it is first needed.",
                           nb::type_slots(slots), nb::is_weak_referenceable());
-  array.def("__init__", [](Array* self, nb::handle value, std::optional<Dtype> dtype) { new (self) Array(to_array(value, dtype)); },
-            "val"_a.none(), "dtype"_a = nb::none());
+  array.def(
+      "__init__",
+      [](Array* self, nb::handle value, std::optional<Dtype> dtype) {
+        new (self) Array(to_array(value, dtype));
+      },
+      "val"_a.none(), "dtype"_a = nb::none());
   nb::implicitly_convertible<ArrayLike, Array>();
   bind_attributes(array);
   bind_conversions(array);
 
   nb::class_<ArrayIterator>(core, "ArrayIterator", "Walks along an array's first axis.")
-      .def("__iter__", [](const ArrayIterator& self) -> const ArrayIterator& { return self; }, nb::rv_policy::reference)
+      .def(
+          "__iter__", [](const ArrayIterator& self) -> const ArrayIterator& { return self; },
+          nb::rv_policy::reference)
       .def("__next__", [](ArrayIterator& self) {
         if (self.next >= self.array.shape(0)) throw nb::stop_iteration();
         return subscript(self.array, {self.next++});

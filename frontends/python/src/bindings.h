@@ -32,7 +32,8 @@ void bind_transforms(nb::module_& core);
 
 /// Defines an op, whose last parameter is the keyword `stream`.
 template <class Scope, class F, class... Parameters>
-void def_op(Scope& scope, const char* name, F function, const char* doc, const Parameters&... parameters) {
+void def_op(Scope& scope, const char* name, F function, const char* doc,
+            const Parameters&... parameters) {
   scope.def(name, function, parameters..., nb::kw_only(), "stream"_a = nb::none(), doc);
 }
 
@@ -41,7 +42,8 @@ inline nb::class_<Array> array_class() { return nb::borrow<nb::class_<Array>>(nb
 
 /// Defines an op whose first parameter is the array `a`, both as a function and as a method.
 template <class F, class... Parameters>
-void def_op_and_method(nb::module_& core, const char* name, F function, const char* doc, const Parameters&... parameters) {
+void def_op_and_method(nb::module_& core, const char* name, F function, const char* doc,
+                       const Parameters&... parameters) {
   def_op(core, name, function, doc, "a"_a, parameters...);
   nb::class_<Array> methods = array_class();
   def_op(methods, name, function, doc, parameters...);

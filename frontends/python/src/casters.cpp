@@ -29,14 +29,16 @@ std::optional<Index> as_integer(nb::handle object) {
 
 Array* as_array(nb::handle object) noexcept {
   static auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<Array>().ptr());
-  return PyObject_TypeCheck(object.ptr(), type) != 0 && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
+  return PyObject_TypeCheck(object.ptr(), type) != 0 && nb::inst_ready(object)
+             ? nb::inst_ptr<Array>(object)
+             : nullptr;
 }
 
 bool is_array_like(nb::handle object) noexcept {
   PyObject* p = object.ptr();
   if (PyLong_Check(p) || PyFloat_Check(p) || PyComplex_Check(p)) return true;
-  return (PyObject_CheckBuffer(p) != 0 && !PyBytes_Check(p)) || nb::hasattr(object, "__mlx_array__") ||
-         nb::hasattr(object.type(), "__dlpack__");
+  return (PyObject_CheckBuffer(p) != 0 && !PyBytes_Check(p)) ||
+         nb::hasattr(object, "__mlx_array__") || nb::hasattr(object.type(), "__dlpack__");
 }
 
 std::optional<Scalar> as_scalar(nb::handle object) noexcept {
@@ -59,7 +61,8 @@ std::optional<Scalar> as_scalar(nb::handle object) noexcept {
 std::optional<Stream> as_stream(nb::handle object) noexcept {
   return or_nothing([&]() -> std::optional<Stream> {
     if (nb::isinstance<StreamObject>(object)) return nb::cast<StreamObject>(object).stream;
-    if (nb::isinstance<ThreadLocalStream>(object)) return nb::cast<const ThreadLocalStream&>(object);
+    if (nb::isinstance<ThreadLocalStream>(object))
+      return nb::cast<const ThreadLocalStream&>(object);
     return Stream(nb::cast<Device>(object));
   });
 }
@@ -106,17 +109,22 @@ nb::object to_python(const Scalar& number) {
   switch (number.kind()) {
     case Scalar::Kind::boolean: return nb::bool_(number.bits() != 0);
     case Scalar::Kind::real: return nb::steal(PyFloat_FromDouble(number.real()));
-    case Scalar::Kind::complex: return nb::steal(PyComplex_FromDoubles(number.real(), number.imag()));
+    case Scalar::Kind::complex:
+      return nb::steal(PyComplex_FromDoubles(number.real(), number.imag()));
     default:
-      return nb::steal(number.real() < 0 ? PyLong_FromLongLong(static_cast<long long>(number.bits()))
-                                         : PyLong_FromUnsignedLongLong(number.bits()));
+      return nb::steal(number.real() < 0
+                           ? PyLong_FromLongLong(static_cast<long long>(number.bits()))
+                           : PyLong_FromUnsignedLongLong(number.bits()));
   }
 }
 
 }  // namespace treadle::python
 
 // A NumPy scalar or an array of one element serves as a number too.
-bool nb::detail::type_caster<treadle::Scalar>::from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+bool nb::detail::type_caster<treadle::Scalar>::from_python(handle source, uint32_t /*flags*/,
+                                                           cleanup_list* /*cleanup*/) noexcept {
   using namespace treadle::python;
-  return accept(as_scalar(source)) || (hasattr(source, "item") && accept(or_nothing([&] { return as_scalar(source.attr("item")()); })));
+  return accept(as_scalar(source)) ||
+         (hasattr(source, "item") &&
+          accept(or_nothing([&] { return as_scalar(source.attr("item")()); })));
 }

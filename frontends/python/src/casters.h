@@ -67,7 +67,8 @@ struct type_caster<treadle::Dtype> : treadle::python::CasterOf<treadle::Dtype> {
     using treadle::python::DtypeObject;
     return isinstance<DtypeObject>(source) && accept(inst_ptr<DtypeObject>(source)->dtype);
   }
-  static handle from_cpp(treadle::Dtype dtype, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+  static handle from_cpp(treadle::Dtype dtype, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
     return treadle::python::to_python(dtype).inc_ref();
   }
 };
@@ -75,14 +76,17 @@ struct type_caster<treadle::Dtype> : treadle::python::CasterOf<treadle::Dtype> {
 template <>
 struct type_caster<treadle::Stream> : treadle::python::CasterOf<treadle::Stream> {
   static constexpr auto Name = io_name(
-      "treadle.core.Stream | treadle.core.ThreadLocalStream | treadle.core.Device | treadle.core.DeviceType",
+      "treadle.core.Stream | treadle.core.ThreadLocalStream | treadle.core.Device | "
+      "treadle.core.DeviceType",
       "treadle.core.Stream");
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     return accept(source.is_none() ? treadle::Stream() : treadle::python::as_stream(source));
   }
-  static handle from_cpp(treadle::Stream stream, rv_policy /*policy*/, cleanup_list* cleanup) noexcept {
+  static handle from_cpp(treadle::Stream stream, rv_policy /*policy*/,
+                         cleanup_list* cleanup) noexcept {
     using treadle::python::StreamObject;
-    return make_caster<StreamObject>::from_cpp(StreamObject{stream.resolved()}, rv_policy::move, cleanup);
+    return make_caster<StreamObject>::from_cpp(StreamObject{stream.resolved()}, rv_policy::move,
+                                               cleanup);
   }
 };
 
@@ -92,7 +96,8 @@ struct type_caster<treadle::Shape> : treadle::python::CasterOf<treadle::Shape> {
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     return accept(treadle::python::as_integers(source));
   }
-  static handle from_cpp(const treadle::Shape& shape, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+  static handle from_cpp(const treadle::Shape& shape, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
     PyObject* lengths = PyTuple_New(std::ssize(shape));
     for (Py_ssize_t i = 0; lengths != nullptr && i < std::ssize(shape); ++i) {
       PyTuple_SET_ITEM(lengths, i, PyLong_FromLongLong(shape[i]));
@@ -121,7 +126,8 @@ template <>
 struct type_caster<treadle::Scalar> : treadle::python::CasterOf<treadle::Scalar> {
   static constexpr auto Name = io_name("complex", "typing.Any");
   bool from_python(handle source, uint32_t flags, cleanup_list* cleanup) noexcept;
-  static handle from_cpp(const treadle::Scalar& number, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+  static handle from_cpp(const treadle::Scalar& number, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
     return treadle::python::to_python(number).release();
   }
 };
@@ -135,7 +141,8 @@ struct type_caster<treadle::Operand> : treadle::python::CasterOf<treadle::Operan
 };
 
 template <>
-struct type_caster<treadle::python::ArrayLike> : treadle::python::CasterOf<treadle::python::ArrayLike> {
+struct type_caster<treadle::python::ArrayLike>
+    : treadle::python::CasterOf<treadle::python::ArrayLike> {
   static constexpr auto Name = const_name("object");
   static bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     return treadle::python::is_array_like(source);

@@ -13,8 +13,8 @@ namespace {
 
 bool is_constant(nb::handle leaf) {
   PyObject* p = leaf.ptr();
-  return p == Py_None || PyLong_Check(p) || PyFloat_Check(p) || PyComplex_Check(p) || PyUnicode_Check(p) ||
-         nb::isinstance<DtypeObject>(leaf);
+  return p == Py_None || PyLong_Check(p) || PyFloat_Check(p) || PyComplex_Check(p) ||
+         PyUnicode_Check(p) || nb::isinstance<DtypeObject>(leaf);
 }
 
 // The native function for one structure of arguments and state. It takes the arguments' arrays and
@@ -40,7 +40,9 @@ class Specialization {
     nb::object result = results_[outputs.back().item<std::size_t>()].fill(next);
     const Slots written(call.captured[1]);
     if (next + written.size() != &outputs.back()) {
-      throw std::invalid_argument("[compile] the number of arrays in the captured outputs has changed since the function was compiled");
+      throw std::invalid_argument(
+          "[compile] the number of arrays in the captured outputs has changed since the function "
+          "was compiled");
     }
     written.write(next);
     return result;
@@ -94,16 +96,19 @@ class CompiledFunction {
     Skeleton arguments(call.arguments(), inputs);
     const nb::handle other = arguments.find_leaf(is_constant);
     if (other.is_valid()) {
-      throw std::invalid_argument(std::string("[compile] arguments must be trees of arrays, numbers, strings, dtypes and None, got ") +
+      throw std::invalid_argument(std::string("[compile] arguments must be trees of arrays, "
+                                              "numbers, strings, dtypes and None, got ") +
                                   nb::inst_name(other).c_str());
     }
     const std::size_t argument_count = inputs.size();
     Slots(call.captured[0]).read(inputs);
     const std::size_t state_count = inputs.size() - argument_count;
 
-    auto found = std::ranges::find_if(known_, [&](const auto& known) { return known->serves(arguments, state_count); });
+    auto found = std::ranges::find_if(
+        known_, [&](const auto& known) { return known->serves(arguments, state_count); });
     if (found == known_.end()) {
-      found = known_.insert(found, std::make_shared<Specialization>(std::move(arguments), state_count, shapeless_));
+      found = known_.insert(
+          found, std::make_shared<Specialization>(std::move(arguments), state_count, shapeless_));
     }
     known_.splice(known_.begin(), known_, found);
     const std::shared_ptr<Specialization> chosen = known_.front();
@@ -121,13 +126,20 @@ class CompiledFunction {
 }  // namespace
 
 void bind_compile(nb::module_& core) {
-  core.def("compile", [](const nb::callable& function, nb::handle inputs, nb::handle outputs, bool shapeless) {
-    return make_transformed(function, nb::make_tuple(inputs, outputs), CompiledFunction(shapeless));
-  }, "fun"_a, "inputs"_a = nb::none(), "outputs"_a = nb::none(), "shapeless"_a = false,
-  nb::sig("def compile(fun: collections.abc.Callable[..., typing.Any], inputs: object = None, outputs: object = None, "
-          "shapeless: bool = False) -> collections.abc.Callable[..., typing.Any]"),
-  "A function that runs `fun` once for each combination of shapes, dtypes and constants, and from then on replays its graph. "
-  "Arrays in the trees `inputs` and `outputs` are read and written on every call; all else that `fun` reads is frozen.");
+  core.def(
+      "compile",
+      [](const nb::callable& function, nb::handle inputs, nb::handle outputs, bool shapeless) {
+        return make_transformed(function, nb::make_tuple(inputs, outputs),
+                                CompiledFunction(shapeless));
+      },
+      "fun"_a, "inputs"_a = nb::none(), "outputs"_a = nb::none(), "shapeless"_a = false,
+      nb::sig("def compile(fun: collections.abc.Callable[..., typing.Any], inputs: object = None, "
+              "outputs: object = None, "
+              "shapeless: bool = False) -> collections.abc.Callable[..., typing.Any]"),
+      "A function that runs `fun` once for each combination of shapes, dtypes and constants, and "
+      "from then on replays its graph. "
+      "Arrays in the trees `inputs` and `outputs` are read and written on every call; all else "
+      "that `fun` reads is frozen.");
   core.def("disable_compile", disable_compile, "Makes compiled functions run as written.");
   core.def("enable_compile", enable_compile, "Undoes `disable_compile` and MLX_DISABLE_COMPILE.");
 }

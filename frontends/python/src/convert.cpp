@@ -8,9 +8,13 @@
 namespace treadle::python {
 namespace {
 
-bool is_nested(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
+bool is_nested(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
 
-[[noreturn]] void refuse(const std::string& reason) { throw std::invalid_argument("[array] " + reason); }
+[[noreturn]] void refuse(const std::string& reason) {
+  throw std::invalid_argument("[array] " + reason);
+}
 
 // Anything but nested lists, with no dtype narrowed yet.
 Array single_value(nb::handle object) {
@@ -18,7 +22,8 @@ Array single_value(nb::handle object) {
   if (nb::hasattr(object, "__mlx_array__")) return nb::cast<Array>(object.attr("__mlx_array__")());
   if (PyObject_CheckBuffer(object.ptr()) != 0) return from_buffer(object);
   if (nb::hasattr(object, "__array__")) return from_buffer(object.attr("__array__")());
-  if (PyLong_Check(object.ptr())) refuse("the integer " + std::string(nb::str(object).c_str()) + " does not fit in 64 bits");
+  if (PyLong_Check(object.ptr()))
+    refuse("the integer " + std::string(nb::str(object).c_str()) + " does not fit in 64 bits");
   refuse(std::string("cannot make an array from a value of type ") + nb::inst_name(object).c_str());
 }
 
@@ -36,7 +41,8 @@ class NestedValues {
   NestedValues(nb::handle object, std::optional<Dtype> dtype) : wanted_(dtype) {
     nb::object first = nb::borrow(object);
     while (is_nested(first)) {
-      if (shape_.size() == max_rank) refuse("the lists nest more than " + std::to_string(max_rank) + " deep");
+      if (shape_.size() == max_rank)
+        refuse("the lists nest more than " + std::to_string(max_rank) + " deep");
       shape_.push_back(static_cast<Index>(nb::len(first)));
       if (shape_.back() == 0) break;
       first = first[0];
@@ -63,7 +69,7 @@ class NestedValues {
       if (!number) return false;
       if (axis != shape_.size()) refuse("the nested lists differ in depth");
       const Dtype dtype = number->default_dtype();
-      natural_ = dtype == Dtype::uint64 && !is_inexact(natural_) ? dtype
+      natural_ = dtype == Dtype::uint64 && !is_inexact(natural_)  ? dtype
                  : natural_ == Dtype::uint64 && is_integer(dtype) ? natural_
                                                                   : promote_types(natural_, dtype);
       numbers_.push_back(*number);
@@ -100,7 +106,8 @@ nb::object list_from(const Array& array, const char* data, int axis) {
   if (axis == array.ndim()) return to_python(Scalar::load(array.dtype(), data));
   const Index stride = array.strides()[axis] * static_cast<Index>(array.itemsize());
   nb::list items;
-  for (Index i = 0; i < array.shape()[axis]; ++i) items.append(list_from(array, data + i * stride, axis + 1));
+  for (Index i = 0; i < array.shape()[axis]; ++i)
+    items.append(list_from(array, data + i * stride, axis + 1));
   return items;
 }
 

@@ -13,8 +13,11 @@ std::string attribute_name(Dtype dtype) { return dtype == Dtype::bool_ ? "bool_"
 
 void bind_dtype(nb::module_& core) {
   nb::class_<DtypeObject>(core, "Dtype", "The type of an array's elements.")
-      .def_prop_ro("size", [](const DtypeObject& self) { return size_of(self.dtype); }, "Bytes in one element.")
-      .def("__repr__", [](const DtypeObject& self) { return std::string("mlx.core.") + name_of(self.dtype); })
+      .def_prop_ro(
+          "size", [](const DtypeObject& self) { return size_of(self.dtype); },
+          "Bytes in one element.")
+      .def("__repr__",
+           [](const DtypeObject& self) { return std::string("mlx.core.") + name_of(self.dtype); })
       .def("__reduce__", [](const DtypeObject& self) { return attribute_name(self.dtype); });
   for (int i = 0; i < dtype_count; ++i) {
     const auto dtype = static_cast<Dtype>(i);
@@ -35,7 +38,9 @@ void bind_dtype(nb::module_& core) {
 
 void bind_limits(nb::module_& core) {
   nb::class_<FloatInfo>(core, "finfo", "The limits of a floating dtype.")
-      .def("__init__", [](FloatInfo* self, Dtype dtype) { new (self) FloatInfo(finfo(dtype)); }, "dtype"_a)
+      .def(
+          "__init__", [](FloatInfo* self, Dtype dtype) { new (self) FloatInfo(finfo(dtype)); },
+          "dtype"_a)
       .def_ro("dtype", &FloatInfo::dtype)
       .def_ro("min", &FloatInfo::min)
       .def_ro("max", &FloatInfo::max)
@@ -43,16 +48,20 @@ void bind_limits(nb::module_& core) {
       .def_ro("smallest_normal", &FloatInfo::smallest_normal)
       .def_prop_ro("bits", [](const FloatInfo& self) { return 8 * size_of(self.dtype); })
       .def("__repr__", [](const FloatInfo& self) {
-        return nb::str("finfo(min={:g}, max={:g}, dtype={})").format(self.min, self.max, name_of(self.dtype));
+        return nb::str("finfo(min={:g}, max={:g}, dtype={})")
+            .format(self.min, self.max, name_of(self.dtype));
       });
   nb::class_<IntegerInfo>(core, "iinfo", "The limits of an integer dtype.")
-      .def("__init__", [](IntegerInfo* self, Dtype dtype) { new (self) IntegerInfo(iinfo(dtype)); }, "dtype"_a)
+      .def(
+          "__init__", [](IntegerInfo* self, Dtype dtype) { new (self) IntegerInfo(iinfo(dtype)); },
+          "dtype"_a)
       .def_ro("dtype", &IntegerInfo::dtype)
       .def_ro("min", &IntegerInfo::min)
       .def_ro("max", &IntegerInfo::max)
       .def_prop_ro("bits", [](const IntegerInfo& self) { return 8 * size_of(self.dtype); })
       .def("__repr__", [](const IntegerInfo& self) {
-        return nb::str("iinfo(min={}, max={}, dtype={})").format(self.min, self.max, name_of(self.dtype));
+        return nb::str("iinfo(min={}, max={}, dtype={})")
+            .format(self.min, self.max, name_of(self.dtype));
       });
 }
 
@@ -60,11 +69,14 @@ using Kind = std::variant<Dtype, DtypeCategory>;
 
 bool is_kind_of(const Kind& inner, const Kind& outer) {
   const auto* category = std::get_if<DtypeCategory>(&outer);
-  return category == nullptr ? inner == outer : std::visit([&](auto kind) { return issubdtype(kind, *category); }, inner);
+  return category == nullptr
+             ? inner == outer
+             : std::visit([&](auto kind) { return issubdtype(kind, *category); }, inner);
 }
 
 Dtype result_type(const nb::args& values) {
-  if (values.size() == 0) throw std::invalid_argument("[result_type] at least one array or dtype is needed");
+  if (values.size() == 0)
+    throw std::invalid_argument("[result_type] at least one array or dtype is needed");
   Dtype result = Dtype::bool_;
   for (const nb::handle value : values) {
     result = promote_types(result, nb::cast<Dtype>(nb::getattr(value, "dtype", value)));
@@ -79,7 +91,8 @@ nb::handle to_python(Dtype dtype) { return dtype_objects[static_cast<int>(dtype)
 void bind_dtypes(nb::module_& core) {
   bind_dtype(core);
   bind_limits(core);
-  core.def("issubdtype", is_kind_of, "arg1"_a, "arg2"_a, "Whether `arg1` is `arg2`, or belongs to it.");
+  core.def("issubdtype", is_kind_of, "arg1"_a, "arg2"_a,
+           "Whether `arg1` is `arg2`, or belongs to it.");
   core.def("result_type", result_type, "The dtype that the given arrays and dtypes promote to.");
 }
 

@@ -96,29 +96,37 @@ constexpr BinaryRow binary_rows[] = {
     {"right_shift", right_shift, "a >> b."},
 };
 
-Array matmul_operands(Operand a, Operand b, Stream s) { return matmul(a.to_array(), b.to_array(), s); }
+Array matmul_operands(Operand a, Operand b, Stream s) {
+  return matmul(a.to_array(), b.to_array(), s);
+}
 
 void bind_operators(nb::class_<Array>& array) {
   const auto forward = [&](const std::string& name, Binary f) {
-    array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); }, nb::is_operator());
+    array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); },
+              nb::is_operator());
   };
-  const std::pair<const char*, Binary> comparisons[] = {{"eq", equal}, {"ne", not_equal}, {"lt", less},
-                                                        {"le", less_equal}, {"gt", greater}, {"ge", greater_equal}};
+  const std::pair<const char*, Binary> comparisons[] = {{"eq", equal},   {"ne", not_equal},
+                                                        {"lt", less},    {"le", less_equal},
+                                                        {"gt", greater}, {"ge", greater_equal}};
   for (const auto& [name, f] : comparisons) forward(name, f);
 
   const std::pair<std::string, Binary> arithmetic[] = {
-      {"add", add}, {"sub", subtract}, {"mul", multiply}, {"truediv", divide}, {"floordiv", floor_divide},
-      {"mod", remainder}, {"pow", power}, {"matmul", matmul_operands}, {"and", bitwise_and}, {"or", bitwise_or},
-      {"xor", bitwise_xor}, {"lshift", left_shift}, {"rshift", right_shift}};
+      {"add", add},           {"sub", subtract},           {"mul", multiply},
+      {"truediv", divide},    {"floordiv", floor_divide},  {"mod", remainder},
+      {"pow", power},         {"matmul", matmul_operands}, {"and", bitwise_and},
+      {"or", bitwise_or},     {"xor", bitwise_xor},        {"lshift", left_shift},
+      {"rshift", right_shift}};
   for (const auto& row : arithmetic) {
     const Binary f = row.second;
     forward(row.first, f);
-    array.def(("__r" + row.first + "__").c_str(), [f](const Array& a, Operand b) { return f(b, a, {}); }, nb::is_operator());
+    array.def(("__r" + row.first + "__").c_str(),
+              [f](const Array& a, Operand b) { return f(b, a, {}); }, nb::is_operator());
     // The Python object stays, and gets a new value.
     array.def(("__i" + row.first + "__").c_str(),
               [f](Array& a, Operand b) -> Array& {
                 if (f == divide && !is_inexact(a.dtype())) {
-                  throw std::invalid_argument(std::string("[divide] /= needs a floating array, got ") + name_of(a.dtype()));
+                  throw std::invalid_argument(
+                      std::string("[divide] /= needs a floating array, got ") + name_of(a.dtype()));
                 }
                 return a = f(a, b, {});
               },
@@ -138,18 +146,24 @@ void bind_elementwise(nb::module_& core) {
     def_op(core, row.name, row.function, row.doc, "a"_a);
     if (row.is_method) def_op(array, row.name, row.function, row.doc);
   }
-  for (const BinaryRow& row : binary_rows) def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
+  for (const BinaryRow& row : binary_rows)
+    def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
   bind_operators(array);
 
   def_op(core, "astype", astype, "The array converted to `dtype`.", "a"_a, "dtype"_a);
-  array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(), "The array converted to `dtype`.");
-  def_op_and_method(core, "round", round, "Rounds to `decimals` places, ties to even.", "decimals"_a = 0);
-  def_op(core, "where", where, "`x` where `condition` is true, and `y` elsewhere.", "condition"_a, "x"_a, "y"_a);
-  def_op(core, "clip", clip, "Limits the array to the bounds, of which one may be None.", "a"_a, "a_min"_a.none(), "a_max"_a.none());
-  def_op(core, "nan_to_num", nan_to_num, "Replaces NaN and the infinities, the latter by default with the dtype's extremes.",
-         "a"_a, "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());
-  def_op(core, "isclose", isclose, "Whether abs(a - b) <= atol + rtol * abs(b).", "a"_a, "b"_a, "rtol"_a = 1e-5,
-         "atol"_a = 1e-8, "equal_nan"_a = false);
+  array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(),
+            "The array converted to `dtype`.");
+  def_op_and_method(core, "round", round, "Rounds to `decimals` places, ties to even.",
+                    "decimals"_a = 0);
+  def_op(core, "where", where, "`x` where `condition` is true, and `y` elsewhere.", "condition"_a,
+         "x"_a, "y"_a);
+  def_op(core, "clip", clip, "Limits the array to the bounds, of which one may be None.", "a"_a,
+         "a_min"_a.none(), "a_max"_a.none());
+  def_op(core, "nan_to_num", nan_to_num,
+         "Replaces NaN and the infinities, the latter by default with the dtype's extremes.", "a"_a,
+         "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());
+  def_op(core, "isclose", isclose, "Whether abs(a - b) <= atol + rtol * abs(b).", "a"_a, "b"_a,
+         "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
 }
 
 }  // namespace treadle::python

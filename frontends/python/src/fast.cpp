@@ -5,15 +5,18 @@
 namespace treadle::python {
 namespace {
 
-Array attention(const Array& q, const Array& k, const Array& v, double scale, Index window_size, nb::handle mask,
-                const OptionalArray& sinks, Stream s) {
+Array attention(const Array& q, const Array& k, const Array& v, double scale, Index window_size,
+                nb::handle mask, const OptionalArray& sinks, Stream s) {
   fast::AttentionOptions options{.window_size = window_size, .sinks = sinks};
   if (const Array* array = as_array(mask)) {
     options.mask = *array;
   } else if (!mask.is_none()) {
     options.causal = nb::isinstance<nb::str>(mask) && nb::cast<std::string_view>(mask) == "causal";
     if (!options.causal) {
-      throw std::invalid_argument(nb::str("[scaled_dot_product_attention] the mask must be 'causal' or an array, got {!r}").format(mask).c_str());
+      throw std::invalid_argument(
+          nb::str("[scaled_dot_product_attention] the mask must be 'causal' or an array, got {!r}")
+              .format(mask)
+              .c_str());
     }
   }
   return fast::scaled_dot_product_attention(q, k, v, scale, options, s);
@@ -24,16 +27,22 @@ Array attention(const Array& q, const Array& k, const Array& v, double scale, In
 void bind_fast(nb::module_& core) {
   const auto none = nb::none();
   nb::module_ m = core.def_submodule("fast", "Ops of neural networks that run as one kernel.");
-  def_op(m, "rms_norm", fast::rms_norm, "x / sqrt(mean(x ** 2) + eps) * weight, over the last axis.", "x"_a, "weight"_a.none(), "eps"_a);
-  def_op(m, "layer_norm", fast::layer_norm, "(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis.", "x"_a,
+  def_op(m, "rms_norm", fast::rms_norm,
+         "x / sqrt(mean(x ** 2) + eps) * weight, over the last axis.", "x"_a, "weight"_a.none(),
+         "eps"_a);
+  def_op(m, "layer_norm", fast::layer_norm,
+         "(x - mean) / sqrt(variance + eps) * weight + bias, over the last axis.", "x"_a,
          "weight"_a.none(), "bias"_a.none(), "eps"_a);
-  def_op(m, "cross_entropy", fast::cross_entropy, "logsumexp(logits) - logits[target], over the last axis.", "logits"_a, "targets"_a);
-  m.def("rope", fast::rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(), "scale"_a, "offset"_a,
-        "freqs"_a = none, "stream"_a = none,
-        "Rotates the first `dims` features in pairs, by angles that grow with the position. Give `base` or `freqs`.");
-  m.def("scaled_dot_product_attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a, "window_size"_a = -1,
-        "mask"_a = none, "sinks"_a = none, "stream"_a = none,
-        "softmax(scale * q @ k.T) @ v on (batch, heads, length, features). `mask` is 'causal', bool or additive.");
+  def_op(m, "cross_entropy", fast::cross_entropy,
+         "logsumexp(logits) - logits[target], over the last axis.", "logits"_a, "targets"_a);
+  m.def("rope", fast::rope, "a"_a, "dims"_a, nb::kw_only(), "traditional"_a, "base"_a.none(),
+        "scale"_a, "offset"_a, "freqs"_a = none, "stream"_a = none,
+        "Rotates the first `dims` features in pairs, by angles that grow with the position. Give "
+        "`base` or `freqs`.");
+  m.def("scaled_dot_product_attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a,
+        "window_size"_a = -1, "mask"_a = none, "sinks"_a = none, "stream"_a = none,
+        "softmax(scale * q @ k.T) @ v on (batch, heads, length, features). `mask` is 'causal', "
+        "bool or additive.");
 }
 
 }  // namespace treadle::python

@@ -25,7 +25,8 @@ void translate_error(const std::exception_ptr& error, void* file_error) {
 void bind_errors(nb::module_& core) {
   const nb::tuple bases = nb::make_tuple(nb::handle(PyExc_OSError), nb::handle(PyExc_RuntimeError));
   const nb::handle file_error = PyErr_NewExceptionWithDoc(
-      "treadle.core.FileError", "A file is missing, unreadable, unwritable or damaged.", bases.ptr(), nullptr);
+      "treadle.core.FileError", "A file is missing, unreadable, unwritable or damaged.",
+      bases.ptr(), nullptr);
   core.attr("FileError") = file_error;
   nb::register_exception_translator(translate_error, file_error.ptr());
 }
@@ -74,9 +75,10 @@ NB_MODULE(core, core) {
   using namespace treadle::python;
   core.doc() = "Lazy arrays, their ops and their transforms, with MLX's interface.";
   nb::set_leak_warnings(false);  // Arrays in globals and daemon threads outlive the module.
-  for (const auto bind : {bind_errors, bind_constants, bind_dtypes, bind_runtime, bind_array, bind_elementwise,
-                          bind_layout, bind_reductions, bind_products, bind_fast, bind_random, bind_transforms,
-                          bind_indexing, bind_files, bind_distributed, bind_nn, bind_optim}) {
+  for (const auto bind :
+       {bind_errors, bind_constants, bind_dtypes, bind_runtime, bind_array, bind_elementwise,
+        bind_layout, bind_reductions, bind_products, bind_fast, bind_random, bind_transforms,
+        bind_indexing, bind_files, bind_distributed, bind_nn, bind_optim}) {
     bind(core);
   }
 }

@@ -16,12 +16,14 @@ void require_first(Index index) {
 }
 
 void bind_state(nb::module_& m) {
-  nb::class_<RandomState>(m, "_RandomState", "A list of one array: the key of whichever thread asks.")
+  nb::class_<RandomState>(m, "_RandomState",
+                          "A list of one array: the key of whichever thread asks.")
       .def("__len__", [](const RandomState& /*self*/) { return 1; })
-      .def("__getitem__", [](const RandomState& /*self*/, Index index) {
-        require_first(index);
-        return random::state();
-      })
+      .def("__getitem__",
+           [](const RandomState& /*self*/, Index index) {
+             require_first(index);
+             return random::state();
+           })
       .def("__setitem__", [](const RandomState& /*self*/, Index index, const Array& key) {
         require_first(index);
         random::set_state(key);
@@ -29,57 +31,84 @@ void bind_state(nb::module_& m) {
   m.attr("state") = RandomState{};
   m.def("seed", random::seed, "seed"_a, "Resets the calling thread's key.");
   m.def("key", random::key, "seed"_a, "The key for a seed.");
-  m.def("split", random::split, "key"_a, "num"_a = 2, "stream"_a = nb::none(), "`num` independent keys.");
+  m.def("split", random::split, "key"_a, "num"_a = 2, "stream"_a = nb::none(),
+        "`num` independent keys.");
 }
 
-Array categorical(const Array& logits, int axis, const OptionalShape& shape, std::optional<Index> samples, Key key, Stream s) {
-  if (shape && samples) throw std::invalid_argument("[categorical] at most one of shape and num_samples may be given");
-  return samples ? random::categorical_samples(logits, axis, *samples, key, s) : random::categorical(logits, axis, shape, key, s);
+Array categorical(const Array& logits, int axis, const OptionalShape& shape,
+                  std::optional<Index> samples, Key key, Stream s) {
+  if (shape && samples)
+    throw std::invalid_argument("[categorical] at most one of shape and num_samples may be given");
+  return samples ? random::categorical_samples(logits, axis, *samples, key, s)
+                 : random::categorical(logits, axis, shape, key, s);
 }
 
 }  // namespace
 
 void bind_random(nb::module_& core) {
-  nb::module_ m = core.def_submodule("random", "Random numbers. Without a key, a call splits the calling thread's own.");
+  nb::module_ m = core.def_submodule(
+      "random", "Random numbers. Without a key, a call splits the calling thread's own.");
   bind_state(m);
   const auto none = nb::none();
-  const auto def_draw = [&](const char* name, auto function, const char* doc, const auto&... parameters) {
+  const auto def_draw = [&](const char* name, auto function, const char* doc,
+                            const auto&... parameters) {
     m.def(name, function, parameters..., "key"_a = none, "stream"_a = none, doc);
   };
   const auto scalar = "shape"_a = nb::tuple();
   const auto dtype = "dtype"_a = none;
-  def_draw("uniform",
-           [](Operand low, Operand high, const Shape& shape, OptionalDtype type, Key key, Stream s) { return random::uniform(low, high, shape, or_float(type), key, s); },
-           "Uniform on [low, high).", "low"_a = 0, "high"_a = 1, scalar, dtype);
-  def_draw("normal",
-           [](const Shape& shape, OptionalDtype type, std::optional<Operand> loc, std::optional<Operand> scale, Key key, Stream s) {
-             return random::normal(shape, or_float(type), loc.value_or(0), scale.value_or(1), key, s);
-           },
-           "Normal, by default with mean 0 and deviation 1.", scalar, dtype, "loc"_a = none, "scale"_a = none);
-  def_draw("truncated_normal",
-           [](Operand lower, Operand upper, const OptionalShape& shape, OptionalDtype type, Key key, Stream s) {
-             return random::truncated_normal(lower, upper, shape, or_float(type), key, s);
-           },
-           "Standard normal, restricted to the bounds.", "lower"_a, "upper"_a, "shape"_a = none, dtype);
-  def_draw("gumbel", [](const Shape& shape, OptionalDtype type, Key key, Stream s) { return random::gumbel(shape, or_float(type), key, s); },
-           "The standard Gumbel distribution.", scalar, dtype);
-  def_draw("laplace",
-           [](const Shape& shape, OptionalDtype type, double loc, double scale, Key key, Stream s) { return random::laplace(shape, or_float(type), loc, scale, key, s); },
-           "The Laplace distribution.", scalar, dtype, "loc"_a = 0.0, "scale"_a = 1.0);
-  def_draw("randint",
-           [](Operand low, Operand high, const Shape& shape, OptionalDtype type, Key key, Stream s) {
-             return random::randint(low, high, shape, type.value_or(Dtype::int32), key, s);
-           },
-           "Integers in [low, high), by default int32.", "low"_a, "high"_a, scalar, dtype);
-  def_draw("bernoulli", random::bernoulli, "True with probability `p`.", "p"_a = 0.5, "shape"_a = none);
-  def_draw("categorical", categorical, "Positions along `axis`, drawn with probability softmax(logits).", "logits"_a,
+  def_draw(
+      "uniform",
+      [](Operand low, Operand high, const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::uniform(low, high, shape, or_float(type), key, s);
+      },
+      "Uniform on [low, high).", "low"_a = 0, "high"_a = 1, scalar, dtype);
+  def_draw(
+      "normal",
+      [](const Shape& shape, OptionalDtype type, std::optional<Operand> loc,
+         std::optional<Operand> scale, Key key, Stream s) {
+        return random::normal(shape, or_float(type), loc.value_or(0), scale.value_or(1), key, s);
+      },
+      "Normal, by default with mean 0 and deviation 1.", scalar, dtype, "loc"_a = none,
+      "scale"_a = none);
+  def_draw(
+      "truncated_normal",
+      [](Operand lower, Operand upper, const OptionalShape& shape, OptionalDtype type, Key key,
+         Stream s) {
+        return random::truncated_normal(lower, upper, shape, or_float(type), key, s);
+      },
+      "Standard normal, restricted to the bounds.", "lower"_a, "upper"_a, "shape"_a = none, dtype);
+  def_draw(
+      "gumbel",
+      [](const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::gumbel(shape, or_float(type), key, s);
+      },
+      "The standard Gumbel distribution.", scalar, dtype);
+  def_draw(
+      "laplace",
+      [](const Shape& shape, OptionalDtype type, double loc, double scale, Key key, Stream s) {
+        return random::laplace(shape, or_float(type), loc, scale, key, s);
+      },
+      "The Laplace distribution.", scalar, dtype, "loc"_a = 0.0, "scale"_a = 1.0);
+  def_draw(
+      "randint",
+      [](Operand low, Operand high, const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::randint(low, high, shape, type.value_or(Dtype::int32), key, s);
+      },
+      "Integers in [low, high), by default int32.", "low"_a, "high"_a, scalar, dtype);
+  def_draw("bernoulli", random::bernoulli, "True with probability `p`.", "p"_a = 0.5,
+           "shape"_a = none);
+  def_draw("categorical", categorical,
+           "Positions along `axis`, drawn with probability softmax(logits).", "logits"_a,
            "axis"_a = -1, "shape"_a = none, "num_samples"_a = none);
-  def_draw("permutation",
-           [](Operand x, int axis, Key key, Stream s) {
-             if (x.array() != nullptr || x.number().kind() != Scalar::Kind::integer) return random::permutation(x.to_array(), axis, key, s);
-             return random::permutation(static_cast<Index>(x.number().bits()), key, s);
-           },
-           "An array shuffled along `axis`, or for an integer, the numbers below it.", "x"_a, "axis"_a = 0);
+  def_draw(
+      "permutation",
+      [](Operand x, int axis, Key key, Stream s) {
+        if (x.array() != nullptr || x.number().kind() != Scalar::Kind::integer)
+          return random::permutation(x.to_array(), axis, key, s);
+        return random::permutation(static_cast<Index>(x.number().bits()), key, s);
+      },
+      "An array shuffled along `axis`, or for an integer, the numbers below it.", "x"_a,
+      "axis"_a = 0);
 }
 
 }  // namespace treadle::python

@@ -21,38 +21,59 @@ void bind_folds(nb::module_& m) {
   def_fold("any", any, "Whether some element along the axes is true.");
   def_fold("mean", mean, "The mean over the axes, by default all.");
   def_fold("logsumexp", logsumexp, "log(sum(exp(a))) over the axes, without overflow.");
-  def_op_and_method(m, "var", var, "The variance, with `ddof` taken off the divisor.", "axis"_a = none, "keepdims"_a = false, "ddof"_a = 0);
-  def_op_and_method(m, "std", stddev, "The square root of `var`.", "axis"_a = none, "keepdims"_a = false, "ddof"_a = 0);
-  def_op_and_method(m, "argmax", argmax, "The position of the first maximum, or of the first NaN.", "axis"_a = none, "keepdims"_a = false);
-  def_op_and_method(m, "argmin", argmin, "The position of the first minimum, or of the first NaN.", "axis"_a = none, "keepdims"_a = false);
-  def_op(m, "softmax", [](const Array& a, const AxisSet& axes, bool /*precise*/, Stream s) { return softmax(a, axes, s); },
-         "exp(a) / sum(exp(a)) over the axes. It is always computed precisely.", "a"_a, "axis"_a = none, "precise"_a = false);
-  def_op(m, "array_equal", array_equal, "Whether the shapes and all elements are equal.", "a"_a, "b"_a, "equal_nan"_a = false);
-  def_op(m, "allclose", allclose, "Whether `isclose` holds everywhere.", "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
+  def_op_and_method(m, "var", var, "The variance, with `ddof` taken off the divisor.",
+                    "axis"_a = none, "keepdims"_a = false, "ddof"_a = 0);
+  def_op_and_method(m, "std", stddev, "The square root of `var`.", "axis"_a = none,
+                    "keepdims"_a = false, "ddof"_a = 0);
+  def_op_and_method(m, "argmax", argmax, "The position of the first maximum, or of the first NaN.",
+                    "axis"_a = none, "keepdims"_a = false);
+  def_op_and_method(m, "argmin", argmin, "The position of the first minimum, or of the first NaN.",
+                    "axis"_a = none, "keepdims"_a = false);
+  def_op(
+      m, "softmax",
+      [](const Array& a, const AxisSet& axes, bool /*precise*/, Stream s) {
+        return softmax(a, axes, s);
+      },
+      "exp(a) / sum(exp(a)) over the axes. It is always computed precisely.", "a"_a,
+      "axis"_a = none, "precise"_a = false);
+  def_op(m, "array_equal", array_equal, "Whether the shapes and all elements are equal.", "a"_a,
+         "b"_a, "equal_nan"_a = false);
+  def_op(m, "allclose", allclose, "Whether `isclose` holds everywhere.", "a"_a, "b"_a,
+         "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
 }
 
 void bind_scans(nb::module_& m) {
   const auto def_scan = [&](const char* name, decltype(&cumsum) scan, const char* doc) {
-    const auto with_dtype = [scan](const Array& a, std::optional<int> axis, bool reverse, bool inclusive, std::optional<Dtype> dtype, Stream s) {
+    const auto with_dtype = [scan](const Array& a, std::optional<int> axis, bool reverse,
+                                   bool inclusive, std::optional<Dtype> dtype, Stream s) {
       return scan(astype(a, dtype.value_or(a.dtype()), s), axis, reverse, inclusive, s);
     };
-    def_op_and_method(m, name, with_dtype, doc, "axis"_a = nb::none(), "reverse"_a = false, "inclusive"_a = true, "dtype"_a = nb::none());
+    def_op_and_method(m, name, with_dtype, doc, "axis"_a = nb::none(), "reverse"_a = false,
+                      "inclusive"_a = true, "dtype"_a = nb::none());
   };
   def_scan("cumsum", cumsum, "The running sum along an axis; with None, of the flattened array.");
-  def_scan("cumprod", cumprod, "The running product along an axis; with None, of the flattened array.");
-  def_scan("cummax", cummax, "The running maximum along an axis; with None, of the flattened array.");
-  def_scan("cummin", cummin, "The running minimum along an axis; with None, of the flattened array.");
+  def_scan("cumprod", cumprod,
+           "The running product along an axis; with None, of the flattened array.");
+  def_scan("cummax", cummax,
+           "The running maximum along an axis; with None, of the flattened array.");
+  def_scan("cummin", cummin,
+           "The running minimum along an axis; with None, of the flattened array.");
   def_scan("logcumsumexp", logcumsumexp, "log(cumsum(exp(a))), without overflow.");
 }
 
 void bind_sorting(nb::module_& m) {
   const auto last = "axis"_a.none() = -1;
   def_op(m, "sort", sort, "The elements in ascending order, with NaN last.", "a"_a, last);
-  def_op(m, "argsort", argsort, "The positions that sort the array. Equal elements keep their order.", "a"_a, last);
-  def_op(m, "partition", partition, "Puts element `kth` in its sorted place, with the smaller ones before it.", "a"_a, "kth"_a, last);
-  def_op(m, "argpartition", argpartition, "The positions that partition the array.", "a"_a, "kth"_a, last);
+  def_op(m, "argsort", argsort,
+         "The positions that sort the array. Equal elements keep their order.", "a"_a, last);
+  def_op(m, "partition", partition,
+         "Puts element `kth` in its sorted place, with the smaller ones before it.", "a"_a, "kth"_a,
+         last);
+  def_op(m, "argpartition", argpartition, "The positions that partition the array.", "a"_a, "kth"_a,
+         last);
   def_op(m, "topk", topk, "The `k` largest elements, in no particular order.", "a"_a, "k"_a, last);
-  def_op(m, "searchsorted", searchsorted, "Where each value belongs in a sorted array.", "sorted_sequence"_a, "values"_a, "side"_a = "left");
+  def_op(m, "searchsorted", searchsorted, "Where each value belongs in a sorted array.",
+         "sorted_sequence"_a, "values"_a, "side"_a = "left");
 }
 
 }  // namespace

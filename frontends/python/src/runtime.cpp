@@ -11,7 +11,8 @@ namespace treadle::python {
 namespace {
 
 std::string describe(Device device) {
-  return std::string("Device(") + (device.type == DeviceType::cpu ? "cpu, " : "gpu, ") + std::to_string(device.index) + ")";
+  return std::string("Device(") + (device.type == DeviceType::cpu ? "cpu, " : "gpu, ") +
+         std::to_string(device.index) + ")";
 }
 
 nb::dict device_info(std::optional<Device> device) {
@@ -29,22 +30,29 @@ void bind_devices(nb::module_& core) {
     Device converted;
     return !other.is_none() && nb::try_cast(other, converted) && self == converted;
   };
-  nb::enum_<DeviceType>(core, "DeviceType", "A kind of device. It stands for the first of that kind.")
+  nb::enum_<DeviceType>(core, "DeviceType",
+                        "A kind of device. It stands for the first of that kind.")
       .value("cpu", DeviceType::cpu)
       .value("gpu", DeviceType::gpu)
       .export_values();
-  device.def("__init__", [](Device* self, DeviceType type, int index) { new (self) Device{type, index}; }, "type"_a, "index"_a = 0)
+  device
+      .def(
+          "__init__",
+          [](Device* self, DeviceType type, int index) { new (self) Device{type, index}; },
+          "type"_a, "index"_a = 0)
       .def_ro("type", &Device::type)
       .def("__repr__", describe)
       .def("__eq__", equals, "other"_a.none())
       .def("__hash__", [](Device self) { return nb::hash(nb::cast(self.type)) + self.index; });
   nb::implicitly_convertible<DeviceType, Device>();
 
-  core.def("default_device", default_device, "The device that ops run on unless they are given a stream.");
+  core.def("default_device", default_device,
+           "The device that ops run on unless they are given a stream.");
   core.def("set_default_device", set_default_device, "device"_a, "Changes the default device.");
   core.def("is_available", is_available, "device"_a, "Whether the device is there.");
   core.def("device_count", device_count, "device_type"_a, "The number of devices of a kind.");
-  core.def("device_info", device_info, "d"_a = nb::none(), "The device's architecture, name and memory size.");
+  core.def("device_info", device_info, "d"_a = nb::none(),
+           "The device's architecture, name and memory size.");
 }
 
 // `with mx.stream(s):`. It may be entered again while it is open.
@@ -62,42 +70,69 @@ Stream stream_of(nb::handle object) {
 void bind_streams(nb::module_& core) {
   nb::class_<StreamObject>(core, "Stream", "A queue of ops on one device. Any thread may use it.")
       .def_prop_ro("device", [](const StreamObject& self) { return self.stream.device(); })
-      .def("__repr__", [](const StreamObject& self) { return nb::str("Stream({}, {})").format(self.stream.device(), self.stream.index()); })
-      .def("__eq__", [](const StreamObject& self, const StreamObject& other) { return self.stream == other.stream; }, nb::is_operator())
+      .def("__repr__",
+           [](const StreamObject& self) {
+             return nb::str("Stream({}, {})").format(self.stream.device(), self.stream.index());
+           })
+      .def(
+          "__eq__",
+          [](const StreamObject& self, const StreamObject& other) {
+            return self.stream == other.stream;
+          },
+          nb::is_operator())
       .def("__hash__", [](const StreamObject& self) { return self.stream.index(); });
-  nb::class_<ThreadLocalStream>(core, "ThreadLocalStream", "One stream for each thread that uses it.")
+  nb::class_<ThreadLocalStream>(core, "ThreadLocalStream",
+                                "One stream for each thread that uses it.")
       .def_prop_ro("device", &ThreadLocalStream::device)
-      .def("__repr__", [](const ThreadLocalStream& self) { return nb::str("ThreadLocalStream({}, {})").format(self.device(), self.index()); });
-  nb::class_<StreamContext>(core, "StreamContext", "Makes a stream the default inside a `with` block.")
-      .def("__init__", [](StreamContext* self, nb::object s) { new (self) StreamContext{std::move(s), {}}; }, "s"_a)
-      .def("__enter__", [](StreamContext& self) { self.open.push_back(std::make_shared<StreamScope>(stream_of(self.stream))); })
+      .def("__repr__", [](const ThreadLocalStream& self) {
+        return nb::str("ThreadLocalStream({}, {})").format(self.device(), self.index());
+      });
+  nb::class_<StreamContext>(core, "StreamContext",
+                            "Makes a stream the default inside a `with` block.")
+      .def(
+          "__init__",
+          [](StreamContext* self, nb::object s) { new (self) StreamContext{std::move(s), {}}; },
+          "s"_a)
+      .def("__enter__",
+           [](StreamContext& self) {
+             self.open.push_back(std::make_shared<StreamScope>(stream_of(self.stream)));
+           })
       .def("__exit__", [](StreamContext& self, const nb::args& /*error*/) {
         if (!self.open.empty()) self.open.pop_back();
       });
 
-  core.def("stream", [](nb::object s) { return StreamContext{std::move(s), {}}; }, "s"_a,
-           "Makes a stream, or a device's default one, the default inside a `with` block.");
-  core.def("default_stream", default_stream, "device"_a, "The calling thread's default stream on a device.");
-  core.def("set_default_stream", set_default_stream, "stream"_a, "Makes a stream its device's default for the calling thread.");
+  core.def(
+      "stream", [](nb::object s) { return StreamContext{std::move(s), {}}; }, "s"_a,
+      "Makes a stream, or a device's default one, the default inside a `with` block.");
+  core.def("default_stream", default_stream, "device"_a,
+           "The calling thread's default stream on a device.");
+  core.def("set_default_stream", set_default_stream, "stream"_a,
+           "Makes a stream its device's default for the calling thread.");
   core.def("new_stream", new_stream, "device"_a, "A new stream on a device.");
-  core.def("new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); }, "device"_a,
-           "A stream on a device for each thread that uses the result.");
-  core.def("synchronize", [](Stream s) { without_gil([&] { synchronize(s); }); }, "stream"_a = nb::none(),
-           "Waits for all that `async_eval` has queued.");
+  core.def(
+      "new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); },
+      "device"_a, "A stream on a device for each thread that uses the result.");
+  core.def(
+      "synchronize", [](Stream s) { without_gil([&] { synchronize(s); }); },
+      "stream"_a = nb::none(), "Waits for all that `async_eval` has queued.");
 }
 
 void bind_memory(nb::module_& m) {
   m.def("get_active_memory", get_active_memory, "The bytes that live arrays hold.");
-  m.def("get_peak_memory", get_peak_memory, "The most bytes that were active since the start or the last reset.");
+  m.def("get_peak_memory", get_peak_memory,
+        "The most bytes that were active since the start or the last reset.");
   m.def("reset_peak_memory", reset_peak_memory, "Sets the peak to zero.");
   m.def("get_cache_memory", get_cache_memory, "The freed bytes that are kept for reuse.");
   m.def("clear_cache", clear_cache, "Returns the cache to the system.");
-  m.def("set_cache_limit", set_cache_limit, "limit"_a, "Bounds the cache, and returns the previous limit.");
+  m.def("set_cache_limit", set_cache_limit, "limit"_a,
+        "Bounds the cache, and returns the previous limit.");
   m.def("get_memory_limit", get_memory_limit, "The limit of `set_memory_limit`.");
   m.def("set_memory_limit", set_memory_limit, "limit"_a,
-        "Gives up the cache to keep active and cached bytes under `limit`. Returns the previous limit.");
-  m.def("set_wired_limit", [](std::size_t /*limit*/) { return 0; }, "limit"_a,
-        "Has no effect and returns 0: wired memory exists on macOS alone.");
+        "Gives up the cache to keep active and cached bytes under `limit`. Returns the previous "
+        "limit.");
+  m.def(
+      "set_wired_limit", [](std::size_t /*limit*/) { return 0; }, "limit"_a,
+      "Has no effect and returns 0: wired memory exists on macOS alone.");
 }
 
 }  // namespace
@@ -110,15 +145,21 @@ void bind_runtime(nb::module_& core) {
   nb::module_ metal = core.def_submodule("metal", "Apple's GPUs, which Treadle does not use.");
   metal.def("is_available", [] { return false; }, "Always False.");
   bind_memory(metal);
-  core.def_submodule("cuda", "NVIDIA's GPUs.").def("is_available", [] { return is_available({DeviceType::gpu}); }, "Whether a GPU can be used.");
+  core.def_submodule("cuda", "NVIDIA's GPUs.")
+      .def(
+          "is_available", [] { return is_available({DeviceType::gpu}); },
+          "Whether a GPU can be used.");
 
   nb::module_ runtime = core.def_submodule("_runtime");
   runtime.def("version", version, "Treadle's own version.");
-  runtime.def("instruction_set", instruction_set, "The kernels in use: the best for this processor, or those that TREADLE_ISA names.");
-  runtime.def("supported_instruction_sets", supported_instruction_sets, "The sets that this processor runs, from the plainest to the best.");
+  runtime.def("instruction_set", instruction_set,
+              "The kernels in use: the best for this processor, or those that TREADLE_ISA names.");
+  runtime.def("supported_instruction_sets", supported_instruction_sets,
+              "The sets that this processor runs, from the plainest to the best.");
   runtime.def("processor_name", processor_name, "The processor's model name.");
   runtime.def("thread_count", thread_count, "The number of threads that share an op.");
-  runtime.def("set_thread_count", set_thread_count, "count"_a, "Changes the number of threads. Results do not depend on it.");
+  runtime.def("set_thread_count", set_thread_count, "count"_a,
+              "Changes the number of threads. Results do not depend on it.");
 }
 
 }  // namespace treadle::python

@@ -19,9 +19,10 @@ struct Invocation {
   nb::tuple arguments() const { return nb::make_tuple(args, kwargs); }
 };
 
-/// A callable with the name and docstring of `function`. `run` must hold no Python object that could
-/// lead back to the result: those go in `captured`, where the garbage collector sees them.
-nb::object make_transformed(nb::handle function, nb::handle captured, std::function<nb::object(const Invocation&)> run);
+/// A callable with the name and docstring of `function`. `run` must hold no Python object that
+/// could lead back to the result: those go in `captured`, where the garbage collector sees them.
+nb::object make_transformed(nb::handle function, nb::handle captured,
+                            std::function<nb::object(const Invocation&)> run);
 
 void bind_compile(nb::module_& core);
 

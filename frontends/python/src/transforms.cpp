@@ -19,7 +19,9 @@ struct Transformed {
 Skeleton arrays_only(const char* op, nb::handle tree, Arrays& arrays) {
   Skeleton skeleton(tree, arrays);
   const nb::handle other = skeleton.find_leaf([](nb::handle /*leaf*/) { return false; });
-  if (other.is_valid()) refuse(nb::str("[{}] expected arrays, or lists, tuples and dicts of them, got {!r}").format(op, other));
+  if (other.is_valid())
+    refuse(nb::str("[{}] expected arrays, or lists, tuples and dicts of them, got {!r}")
+               .format(op, other));
   return skeleton;
 }
 
@@ -34,11 +36,18 @@ struct Differentiated {
   std::vector<std::string> names;
 
   Differentiated(const char* op, const std::optional<Axes>& argnums, nb::handle argnames)
-      : names(nb::isinstance<nb::str>(argnames) ? std::vector{nb::cast<std::string>(argnames)} : nb::cast<std::vector<std::string>>(argnames)) {
+      : names(nb::isinstance<nb::str>(argnames) ? std::vector{nb::cast<std::string>(argnames)}
+                                                : nb::cast<std::vector<std::string>>(argnames)) {
     positions = argnums.value_or(names.empty() ? Axes{0} : Axes{});
     std::ranges::sort(positions);
-    const bool valid = positions.empty() ? !names.empty() : positions[0] >= 0 && std::ranges::adjacent_find(positions) == positions.end();
-    if (!valid) refuse(nb::str("[{}] argnums must be distinct and not negative, and some argument must be named").format(op));
+    const bool valid =
+        positions.empty()
+            ? !names.empty()
+            : positions[0] >= 0 && std::ranges::adjacent_find(positions) == positions.end();
+    if (!valid)
+      refuse(
+          nb::str("[{}] argnums must be distinct and not negative, and some argument must be named")
+              .format(op));
   }
 
   // A list of the positional ones and a dict of the named ones.
@@ -46,11 +55,14 @@ struct Differentiated {
     nb::list positional;
     nb::dict named;
     for (const int position : positions) {
-      if (position >= call.args.size()) refuse(nb::str("[{}] argument {} does not exist among {}").format(op, position, call.args.size()));
+      if (position >= call.args.size())
+        refuse(nb::str("[{}] argument {} does not exist among {}")
+                   .format(op, position, call.args.size()));
       positional.append(call.args[position]);
     }
     for (const std::string& name : names) {
-      if (!call.kwargs.contains(name.c_str())) refuse(nb::str("[{}] the call has no keyword argument {!r}").format(op, name));
+      if (!call.kwargs.contains(name.c_str()))
+        refuse(nb::str("[{}] the call has no keyword argument {!r}").format(op, name));
       named[name.c_str()] = call.kwargs[name.c_str()];
     }
     return nb::make_tuple(positional, named);
@@ -66,52 +78,74 @@ struct Differentiated {
   }
 
   nb::object present(nb::handle gradients) const {
-    nb::object positional = positions.size() == 1 ? nb::object(gradients[0][0]) : nb::tuple(gradients[0]);
+    nb::object positional =
+        positions.size() == 1 ? nb::object(gradients[0][0]) : nb::tuple(gradients[0]);
     if (names.empty()) return positional;
     return nb::make_tuple(positions.empty() ? nb::none() : positional, gradients[1]);
   }
 };
 
-nb::object differentiate(const char* op, const Differentiated& chosen, const Invocation& call, bool with_value) {
+nb::object differentiate(const char* op, const Differentiated& chosen, const Invocation& call,
+                         bool with_value) {
   Arrays primals;
   const Skeleton skeleton = arrays_only(op, chosen.pick(op, call), primals);
   nb::object value;
   const auto loss = [&](const Arrays& tracers) {
     value = chosen.call_with(call, filled(skeleton, tracers));
-    const bool has_extras = with_value && (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) && nb::len(value) > 0;
+    const bool has_extras = with_value &&
+                            (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) &&
+                            nb::len(value) > 0;
     const nb::object first = has_extras ? value[0] : value;
     if (as_array(first) == nullptr) {
       refuse(nb::str("[{}] the function must return a scalar array{}, got {}")
-                 .format(op, with_value ? ", or a tuple that starts with one" : "", nb::inst_name(first)));
+                 .format(op, with_value ? ", or a tuple that starts with one" : "",
+                         nb::inst_name(first)));
     }
     return Arrays{*as_array(first)};
   };
-  const nb::object gradients = chosen.present(filled(skeleton, value_and_grad(loss)(primals).gradients));
+  const nb::object gradients =
+      chosen.present(filled(skeleton, value_and_grad(loss)(primals).gradients));
   return with_value ? nb::make_tuple(value, gradients) : gradients;
 }
 
 void bind_gradient(nb::module_& core, const char* op, bool with_value, const char* doc) {
-  core.def(op, [=](const nb::callable& function, const std::optional<Axes>& argnums, nb::handle argnames) {
-    return make_transformed(function, nb::none(), [=, chosen = Differentiated(op, argnums, argnames)](const Invocation& call) {
-      return differentiate(op, chosen, call, with_value);
-    });
-  }, "fun"_a, "argnums"_a = nb::none(), "argnames"_a = nb::tuple(), doc,
-  nb::sig(nb::str("def {}(fun: collections.abc.Callable[..., typing.Any], argnums: int | collections.abc.Sequence[int] | None = None, "
-                  "argnames: str | collections.abc.Sequence[str] = ()) -> collections.abc.Callable[..., typing.Any]").format(op).c_str()));
+  core.def(
+      op,
+      [=](const nb::callable& function, const std::optional<Axes>& argnums, nb::handle argnames) {
+        return make_transformed(
+            function, nb::none(),
+            [=, chosen = Differentiated(op, argnums, argnames)](const Invocation& call) {
+              return differentiate(op, chosen, call, with_value);
+            });
+      },
+      "fun"_a, "argnums"_a = nb::none(), "argnames"_a = nb::tuple(), doc,
+      nb::sig(nb::str("def {}(fun: collections.abc.Callable[..., typing.Any], argnums: int | "
+                      "collections.abc.Sequence[int] | None = None, "
+                      "argnames: str | collections.abc.Sequence[str] = ()) -> "
+                      "collections.abc.Callable[..., typing.Any]")
+                  .format(op)
+                  .c_str()));
 }
 
-void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, const char* vectors, const char* doc) {
-  core.def(op, [=](const nb::callable& function, const Arrays& primals, const Arrays& given) {
-    const Derivatives result = product([&](const Arrays& tracers) {
-      Arrays outputs;
-      arrays_only(op, function(*nb::cast(tracers, nb::rv_policy::copy)), outputs);
-      return outputs;
-    }, primals, given);
-    return std::pair(result.outputs, result.gradients);
-  }, "fun"_a, "primals"_a, nb::arg(vectors), doc);
+void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, const char* vectors,
+                  const char* doc) {
+  core.def(
+      op,
+      [=](const nb::callable& function, const Arrays& primals, const Arrays& given) {
+        const Derivatives result = product(
+            [&](const Arrays& tracers) {
+              Arrays outputs;
+              arrays_only(op, function(*nb::cast(tracers, nb::rv_policy::copy)), outputs);
+              return outputs;
+            },
+            primals, given);
+        return std::pair(result.outputs, result.gradients);
+      },
+      "fun"_a, "primals"_a, nb::arg(vectors), doc);
 }
 
-// The axis for each array of `tree`. `axes` is an integer or None for all, or a nest that follows the tree.
+// The axis for each array of `tree`. `axes` is an integer or None for all, or a nest that follows
+// the tree.
 std::vector<std::optional<int>> mapped_axes(nb::handle axes, nb::handle tree) {
   std::vector<std::optional<int>> result;
   std::vector<std::pair<nb::object, nb::object>> pending{{nb::borrow(axes), nb::borrow(tree)}};
@@ -124,12 +158,16 @@ std::vector<std::optional<int>> mapped_axes(nb::handle axes, nb::handle tree) {
       result.insert(result.end(), arrays.size(), nb::cast<std::optional<int>>(axis));
       continue;
     }
-    const auto is_listed = [](nb::handle x) { return nb::isinstance<nb::tuple>(x) || nb::isinstance<nb::list>(x); };
+    const auto is_listed = [](nb::handle x) {
+      return nb::isinstance<nb::tuple>(x) || nb::isinstance<nb::list>(x);
+    };
     const bool are_dicts = nb::isinstance<nb::dict>(axis) && nb::isinstance<nb::dict>(part);
     if (!(are_dicts || (is_listed(axis) && is_listed(part))) || nb::len(axis) != nb::len(part)) {
-      refuse(nb::str("[vmap] the axes {!r} do not match a value of type {}").format(axis, nb::inst_name(part)));
+      refuse(nb::str("[vmap] the axes {!r} do not match a value of type {}")
+                 .format(axis, nb::inst_name(part)));
     }
-    const nb::list keys(are_dicts ? part : nb::module_::import_("builtins").attr("range")(nb::len(part)));
+    const nb::list keys(are_dicts ? part
+                                  : nb::module_::import_("builtins").attr("range")(nb::len(part)));
     for (std::size_t i = keys.size(); i-- > 0;) pending.emplace_back(axis[keys[i]], part[keys[i]]);
   }
   return result;
@@ -137,24 +175,29 @@ std::vector<std::optional<int>> mapped_axes(nb::handle axes, nb::handle tree) {
 
 // A lone argument or result may have its axes given with or without the tuple around it.
 nb::object unwrapped(nb::handle axes, bool is_lone) {
-  return is_lone && nb::isinstance<nb::tuple>(axes) && nb::len(axes) == 1 ? axes[0] : nb::borrow(axes);
+  return is_lone && nb::isinstance<nb::tuple>(axes) && nb::len(axes) == 1 ? axes[0]
+                                                                          : nb::borrow(axes);
 }
 
 nb::object vectorize(const Invocation& call) {
-  if (call.kwargs.size() > 0) throw nb::type_error("[vmap] a vectorized function takes no keyword arguments");
+  if (call.kwargs.size() > 0)
+    throw nb::type_error("[vmap] a vectorized function takes no keyword arguments");
   Arrays arguments;
   const Skeleton skeleton = arrays_only("vmap", call.args, arguments);
   const bool is_lone = call.args.size() == 1;
-  const auto in_axes = mapped_axes(unwrapped(call.captured[0], is_lone), is_lone ? call.args[0] : nb::handle(call.args));
+  const auto in_axes = mapped_axes(unwrapped(call.captured[0], is_lone),
+                                   is_lone ? call.args[0] : nb::handle(call.args));
   std::optional<Skeleton> returned;
   std::vector<std::optional<int>> out_axes;
   Arrays unmapped;
-  Arrays results = vmap([&](const Arrays& tracers) {
-    const nb::object value = call.function(*filled(skeleton, tracers));
-    returned = arrays_only("vmap", value, unmapped);
-    out_axes = mapped_axes(unwrapped(call.captured[1], as_array(value) != nullptr), value);
-    return unmapped;
-  }, in_axes)(arguments);
+  Arrays results = vmap(
+      [&](const Arrays& tracers) {
+        const nb::object value = call.function(*filled(skeleton, tracers));
+        returned = arrays_only("vmap", value, unmapped);
+        out_axes = mapped_axes(unwrapped(call.captured[1], as_array(value) != nullptr), value);
+        return unmapped;
+      },
+      in_axes)(arguments);
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::optional<int> axis = out_axes[i];
     results[i] = axis ? moveaxis(results[i], 0, *axis) : unmapped[i];
@@ -183,9 +226,11 @@ void evaluate_trees(const nb::args& trees) {
 
 }  // namespace
 
-nb::object make_transformed(nb::handle function, nb::handle captured, std::function<nb::object(const Invocation&)> run) {
+nb::object make_transformed(nb::handle function, nb::handle captured,
+                            std::function<nb::object(const Invocation&)> run) {
   nb::object result = nb::cast(Transformed{std::move(run)});
-  nb::module_::import_("functools").attr("update_wrapper")(result, function, "updated"_a = nb::tuple());
+  nb::module_::import_("functools")
+      .attr("update_wrapper")(result, function, "updated"_a = nb::tuple());
   result.attr("_parts") = nb::make_tuple(function, captured);
   return result;
 }
@@ -193,28 +238,50 @@ nb::object make_transformed(nb::handle function, nb::handle captured, std::funct
 void bind_transforms(nb::module_& core) {
   const auto itself = [](nb::handle self, const nb::args& /*memo*/) { return nb::borrow(self); };
   nb::class_<Transformed>(core, "_Transformed", nb::dynamic_attr(), nb::is_weak_referenceable())
-      .def("__call__", [](nb::pointer_and_handle<Transformed> self, const nb::args& args, const nb::kwargs& kwargs) {
-        static const nb::handle parts_name = PyUnicode_InternFromString("_parts");
-        const auto parts = nb::cast<nb::tuple>(self.h.attr(parts_name));
-        return self.p->run({parts[0], parts[1], args, kwargs});
-      })
+      .def("__call__",
+           [](nb::pointer_and_handle<Transformed> self, const nb::args& args,
+              const nb::kwargs& kwargs) {
+             static const nb::handle parts_name = PyUnicode_InternFromString("_parts");
+             const auto parts = nb::cast<nb::tuple>(self.h.attr(parts_name));
+             return self.p->run({parts[0], parts[1], args, kwargs});
+           })
       .def("__copy__", itself)
       .def("__deepcopy__", itself);
 
-  core.def("eval", evaluate_trees<eval>, "Computes the arrays in the given lists, tuples and dicts.");
-  core.def("async_eval", evaluate_trees<async_eval>, "Starts computing the arrays in the background.");
-  bind_gradient(core, "grad", false, "A function that gives the gradient of `fun` by the chosen arguments, by default the first.");
-  bind_gradient(core, "value_and_grad", true, "A function that gives both the result of `fun` and its gradient. The result may be a tuple that starts with the scalar.");
-  bind_product(core, "vjp", vjp, "cotangents", "The outputs of `fun`, and the cotangents pulled back to the primals.");
-  bind_product(core, "jvp", jvp, "tangents", "The outputs of `fun`, and how each changes along the tangents.");
-  core.def("vmap", [](const nb::callable& function, nb::handle in_axes, nb::handle out_axes) {
-    return make_transformed(function, nb::make_tuple(in_axes, out_axes), vectorize);
-  }, "fun"_a, "in_axes"_a.none() = 0, "out_axes"_a.none() = 0,
-  nb::sig("def vmap(fun: collections.abc.Callable[..., typing.Any], in_axes: object = 0, out_axes: object = 0) -> collections.abc.Callable[..., typing.Any]"),
-  "A function that maps `fun` over one axis of each argument. None stands for an argument that all share.");
-  core.def("checkpoint", [](const nb::callable& function) { return make_transformed(function, nb::none(), run_checkpointed); }, "fun"_a,
-           nb::sig("def checkpoint(fun: collections.abc.Callable[..., typing.Any]) -> collections.abc.Callable[..., typing.Any]"),
-           "A function that keeps only its arguments for the backward pass, and computes the rest again there.");
+  core.def("eval", evaluate_trees<eval>,
+           "Computes the arrays in the given lists, tuples and dicts.");
+  core.def("async_eval", evaluate_trees<async_eval>,
+           "Starts computing the arrays in the background.");
+  bind_gradient(
+      core, "grad", false,
+      "A function that gives the gradient of `fun` by the chosen arguments, by default the first.");
+  bind_gradient(core, "value_and_grad", true,
+                "A function that gives both the result of `fun` and its gradient. The result may "
+                "be a tuple that starts with the scalar.");
+  bind_product(core, "vjp", vjp, "cotangents",
+               "The outputs of `fun`, and the cotangents pulled back to the primals.");
+  bind_product(core, "jvp", jvp, "tangents",
+               "The outputs of `fun`, and how each changes along the tangents.");
+  core.def(
+      "vmap",
+      [](const nb::callable& function, nb::handle in_axes, nb::handle out_axes) {
+        return make_transformed(function, nb::make_tuple(in_axes, out_axes), vectorize);
+      },
+      "fun"_a, "in_axes"_a.none() = 0, "out_axes"_a.none() = 0,
+      nb::sig("def vmap(fun: collections.abc.Callable[..., typing.Any], in_axes: object = 0, "
+              "out_axes: object = 0) -> collections.abc.Callable[..., typing.Any]"),
+      "A function that maps `fun` over one axis of each argument. None stands for an argument that "
+      "all share.");
+  core.def(
+      "checkpoint",
+      [](const nb::callable& function) {
+        return make_transformed(function, nb::none(), run_checkpointed);
+      },
+      "fun"_a,
+      nb::sig("def checkpoint(fun: collections.abc.Callable[..., typing.Any]) -> "
+              "collections.abc.Callable[..., typing.Any]"),
+      "A function that keeps only its arguments for the backward pass, and computes the rest again "
+      "there.");
   bind_compile(core);
 }
 

@@ -35,7 +35,8 @@ void walk(nb::handle tree, Visit visit) {
     if (!is_container(value.ptr())) return;
     // A cycle makes the stack grow for ever, so it is enough to look now and then.
     const auto is_value = [&](const Frame& frame) { return frame.container.is(value); };
-    if (stack.size() >= 16 && std::has_single_bit(stack.size()) && std::ranges::any_of(stack, is_value)) {
+    if (stack.size() >= 16 && std::has_single_bit(stack.size()) &&
+        std::ranges::any_of(stack, is_value)) {
       throw std::invalid_argument("[tree] a list or dict contains itself");
     }
     stack.push_back({nb::borrow(value), 0});
@@ -57,14 +58,17 @@ void walk(nb::handle tree, Visit visit) {
 
 OptionalArray array_in(nb::handle value) {
   if (const Array* array = as_array(value)) return *array;
-  return !is_container(value.ptr()) && nb::isinstance<RandomState>(value) ? OptionalArray(random::state()) : std::nullopt;
+  return !is_container(value.ptr()) && nb::isinstance<RandomState>(value)
+             ? OptionalArray(random::state())
+             : std::nullopt;
 }
 
 bool is_same_value(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
   if (!a.type().is(b.type())) return false;
   if (PyFloat_Check(a.ptr())) {  // By their bits, since -0.0 == 0.0 and NaN != NaN.
-    return std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(a.ptr())) == std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(b.ptr()));
+    return std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(a.ptr())) ==
+           std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(b.ptr()));
   }
   const int equal = PyObject_RichCompareBool(a.ptr(), b.ptr(), Py_EQ);
   if (equal < 0) PyErr_Clear();
@@ -105,10 +109,12 @@ nb::object Skeleton::fill(const Array*& next) const {
   SmallVector<nb::object, 16> built;
   for (auto token = tokens_.rbegin(); token != tokens_.rend(); ++token) {
     if (token->kind == Kind::array || token->kind == Kind::leaf) {
-      built.push_back(token->kind == Kind::leaf ? token->value : nb::cast(*--array, nb::rv_policy::copy));
+      built.push_back(token->kind == Kind::leaf ? token->value
+                                                : nb::cast(*--array, nb::rv_policy::copy));
       continue;
     }
-    nb::object container = token->kind == Kind::dict ? nb::object(nb::dict()) : nb::object(nb::list());
+    nb::object container =
+        token->kind == Kind::dict ? nb::object(nb::dict()) : nb::object(nb::list());
     for (Py_ssize_t i = 0; i < token->children; ++i, built.pop_back()) {
       if (token->kind == Kind::dict) {
         container[token->value[i]] = built.back();
@@ -117,7 +123,8 @@ nb::object Skeleton::fill(const Array*& next) const {
       }
     }
     if (token->kind == Kind::tuple) {
-      const bool is_named = !token->value.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) && nb::hasattr(token->value, "_fields");
+      const bool is_named = !token->value.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) &&
+                            nb::hasattr(token->value, "_fields");
       container = is_named ? token->value(*container) : nb::tuple(container);
     }
     built.push_back(std::move(container));
@@ -126,7 +133,8 @@ nb::object Skeleton::fill(const Array*& next) const {
 }
 
 nb::handle Skeleton::find_leaf(bool (*accepts)(nb::handle)) const {
-  const auto found = std::ranges::find_if(tokens_, [&](const Token& t) { return t.kind == Kind::leaf && !accepts(t.value); });
+  const auto found = std::ranges::find_if(
+      tokens_, [&](const Token& t) { return t.kind == Kind::leaf && !accepts(t.value); });
   return found != tokens_.end() ? nb::handle(found->value) : nb::handle();
 }
 
@@ -141,7 +149,8 @@ Slots::Slots(nb::handle tree) {
   walk(tree, [&](nb::handle value, const Place& place) {
     OptionalArray array = array_in(value);
     if (!array) return;
-    slots_.push_back({nb::borrow(place.container), place.key.is_valid() ? nb::borrow(place.key) : nb::int_(place.position),
+    slots_.push_back({nb::borrow(place.container),
+                      place.key.is_valid() ? nb::borrow(place.key) : nb::int_(place.position),
                       nb::borrow(value), *std::move(array)});
   });
 }
@@ -159,9 +168,11 @@ void Slots::put(const Slot& slot, const Array& value, nb::handle object) {
     *original = value;
     return;
   }
-  const nb::object item = object.is_valid() ? nb::borrow(object) : nb::cast(value, nb::rv_policy::copy);
-  const bool is_there = PyDict_Check(container) ? PyDict_Contains(container, slot.key.ptr()) == 1
-                                                : nb::cast<Py_ssize_t>(slot.key) < PyList_GET_SIZE(container);
+  const nb::object item =
+      object.is_valid() ? nb::borrow(object) : nb::cast(value, nb::rv_policy::copy);
+  const bool is_there = PyDict_Check(container)
+                            ? PyDict_Contains(container, slot.key.ptr()) == 1
+                            : nb::cast<Py_ssize_t>(slot.key) < PyList_GET_SIZE(container);
   if (is_there) slot.container[slot.key] = item;
 }
 
@@ -185,7 +196,8 @@ void Snapshot::restore() const {
   for (const auto& [container, items] : contents_) {
     PyObject* p = container.ptr();
     if (PyDict_Check(p)) PyDict_Clear(p);
-    const int status = PyDict_Check(p) ? PyDict_Update(p, items.ptr()) : PyList_SetSlice(p, 0, PY_SSIZE_T_MAX, items.ptr());
+    const int status = PyDict_Check(p) ? PyDict_Update(p, items.ptr())
+                                       : PyList_SetSlice(p, 0, PY_SSIZE_T_MAX, items.ptr());
     if (status != 0) throw nb::python_error();
   }
 }

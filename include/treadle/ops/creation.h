@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "treadle/array.h"
 
 TREADLE_PUBLIC_BEGIN
@@ -20,6 +22,17 @@ inline Array arange(const Scalar& stop) { return arange(0, stop); }
 /// `num` evenly spaced values from `start` to `stop`.
 Array linspace(double start, double stop, Index num = 50, bool endpoint = true,
                Dtype dtype = Dtype::float32, Stream s = {});
+
+/// Coordinates for each point of the grid that the flattened `arrays` span. The "xy" indexing swaps
+/// the first two axes and "ij" does not. If `sparse`, they are left to broadcast.
+Arrays meshgrid(const Arrays& arrays, bool sparse = false, std::string_view indexing = "xy",
+                Stream s = {});
+
+// Symmetric windows of `length` float32 points.
+Array bartlett(Index length, Stream s = {});
+Array blackman(Index length, Stream s = {});
+Array hamming(Index length, Stream s = {});
+Array hanning(Index length, Stream s = {});
 
 /// An `n` by `m` matrix with ones on diagonal `k`.
 Array eye(Index n, std::optional<Index> m = {}, Index k = 0, Dtype dtype = Dtype::float32,

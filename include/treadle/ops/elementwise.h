@@ -90,6 +90,9 @@ Array bitwise_xor(Operand a, Operand b, Stream s = {});
 Array left_shift(Operand a, Operand b, Stream s = {});
 Array right_shift(Operand a, Operand b, Stream s = {});
 
+/// `floor_divide` and `remainder`.
+std::pair<Array, Array> divmod(Operand a, Operand b, Stream s = {});
+
 /// `x` where `condition` is true and `y` elsewhere.
 Array where(Operand condition, Operand x, Operand y, Stream s = {});
 /// Limits `a` to the bounds, of which one may be absent.

@@ -20,6 +20,13 @@ Array slice(const Array& a, const Shape& start, const Shape& stop, const Shape& 
 Array slice_update(const Array& a, const Array& update, const Shape& start, const Shape& stop,
                    const Shape& steps = {}, Stream s = {});
 
+/// The block of shape `sizes` that begins at `start` along `axes`, and at zero along the others.
+Array slice_dynamic(const Array& a, const Array& start, const Axes& axes, const Shape& sizes,
+                    Stream s = {});
+/// `a` with `update` written to such a block.
+Array slice_update_dynamic(const Array& a, const Array& update, const Array& start,
+                           const Axes& axes, Stream s = {});
+
 /// The entries at `indices` along `axis`; with no axis, of the flattened array.
 Array take(const Array& a, const Array& indices, std::optional<int> axis = {}, Stream s = {});
 /// For each position of `indices`, the element that it names along `axis`. Other axes broadcast.
@@ -28,6 +35,14 @@ Array take_along_axis(const Array& a, const Array& indices, std::optional<int> a
 /// `a` with `values` written where `take_along_axis` reads.
 Array put_along_axis(const Array& a, const Array& indices, const Array& values,
                      std::optional<int> axis, Stream s = {});
+
+/// `a` with the entries of `values`, in order, where `mask` is true. The mask has the leading axes
+/// of `a`, and a single entry serves for all.
+Array masked_scatter(const Array& a, const Array& mask, const Array& values, Stream s = {});
+/// NumPy's `a[mask]`. It evaluates `mask`, on which the result's shape depends.
+Array masked_select(const Array& a, const Array& mask, Stream s = {});
+/// For each axis, the int64 positions of the elements that are not zero. It evaluates `a`.
+Arrays nonzero(const Array& a, Stream s = {});
 
 /// Diagonal `offset` of the two axes, as a new last axis.
 Array diagonal(const Array& a, Index offset = 0, int axis1 = 0, int axis2 = 1, Stream s = {});

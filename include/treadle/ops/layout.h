@@ -20,6 +20,10 @@ Array unflatten(const Array& a, int axis, const Shape& shape, Stream s = {});
 Array squeeze(const Array& a, const AxisSet& axes = {}, Stream s = {});
 /// Inserts axes of length one, at the given positions of the result.
 Array expand_dims(const Array& a, const AxisSet& axes, Stream s = {});
+/// `a` with axes of length one added, as in NumPy, until it has that many.
+Array atleast_1d(const Array& a, Stream s = {});
+Array atleast_2d(const Array& a, Stream s = {});
+Array atleast_3d(const Array& a, Stream s = {});
 /// Permutes the axes; by default reverses them.
 Array transpose(const Array& a, const AxisSet& axes = {}, Stream s = {});
 Array swapaxes(const Array& a, int axis1, int axis2, Stream s = {});
@@ -46,6 +50,8 @@ Arrays depends(const Arrays& inputs, const Arrays& dependencies);
 Array concatenate(const Arrays& arrays, int axis = 0, Stream s = {});
 /// Joins arrays of one shape along a new axis.
 Array stack(const Arrays& arrays, int axis = 0, Stream s = {});
+/// The entries along `axis`.
+Arrays unstack(const Array& a, int axis = 0, Stream s = {});
 /// Cuts `a` into `sections` equal parts.
 Arrays split(const Array& a, Index sections, int axis = 0, Stream s = {});
 /// Cuts `a` before each of `indices`.

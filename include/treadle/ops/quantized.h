@@ -8,8 +8,8 @@ TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
 /// How a matrix is stored. In the "affine" mode, each run of `group_size` (32, 64 or 128) values of
-/// a row is `scale * code + bias`. Codes have `bits` (2, 3, 4, 5, 6 or 8) bits and fill uint32 words
-/// from the low end.
+/// a row is `scale * code + bias`. Codes have `bits` (2, 3, 4, 5, 6 or 8) bits and fill uint32
+/// words from the low end.
 struct Quantization {
   int group_size = 64;
   int bits = 4;

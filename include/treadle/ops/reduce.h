@@ -22,6 +22,14 @@ Array var(const Array& a, const AxisSet& axes = {}, bool keepdims = false, int d
 /// The square root of `var`.
 Array stddev(const Array& a, const AxisSet& axes = {}, bool keepdims = false, int ddof = 0,
              Stream s = {});
+/// NaN if any element is.
+Array median(const Array& a, const AxisSet& axes = {}, bool keepdims = false, Stream s = {});
+Array count_nonzero(const Array& a, const AxisSet& axes = {}, bool keepdims = false, Stream s = {});
+/// The sum of `diagonal`, in `dtype` if one is given.
+Array trace(const Array& a, Index offset = 0, int axis1 = 0, int axis2 = 1,
+            std::optional<Dtype> dtype = {}, Stream s = {});
+/// The differences between neighbours along `axis`, taken `n` times over.
+Array diff(const Array& a, int n = 1, int axis = -1, Stream s = {});
 Array softmax(const Array& a, const AxisSet& axes = {}, Stream s = {});
 
 /// The uint32 position of the first maximum, or first NaN; with no axis, in the flattened array.
@@ -38,7 +46,7 @@ Array allclose(Operand a, Operand b, double rtol = 1e-5, double atol = 1e-8, boo
 Array cumsum(const Array& a, std::optional<int> axis = {}, bool reverse = false,
              bool inclusive = true, Stream s = {});
 Array cumprod(const Array& a, std::optional<int> axis = {}, bool reverse = false,
-             bool inclusive = true, Stream s = {});
+              bool inclusive = true, Stream s = {});
 Array cummax(const Array& a, std::optional<int> axis = {}, bool reverse = false,
              bool inclusive = true, Stream s = {});
 Array cummin(const Array& a, std::optional<int> axis = {}, bool reverse = false,

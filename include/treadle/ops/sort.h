@@ -21,5 +21,17 @@ Array topk(const Array& a, Index k, std::optional<int> axis = -1, Stream s = {})
 Array searchsorted(const Array& sorted, const Array& values, std::string_view side = "left",
                    Stream s = {});
 
+struct Unique {
+  Array values;
+  Array index;    ///< Where each value first occurs in the flattened array.
+  Array inverse;  ///< For each element, the position of its value.
+  Array counts;
+};
+/// The distinct elements in ascending order; each NaN is distinct. With no `size` it evaluates `a`.
+/// With one, the result is cut or padded with `fill`, by default the smallest value, and counts of
+/// zero.
+Unique unique(const Array& a, std::optional<Index> size = {}, std::optional<Operand> fill = {},
+              Stream s = {});
+
 }  // namespace treadle
 TREADLE_PUBLIC_END

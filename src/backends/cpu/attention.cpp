@@ -39,8 +39,10 @@ class Groups {
     common_.ahead = kind.ahead;
     if (kind.has_mask) {
       const Node& mask = call.in(3);
-      const bool adjacent = !mask.shape.empty() && mask.shape.back() == common_.keys && mask.strides.back() == 1;
-      mask_ = adjacent ? call.inputs[3] : dense_copy(mask, join(part(mask.shape, 0, -1), {common_.keys}));
+      const bool adjacent =
+          !mask.shape.empty() && mask.shape.back() == common_.keys && mask.strides.back() == 1;
+      mask_ = adjacent ? call.inputs[3]
+                       : dense_copy(mask, join(part(mask.shape, 0, -1), {common_.keys}));
       common_.mask_is_bool = mask.dtype == Dtype::bool_;
     }
     if (kind.has_sinks) sinks_ = with_adjacent_rows(call.inputs[kind.has_mask ? 4 : 3]);
@@ -53,7 +55,8 @@ class Groups {
   /// The group's rows of an array that broadcasts to (batch, query heads, queries, any).
   HeadRows rows_of(const Node& array, Index group) const {
     const Strides strides = broadcast_strides(array.shape, array.strides, q_.shape());
-    const Index offset = group / key_heads_ * strides[0] + group % key_heads_ * common_.heads * strides[1];
+    const Index offset =
+        group / key_heads_ * strides[0] + group % key_heads_ * common_.heads * strides[1];
     return {array.data + offset * item_size(array), strides[1], strides[2]};
   }
 
@@ -64,13 +67,15 @@ class Groups {
     result.k = lines_of(node(k_), group, true);
     result.v = lines_of(node(v_), group, false);
     if (mask_) result.mask = rows_of(node(*mask_), group);
-    if (sinks_) result.sinks = node(*sinks_).data + group % key_heads_ * common_.heads * item_size(out);
+    if (sinks_)
+      result.sinks = node(*sinks_).data + group % key_heads_ * common_.heads * item_size(out);
     return result;
   }
 
  private:
   kernels::Lines lines_of(const Node& array, Index group, bool along_depth) const {
-    const Index offset = group / key_heads_ * array.strides[0] + group % key_heads_ * array.strides[1];
+    const Index offset =
+        group / key_heads_ * array.strides[0] + group % key_heads_ * array.strides[1];
     return {array.data + offset * item_size(array), array.dtype, array.strides[2], along_depth};
   }
 
@@ -93,23 +98,26 @@ class ChunkedAttention {
         out_(out),
         rows_(groups.rows()),
         width_(groups.common().value_width),
-        first_key_(std::max<Index>(0, groups.common().keys - groups.common().queries - groups.common().behind)),
+        first_key_(std::max<Index>(
+            0, groups.common().keys - groups.common().queries - groups.common().behind)),
         chunks_(ceil_div(groups.common().keys - first_key_, key_chunk)),
         results_(shared_.take<T>(groups.count() * chunks_ * rows_ * width_)),
         log_sums_(shared_.take<T>(groups.count() * rows_ * (chunks_ + 1))) {}
 
   void run() const {
     const AttentionGroup& common = groups_.common();
-    const Index cost = std::min(key_chunk, common.keys) * (common.key_width + width_) * (2 + rows_) / 2;
+    const Index cost =
+        std::min(key_chunk, common.keys) * (common.key_width + width_) * (2 + rows_) / 2;
     parallel_ranges(groups_.count() * chunks_, cost, [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
         attend(i / chunks_, i % chunks_);
         if (chunks_ == 1) merge(i);
       }
     });
-    parallel_ranges(chunks_ > 1 ? groups_.count() : 0, rows_ * (chunks_ * width_ + 512), [&](Index begin, Index end) {
-      for (Index group = begin; group < end; ++group) merge(group);
-    });
+    parallel_ranges(chunks_ > 1 ? groups_.count() : 0, rows_ * (chunks_ * width_ + 512),
+                    [&](Index begin, Index end) {
+                      for (Index group = begin; group < end; ++group) merge(group);
+                    });
   }
 
  private:
@@ -122,11 +130,13 @@ class ChunkedAttention {
     T* q = scratch.take<T>(rows_ * group.key_width);
     T* scores = scratch.take<T>(rows_ * count);
     for (Index row = 0; row < rows_; ++row) {
-      matmul_.read(q + row * group.key_width, {group.q.data, out_.dtype}, 0, group.offset(group.q, row), group.key_width);
+      matmul_.read(q + row * group.key_width, {group.q.data, out_.dtype}, 0,
+                   group.offset(group.q, row), group.key_width);
     }
     for (Index i = 0; i < rows_ * group.key_width; ++i) q[i] *= static_cast<T>(group.scale);
     std::fill_n(scores, group.key_width == 0 ? rows_ * count : 0, 0);
-    matmul_.streamed(scores, count, q, from_key(group.k, key), {0, rows_, 0, count, group.key_width}, space);
+    matmul_.streamed(scores, count, q, from_key(group.k, key),
+                     {0, rows_, 0, count, group.key_width}, space);
 
     for (Index row = 0; row < rows_; ++row) {
       T* weights = scores + row * count;
@@ -148,9 +158,11 @@ class ChunkedAttention {
       if (chunks_ > 1 || group.sinks != nullptr) {
         T* weights = log_sums_ + (number * rows_ + row) * (chunks_ + 1);
         weights[chunks_] = -HUGE_VALF;
-        if (group.sinks != nullptr) matmul_.read(weights + chunks_, {group.sinks, out_.dtype}, 0, row % group.heads, 1);
+        if (group.sinks != nullptr)
+          matmul_.read(weights + chunks_, {group.sinks, out_.dtype}, 0, row % group.heads, 1);
         softmax_or_zeros(weights, chunks_ + 1);
-        matmul_.streamed(merged, width_, weights, {results, dtype_of<T>(), rows_ * width_, false}, {0, 1, 0, width_, chunks_}, space);
+        matmul_.streamed(merged, width_, weights, {results, dtype_of<T>(), rows_ * width_, false},
+                         {0, 1, 0, width_, chunks_}, space);
         results = merged;
       }
       out.write(group.offset(group.out, row), width_, results);
@@ -212,20 +224,24 @@ void attention_gradient(const AttentionGradient& op, const Call& call) {
   const Index k_size = common.keys * common.key_width;
   const Index v_size = common.keys * common.value_width;
   visit_precision(cotangent.dtype(), [&]<class T>(T) {
-    parallel_each(groups.count(), tile_cost(common) * ceil_div(groups.rows(), kernels::attention_rows), [&](Index i) {
-      Scratch scratch;
-      T* space = scratch.take<T>(kernels::attention_scratch(common.key_width, common.value_width));
-      T* k_sums = k_out.target(i * k_size, scratch.take<T>(k_size));
-      T* v_sums = v_out.target(i * v_size, scratch.take<T>(v_size));
-      std::fill_n(k_sums, k_size, 0);
-      std::fill_n(v_sums, v_size, 0);
-      const AttentionGroup group = groups.at(i, node(cotangent));
-      for (Index row = 0; row < groups.rows(); row += kernels::attention_rows) {
-        kernels::active().attention->of<T>().attend_gradient(group, row, groups.rows_of(call.out(0), i), k_sums, v_sums, space);
-      }
-      k_out.write(i * k_size, k_size, k_sums);
-      v_out.write(i * v_size, v_size, v_sums);
-    });
+    parallel_each(
+        groups.count(), tile_cost(common) * ceil_div(groups.rows(), kernels::attention_rows),
+        [&](Index i) {
+          Scratch scratch;
+          T* space =
+              scratch.take<T>(kernels::attention_scratch(common.key_width, common.value_width));
+          T* k_sums = k_out.target(i * k_size, scratch.take<T>(k_size));
+          T* v_sums = v_out.target(i * v_size, scratch.take<T>(v_size));
+          std::fill_n(k_sums, k_size, 0);
+          std::fill_n(v_sums, v_size, 0);
+          const AttentionGroup group = groups.at(i, node(cotangent));
+          for (Index row = 0; row < groups.rows(); row += kernels::attention_rows) {
+            kernels::active().attention->of<T>().attend_gradient(
+                group, row, groups.rows_of(call.out(0), i), k_sums, v_sums, space);
+          }
+          k_out.write(i * k_size, k_size, k_sums);
+          v_out.write(i * v_size, v_size, v_sums);
+        });
   });
 }
 

@@ -6,9 +6,9 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto add : {add_attention, add_copies, add_elementwise, add_generators, add_indexing,
-                           add_matmul, add_normalization, add_quantized, add_reductions, add_softmax,
-                           add_sorting}) {
+    for (const auto add :
+         {add_attention, add_copies, add_elementwise, add_generators, add_indexing, add_matmul,
+          add_normalization, add_quantized, add_reductions, add_softmax, add_sorting}) {
       add(routines_);
     }
   }
@@ -20,13 +20,16 @@ class CpuBackend final : public Backend {
 };
 
 // Ahead of the constructors of a program that is linked into the same image.
-__attribute__((constructor(101))) void register_cpu() { register_backend(DeviceType::cpu, new CpuBackend); }
+__attribute__((constructor(101))) void register_cpu() {
+  register_backend(DeviceType::cpu, new CpuBackend);
+}
 
 }  // namespace
 
 void Routines::run(const Call& call) const {
   const auto found = table_.find(&typeid(call.primitive));
-  require<std::logic_error>(found != table_.end(), call.primitive.name(), "the CPU has no routine for this op");
+  require<std::logic_error>(found != table_.end(), call.primitive.name(),
+                            "the CPU has no routine for this op");
   found->second(call);
 }
 

@@ -65,7 +65,8 @@ void slice_update(const SliceUpdate& op, const Call& call) {
 void copy_into(char* out, const Strides& strides, const Shape& shape, const Node& in) {
   if (element_count(shape) == 0) return;
   Transfer outer(shape, strides, broadcast_strides(in.shape, in.strides, shape));
-  const Transfer::Axis last = outer.shape.empty() ? Transfer::Axis{} : outer.take(outer.shape.size() - 1);
+  const Transfer::Axis last =
+      outer.shape.empty() ? Transfer::Axis{} : outer.take(outer.shape.size() - 1);
   const auto* adjacent = std::ranges::find(outer.from, 1);
   const bool transposes = last.to == 1 && std::abs(last.from) > 1 && adjacent != outer.from.end();
   // The work is cut along this axis.
@@ -100,7 +101,8 @@ Array dense_copy(const Node& in, const Shape& shape) {
 }
 
 Array with_adjacent_rows(const Array& in) {
-  return in.shape().back() <= 1 || node(in).strides.back() == 1 ? in : dense_copy(node(in), in.shape());
+  return in.shape().back() <= 1 || node(in).strides.back() == 1 ? in
+                                                                : dense_copy(node(in), in.shape());
 }
 
 void take_over(Node& out, const Array& in) {

@@ -25,9 +25,11 @@ class Interpreter {
     for (int i = 0; i < std::ssize(program.instructions); ++i) {
       const Program::Instruction& instruction = program.instructions[i];
       for (int j = 0; j < info(instruction.fn).arity; ++j) last_use_[instruction.operands[j]] = i;
-      if (size_of(instruction.dtype) == 8 || size_of(instruction.operand_dtype) == 8) lane_size_ = 8;
+      if (size_of(instruction.dtype) == 8 || size_of(instruction.operand_dtype) == 8)
+        lane_size_ = 8;
     }
-    for (const Array& input : call.inputs) readers_.push_back(reader(node(input), call.out().shape));
+    for (const Array& input : call.inputs)
+      readers_.push_back(reader(node(input), call.out().shape));
     slots_ = static_cast<int>(inputs);
     translate();
   }
@@ -53,8 +55,9 @@ class Interpreter {
     SmallVector<int, 16> free_slots;
     for (int i = 0; i < std::ssize(program_.instructions); ++i) {
       const Program::Instruction& instruction = program_.instructions[i];
-      Step step{instruction.fn == Fn::astype ? loops.cast(instruction.dtype, instruction.operand_dtype)
-                                             : loops.function(instruction.fn, instruction.operand_dtype),
+      Step step{instruction.fn == Fn::astype
+                    ? loops.cast(instruction.dtype, instruction.operand_dtype)
+                    : loops.function(instruction.fn, instruction.operand_dtype),
                 nullptr, 0, -1};
       if (last_use_[inputs + i] >= 0 && !needs_no_rounding(instruction)) {
         step.round = loops.cast(instruction.dtype, instruction.dtype);

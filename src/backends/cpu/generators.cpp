@@ -41,7 +41,8 @@ void random_bits(const RandomBits& /*op*/, const Call& call) {
     std::uint32_t buffer[2];
     const std::uint32_t* key = keys.lanes(2 * i, 2, buffer);
     parallel_ranges(ceil_div(total, 2), 32, [&](Index begin, Index end) {
-      kernels::active().random->threefry(reinterpret_cast<std::uint32_t*>(out.data) + i * total, key, total, begin, end);
+      kernels::active().random->threefry(reinterpret_cast<std::uint32_t*>(out.data) + i * total,
+                                         key, total, begin, end);
     });
   }
 }

@@ -18,9 +18,12 @@ struct Places {
   Index count;
   Index* offsets;
 
-  Places(const Selection& selection, const Node& array, std::span<const Array> indices, Scratch& scratch)
-      : rest_shape(permuted(array.shape, other_axes(selection.axes, static_cast<int>(array.shape.size())))),
-        rest_strides(permuted(array.strides, other_axes(selection.axes, static_cast<int>(array.shape.size())))),
+  Places(const Selection& selection, const Node& array, std::span<const Array> indices,
+         Scratch& scratch)
+      : rest_shape(permuted(array.shape,
+                            other_axes(selection.axes, static_cast<int>(array.shape.size())))),
+        rest_strides(permuted(array.strides,
+                              other_axes(selection.axes, static_cast<int>(array.shape.size())))),
         outer(part(rest_shape, 0, selection.position), part(rest_strides, 0, selection.position)),
         inner(part(rest_shape, selection.position), part(rest_strides, selection.position)),
         outer_count(element_count(outer.shape)),
@@ -32,8 +35,8 @@ struct Places {
       std::fill(offsets + begin, offsets + end, 0);
       for (std::size_t i = 0; i < indices.size(); ++i) {
         const int axis = selection.axes[i];
-        add_offsets(offsets + begin, selection.op, reader(node(indices[i]), shape), begin, end - begin,
-                    axis, array.shape[axis], array.strides[axis]);
+        add_offsets(offsets + begin, selection.op, reader(node(indices[i]), shape), begin,
+                    end - begin, axis, array.shape[axis], array.strides[axis]);
       }
     });
   }
@@ -46,29 +49,32 @@ void gather(const Gather& op, const Call& call) {
   allocate(call.out());
   const Index size = item_size(in);
   const kernels::CopyKernels& copy = *kernels::active().copy;
-  parallel_ranges(places.outer_count * places.count, places.inner_count + 8, [&](Index begin, Index end) {
-    for (Index entry = begin; entry < end;) {
-      const Index first = entry % places.count;
-      const Index run = std::min(places.count - first, end - entry);
-      const char* source = in.data + places.outer.offset(entry / places.count) * size;
-      char* out = call.out().data + entry * places.inner_count * size;
-      entry += run;
-      if (places.inner_count == 1) {
-        copy.gather(out, source, places.offsets + first, run, size);
-        continue;
-      }
-      for (Index i = first; i < first + run; ++i, out += places.inner_count * size) {
-        places.inner.for_each_run(0, places.inner_count, [&](Index offset, Index done, Index length) {
-          copy.strided(out + done * size, 1, source + (places.offsets[i] + offset) * size,
-                       places.inner.strides.back(), length, size);
-        });
-      }
-    }
-  });
+  parallel_ranges(
+      places.outer_count * places.count, places.inner_count + 8, [&](Index begin, Index end) {
+        for (Index entry = begin; entry < end;) {
+          const Index first = entry % places.count;
+          const Index run = std::min(places.count - first, end - entry);
+          const char* source = in.data + places.outer.offset(entry / places.count) * size;
+          char* out = call.out().data + entry * places.inner_count * size;
+          entry += run;
+          if (places.inner_count == 1) {
+            copy.gather(out, source, places.offsets + first, run, size);
+            continue;
+          }
+          for (Index i = first; i < first + run; ++i, out += places.inner_count * size) {
+            places.inner.for_each_run(
+                0, places.inner_count, [&](Index offset, Index done, Index length) {
+                  copy.strided(out + done * size, 1, source + (places.offsets[i] + offset) * size,
+                               places.inner.strides.back(), length, size);
+                });
+          }
+        }
+      });
 }
 
 Fn function_of(Update mode) {
-  if (mode == Update::add || mode == Update::multiply) return mode == Update::add ? Fn::add : Fn::multiply;
+  if (mode == Update::add || mode == Update::multiply)
+    return mode == Update::add ? Fn::add : Fn::multiply;
   return mode == Update::maximum ? Fn::maximum : Fn::minimum;
 }
 
@@ -120,11 +126,13 @@ void scatter(const Scatter& op, const Call& call) {
       }
       const Index start = task % tiles * tile;
       for (Index i = 0; i < places.count; ++i) {
-        places.inner.for_each_run(start, std::min(tile, places.inner_count - start), [&](Index offset, Index done, Index length) {
-          const Index first_update = (first_entry + i) * places.inner_count + start + done;
-          update_run(target + (places.offsets[i] + offset) * size,
-                     updates.elements(first_update, length, buffers[0]), length, buffers[1]);
-        });
+        places.inner.for_each_run(
+            start, std::min(tile, places.inner_count - start),
+            [&](Index offset, Index done, Index length) {
+              const Index first_update = (first_entry + i) * places.inner_count + start + done;
+              update_run(target + (places.offsets[i] + offset) * size,
+                         updates.elements(first_update, length, buffers[0]), length, buffers[1]);
+            });
       }
     }
   });
@@ -145,7 +153,8 @@ void add_offsets(Index* offsets, const char* op, const Reader& indices, Index st
       const Index index = values[i];
       if (index < lowest || index >= length) {
         fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}",
-                                Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index), axis, length);
+                                Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index),
+                                axis, length);
       }
       offsets[done + i] += (index < 0 ? index + length : index) * stride;
     }

@@ -17,7 +17,8 @@ void norm(const Norm& op, const Call& call) {
     const T* weight = op.kind.has_weight ? read_all<T>(call.in(1), scratch) : nullptr;
     const T* bias = op.kind.has_bias ? read_all<T>(node(call.inputs.back()), scratch) : nullptr;
     map_rows<T>(call, 4, [&](Index /*row*/, const T* x, T* out) {
-      row_kernels<T>().normalize(out, x, weight, bias, static_cast<T>(op.kind.eps), op.kind.centered, length);
+      row_kernels<T>().normalize(out, x, weight, bias, static_cast<T>(op.kind.eps),
+                                 op.kind.centered, length);
     });
   });
 }
@@ -44,7 +45,8 @@ void norm_gradient_as(const NormKind& kind, const Call& call) {
     for (Index row = begin * block; row < std::min(rows, end * block); ++row) {
       const Index start = row * length;
       T* results = out.target(start, x_buffer);
-      row_kernels<T>().normalize_gradient(results, sums != nullptr ? sums + row / block * length : nullptr,
+      row_kernels<T>().normalize_gradient(results,
+                                          sums != nullptr ? sums + row / block * length : nullptr,
                                           x.lanes(start, length, x_buffer), weight,
                                           cotangent.lanes(start, length, cotangent_buffer),
                                           static_cast<T>(kind.eps), kind.centered, length);
@@ -67,7 +69,9 @@ const double* rope_frequencies(const Rope& op, const Call& call, Scratch& scratc
   auto* frequencies = scratch.take<double>(pairs);
   const double ratio = std::pow(op.base, -1.0 / static_cast<double>(pairs));
   for (Index i = 0; i < pairs; ++i) {
-    frequencies[i] = given != nullptr ? op.scale / given[i] : i == 0 ? op.scale : frequencies[i - 1] * ratio;
+    frequencies[i] = given != nullptr ? op.scale / given[i]
+                     : i == 0         ? op.scale
+                                      : frequencies[i - 1] * ratio;
   }
   return frequencies;
 }

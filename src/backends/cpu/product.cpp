@@ -31,14 +31,17 @@ struct Task {
 };
 
 // For each matrix of the result, the number of the factor's matrix.
-const Index* matrix_numbers(const char* op, const Factor& factor, const Node* indices, const Shape& batch, Scratch& scratch) {
+const Index* matrix_numbers(const char* op, const Factor& factor, const Node* indices,
+                            const Shape& batch, Scratch& scratch) {
   const Index count = element_count(batch);
   auto* numbers = scratch.take<Index>(count);
   std::fill_n(numbers, count, 0);
   if (indices != nullptr) {
-    add_offsets(numbers, op, reader(*indices, batch), 0, count, 0, element_count(factor.batch()), 1);
+    add_offsets(numbers, op, reader(*indices, batch), 0, count, 0, element_count(factor.batch()),
+                1);
   } else if (count > 1) {
-    const Layout layout(batch, broadcast_strides(factor.batch(), row_major_strides(factor.batch()), batch));
+    const Layout layout(
+        batch, broadcast_strides(factor.batch(), row_major_strides(factor.batch()), batch));
     for (Index i = 0; i < count; ++i) numbers[i] = layout.offset(i);
   }
   return numbers;
@@ -55,7 +58,8 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
     const Lines a = product.a.matrix(left[i]);
     if (i > 0 && right[i] == right[i - 1] && a.along_depth) {
       Job& last = jobs.back();
-      const Index gap = (static_cast<const char*>(a.data) - static_cast<const char*>(last.a.data)) / item_size(out);
+      const Index gap = (static_cast<const char*>(a.data) - static_cast<const char*>(last.a.data)) /
+                        item_size(out);
       if (last.rows == 1) last.a.stride = gap;
       if (gap == last.rows * last.a.stride) {
         last.rows += rows;
@@ -95,19 +99,23 @@ void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {
   }
   parallel_ranges(std::ssize(tiles), 4 * bytes / std::ssize(tiles), [&](Index begin, Index end) {
     for (const auto& [job, row, offset] : std::span(tiles).subspan(begin, end - begin)) {
-      job->integer->pack(memory + offset, job->a, row, std::min(job->integer->tile_rows, job->rows - row), depth, job->b);
+      job->integer->pack(memory + offset, job->a, row,
+                         std::min(job->integer->tile_rows, job->rows - row), depth, job->b);
     }
   });
 }
 
 bool is_streamed(const Job& job) {
-  return job.integer != nullptr ? job.integer->tile_rows == 1 : job.rows <= streamed_rows && job.a.along_depth;
+  return job.integer != nullptr ? job.integer->tile_rows == 1
+                                : job.rows <= streamed_rows && job.a.along_depth;
 }
 
 // Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
 void cut(SmallVector<Task, 32>& tasks, const Job& job, Index columns, Index depth, Index wanted) {
   constexpr Index row_step = 12;  // A multiple of every kernel's tile.
-  const Index widest = is_streamed(job) ? 8192 : job.integer != nullptr ? kernels::column_step : kernels::packed_columns;
+  const Index widest = is_streamed(job)         ? 8192
+                       : job.integer != nullptr ? kernels::column_step
+                                                : kernels::packed_columns;
   Index across = ceil_div(columns, widest);
   Index down = ceil_div(job.rows, 44 * row_step);
   while (across * down < wanted) {
@@ -120,7 +128,9 @@ void cut(SmallVector<Task, 32>& tasks, const Job& job, Index columns, Index dept
   const Index height = round_up(ceil_div(job.rows, down), row_step);
   for (Index row = 0; row < job.rows; row += height) {
     for (Index column = 0; column < columns; column += width) {
-      tasks.push_back({&job, {row, std::min(height, job.rows - row), column, std::min(width, columns - column), depth}});
+      tasks.push_back({&job,
+                       {row, std::min(height, job.rows - row), column,
+                        std::min(width, columns - column), depth}});
     }
   }
 }
@@ -132,7 +142,8 @@ void compute_block(T* out, Index stride, const Job& job, const Block& block) {
   const kernels::MatmulKernels<T>& kernels = kernels::active().matmul->of<T>();
   if constexpr (std::is_same_v<T, float>) {
     if (const kernels::IntegerProduct* integer = job.integer) {
-      const Index skipped = block.row / integer->tile_rows * integer->tile_bytes(block.depth, job.b.group_size);
+      const Index skipped =
+          block.row / integer->tile_rows * integer->tile_bytes(block.depth, job.b.group_size);
       return integer->multiply(out, stride, job.tiles + skipped, job.b, block, space);
     }
   }
@@ -140,18 +151,21 @@ void compute_block(T* out, Index stride, const Job& job, const Block& block) {
     for (Index row = 0; row < block.rows; ++row) std::fill_n(out + row * stride, block.columns, 0);
   } else if (is_streamed(job)) {
     T* a = scratch.take<T>(job.rows * block.depth);
-    for (Index row = 0; row < job.rows; ++row) kernels.read(a + row * block.depth, job.a, row, 0, block.depth);
+    for (Index row = 0; row < job.rows; ++row)
+      kernels.read(a + row * block.depth, job.a, row, 0, block.depth);
     kernels.streamed(out, stride, a, job.b, block, space);
   } else {
     kernels.packed(out, stride, job.a, job.b, block, space);
   }
 }
 
-// Computes blocks, and takes each through the gains, the addend and the rounding while it is in cache.
+// Computes blocks, and takes each through the gains, the addend and the rounding while it is in
+// cache.
 template <class T>
 class BlockRunner {
  public:
-  BlockRunner(Node& out, const Product& product) : product_(product), columns_(out.shape.back()), out_(writer(out)) {
+  BlockRunner(Node& out, const Product& product)
+      : product_(product), columns_(out.shape.back()), out_(writer(out)) {
     const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
     if (product.addend == nullptr) return;
     addend_ = reader(*product.addend, out.shape);
@@ -204,10 +218,13 @@ class BlockRunner {
 Factor::Factor(const Array& array, bool is_right) : batch_(part(array.shape(), 0, -2)) {
   const std::size_t depth_axis = batch_.size() + (is_right ? 0 : 1);
   const std::size_t free_axis = batch_.size() + (is_right ? 1 : 0);
-  const auto is_adjacent = [&](const Array& x, std::size_t axis) { return x.shape()[axis] <= 1 || node(x).strides[axis] == 1; };
+  const auto is_adjacent = [&](const Array& x, std::size_t axis) {
+    return x.shape()[axis] <= 1 || node(x).strides[axis] == 1;
+  };
   // Few rows are streamed, which needs them along the depth.
   const bool may_lie_across = is_right || array.shape()[free_axis] > streamed_rows;
-  const bool usable = is_adjacent(array, depth_axis) || (may_lie_across && is_adjacent(array, free_axis));
+  const bool usable =
+      is_adjacent(array, depth_axis) || (may_lie_across && is_adjacent(array, free_axis));
   hold(usable ? array : dense_copy(node(array), array.shape()));
   lines_.dtype = array.dtype();
   lines_.along_depth = is_adjacent(arrays_[0], depth_axis);
@@ -220,9 +237,14 @@ Factor::Factor(std::span<const Array> parts, int bits, int group_size, bool alon
   // Scales and biases must share their stride.
   const bool agree = node(parts[1]).strides == node(parts[2]).strides;
   hold(with_adjacent_rows(parts[0]));
-  for (const Array& x : parts.subspan(1, 2)) hold(agree ? with_adjacent_rows(x) : dense_copy(node(x), x.shape()));
-  lines_ = {.dtype = parts[1].dtype(), .stride = line_stride(arrays_[0]), .along_depth = along_depth,
-            .bits = bits, .group_size = group_size, .scale_stride = line_stride(arrays_[1])};
+  for (const Array& x : parts.subspan(1, 2))
+    hold(agree ? with_adjacent_rows(x) : dense_copy(node(x), x.shape()));
+  lines_ = {.dtype = parts[1].dtype(),
+            .stride = line_stride(arrays_[0]),
+            .along_depth = along_depth,
+            .bits = bits,
+            .group_size = group_size,
+            .scale_stride = line_stride(arrays_[1])};
 }
 
 void Factor::hold(Array array) {
@@ -251,7 +273,9 @@ void multiply(Node& out, const Product& product) {
   const Index columns = out.shape.back();
   const Index job_count = std::ssize(jobs);
   const Index column_cost = product.depth * (8 + out.size / columns / job_count) / 8 + 16;
-  const Index wanted = std::min<Index>(task_count(job_count * columns * jobs[0].rows, ceil_div(column_cost, jobs[0].rows)), Index{4} * thread_count());
+  const Index wanted = std::min<Index>(
+      task_count(job_count * columns * jobs[0].rows, ceil_div(column_cost, jobs[0].rows)),
+      Index{4} * thread_count());
   SmallVector<Task, 32> tasks;
   for (const Job& job : jobs) cut(tasks, job, columns, product.depth, ceil_div(wanted, job_count));
 

@@ -21,8 +21,9 @@ void quantize_as(Packing packing, const Call& call) {
     T* group_biases = scratch.take<T>(tile / packing.group_size);
     for (Index start = begin * tile; start < end * tile; start += tile) {
       const Index count = std::min(tile, call.in().size - start);
-      kernels::active().matmul->of<T>().quantize(codes + start / 32 * packing.bits, group_scales, group_biases,
-                                                 in.lanes(start, count, buffer), count, packing.bits, packing.group_size);
+      kernels::active().matmul->of<T>().quantize(codes + start / 32 * packing.bits, group_scales,
+                                                 group_biases, in.lanes(start, count, buffer),
+                                                 count, packing.bits, packing.group_size);
       scales.write(start / packing.group_size, count / packing.group_size, group_scales);
       biases.write(start / packing.group_size, count / packing.group_size, group_biases);
     }
@@ -44,7 +45,8 @@ void dequantize(const Dequantize& op, const Call& call) {
       T* buffer = scratch.take<T>(columns);
       for (Index row = begin; row < end; ++row) {
         T* values = out.target(row * columns, buffer);
-        kernels::active().matmul->of<T>().read(values, matrices.matrix(row / rows), row % rows, 0, columns);
+        kernels::active().matmul->of<T>().read(values, matrices.matrix(row / rows), row % rows, 0,
+                                               columns);
         out.write(row * columns, columns, values);
       }
     });
@@ -52,12 +54,13 @@ void dequantize(const Dequantize& op, const Call& call) {
 }
 
 void quantized_matmul(const QuantizedMatmul& op, const Call& call) {
-  multiply(call.out(), {op.gathered ? "gather_qmm" : "quantized_matmul",
-                        {with_adjacent_rows(call.inputs[0]), false},
-                        {call.inputs.subspan(1, 3), op.packing.bits, op.packing.group_size, op.transpose},
-                        call.in().shape.back(),
-                        op.gathered ? &call.in(4) : nullptr,
-                        op.gathered ? &call.in(5) : nullptr});
+  multiply(call.out(),
+           {op.gathered ? "gather_qmm" : "quantized_matmul",
+            {with_adjacent_rows(call.inputs[0]), false},
+            {call.inputs.subspan(1, 3), op.packing.bits, op.packing.group_size, op.transpose},
+            call.in().shape.back(),
+            op.gathered ? &call.in(4) : nullptr,
+            op.gathered ? &call.in(5) : nullptr});
 }
 
 }  // namespace

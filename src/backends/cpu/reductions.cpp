@@ -36,13 +36,16 @@ void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& exten
       const Index rows = std::min(block, extent.length - first);
       const Index column = (task - result * tiles) * column_tile;
       const Index columns = std::min(column_tile, extent.inner - column);
-      const Index start = ((blocks == 1 ? result : result / blocks) * extent.length + first) * extent.inner + column;
+      const Index start =
+          ((blocks == 1 ? result : result / blocks) * extent.length + first) * extent.inner +
+          column;
       if (extent.inner == 1) {
         kernels.fold->reduce(fn, in.dtype(), totals, in.lanes(start, rows, buffer), rows);
       } else {
         std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
         for (Index row = 1; row < rows; ++row) {
-          combine(totals, totals, in.lanes(start + row * extent.inner, columns, buffer), nullptr, columns);
+          combine(totals, totals, in.lanes(start + row * extent.inner, columns, buffer), nullptr,
+                  columns);
         }
       }
       out.write(result * extent.inner + column, columns, totals);
@@ -72,8 +75,9 @@ void reduce(const Reduce& op, const Call& call) {
   order.append(op.axes.begin(), op.axes.end());
   for (int axis = past; axis < std::ssize(in.shape); ++axis) order.push_back(axis);
   const Index inner = element_count(part(in.shape, past));
-  fold(writer(call.out()), {in.data, in.dtype, permuted(in.shape, order), permuted(in.strides, order)},
-       op.fn, {call.out().size / inner, in.size / call.out().size, inner});
+  fold(writer(call.out()),
+       {in.data, in.dtype, permuted(in.shape, order), permuted(in.strides, order)}, op.fn,
+       {call.out().size / inner, in.size / call.out().size, inner});
 }
 
 // Finds the extreme of each block, then the first block that holds the overall one, then its place.
@@ -99,7 +103,9 @@ void arg_reduce(const ArgReduce& op, const Call& call) {
       kernels.reduce(op.fn, lane, extreme, candidates, blocks);
       const Index first = kernels.find(lane, candidates, extreme, blocks) * row_block;
       const Index count = std::min(row_block, length - first);
-      out[row] = static_cast<std::uint32_t>(first + kernels.find(lane, in.lanes(row * length + first, count, buffer), extreme, count));
+      out[row] = static_cast<std::uint32_t>(
+          first +
+          kernels.find(lane, in.lanes(row * length + first, count, buffer), extreme, count));
     }
   });
 }
@@ -107,34 +113,38 @@ void arg_reduce(const ArgReduce& op, const Call& call) {
 void scan(const Scan& op, const Call& call) {
   const Shape& shape = call.in().shape;
   const int axis = op.axis + static_cast<int>(shape.size());
-  const Extent extent{element_count(part(shape, 0, axis)), shape[axis], element_count(part(shape, axis + 1))};
+  const Extent extent{element_count(part(shape, 0, axis)), shape[axis],
+                      element_count(part(shape, axis + 1))};
   const Reader in = reader(call.in());
   const Writer out = writer(call.out());
   const kernels::KernelSet& kernels = kernels::active();
   const kernels::Loop combine = kernels.elementwise->function(op.fn, in.dtype());
   const Index tiles = ceil_div(extent.inner, column_tile);
   const Index width = std::min(extent.inner, column_tile);
-  parallel_ranges(extent.outer * tiles, 4 * extent.length * width + 64, [&](Index begin, Index end) {
-    Scratch scratch;
-    void* buffer = scratch.take((extent.inner == 1 ? extent.length : width) * in.lane_size());
-    void* totals = scratch.take(width * in.lane_size());
-    for (Index task = begin; task < end; ++task) {
-      const Index column = task % tiles * column_tile;
-      const Index columns = std::min(column_tile, extent.inner - column);
-      Index start = task / tiles * extent.length * extent.inner + column;
-      if (extent.inner == 1) {
-        void* results = out.target(start, buffer);
-        kernels.fold->scan(op.fn, in.dtype(), results, in.lanes(start, extent.length, buffer), extent.length);
-        out.write(start, extent.length, results);
-        continue;
-      }
-      std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
-      for (Index row = 0; row < extent.length; ++row, start += extent.inner) {
-        if (row > 0) combine(totals, totals, in.lanes(start, columns, buffer), nullptr, columns);
-        out.write(start, columns, totals);
-      }
-    }
-  });
+  parallel_ranges(
+      extent.outer * tiles, 4 * extent.length * width + 64, [&](Index begin, Index end) {
+        Scratch scratch;
+        void* buffer = scratch.take((extent.inner == 1 ? extent.length : width) * in.lane_size());
+        void* totals = scratch.take(width * in.lane_size());
+        for (Index task = begin; task < end; ++task) {
+          const Index column = task % tiles * column_tile;
+          const Index columns = std::min(column_tile, extent.inner - column);
+          Index start = task / tiles * extent.length * extent.inner + column;
+          if (extent.inner == 1) {
+            void* results = out.target(start, buffer);
+            kernels.fold->scan(op.fn, in.dtype(), results, in.lanes(start, extent.length, buffer),
+                               extent.length);
+            out.write(start, extent.length, results);
+            continue;
+          }
+          std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
+          for (Index row = 0; row < extent.length; ++row, start += extent.inner) {
+            if (row > 0)
+              combine(totals, totals, in.lanes(start, columns, buffer), nullptr, columns);
+            out.write(start, columns, totals);
+          }
+        }
+      });
 }
 
 }  // namespace

@@ -9,26 +9,29 @@ const kernels::RowKernels<T>& row_kernels() {
   return kernels::active().rows->of<T>();
 }
 
-/// Calls `f(row, values, buffer)` for each row along the last axis of `x`. The buffer has room for a
-/// row, and may be where the values are. `cost` is for one element.
+/// Calls `f(row, values, buffer)` for each row along the last axis of `x`. The buffer has room for
+/// a row, and may be where the values are. `cost` is for one element.
 template <class T, class F>
 void for_each_row(const Node& x, Index cost, const F& f) {
   const Reader in = reader(x);
   const Index length = x.shape.back();
-  parallel_ranges(element_count(part(x.shape, 0, -1)), cost * length + 128, [&](Index begin, Index end) {
-    Scratch scratch;
-    T* buffer = scratch.take<T>(length);
-    for (Index row = begin; row < end; ++row) f(row, in.lanes(row * length, length, buffer), buffer);
-  });
+  parallel_ranges(element_count(part(x.shape, 0, -1)), cost * length + 128,
+                  [&](Index begin, Index end) {
+                    Scratch scratch;
+                    T* buffer = scratch.take<T>(length);
+                    for (Index row = begin; row < end; ++row)
+                      f(row, in.lanes(row * length, length, buffer), buffer);
+                  });
 }
 
-/// The same for `f(row, values, results)`, which makes each row of the call's output from that of its
-/// first input. The output takes the input's memory where it can.
+/// The same for `f(row, values, results)`, which makes each row of the call's output from that of
+/// its first input. The output takes the input's memory where it can.
 template <class T, class F>
 void map_rows(const Call& call, Index cost, const F& f) {
   const Node& x = call.in();
   Node& result = call.out();
-  const bool in_place = x.dtype == result.dtype && is_row_major(x.shape, x.strides) && is_donatable(call.inputs[0]);
+  const bool in_place =
+      x.dtype == result.dtype && is_row_major(x.shape, x.strides) && is_donatable(call.inputs[0]);
   in_place ? share(result, x, x.strides) : allocate(result);
   const Writer out(result.data, result.dtype);
   const Index length = x.shape.back();

@@ -10,7 +10,9 @@ constexpr Index exp_cost = 8;
 void softmax(const Softmax& /*op*/, const Call& call) {
   const Index length = call.in().shape.back();
   visit_precision(call.in().dtype, [&]<class T>(T) {
-    map_rows<T>(call, exp_cost, [&](Index /*row*/, const T* x, T* out) { row_kernels<T>().softmax(out, x, 1, length); });
+    map_rows<T>(call, exp_cost, [&](Index /*row*/, const T* x, T* out) {
+      row_kernels<T>().softmax(out, x, 1, length);
+    });
   });
 }
 
@@ -19,7 +21,7 @@ void logsumexp(const LogSumExp& /*op*/, const Call& call) {
   const Writer out = writer(call.out());
   visit_precision(call.in().dtype, [&]<class T>(T) {
     for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
-      const T result = row_kernels<T>().logsumexp(x, length);
+      const T result = row_kernels<T>().logsumexp(x, 0, length);
       out.write(row, 1, &result);
     });
   });
@@ -41,7 +43,7 @@ void cross_entropy(const CrossEntropy& /*op*/, const Call& call) {
   const Writer out = writer(call.out());
   visit_precision(call.in().dtype, [&]<class T>(T) {
     for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
-      const T loss = row_kernels<T>().logsumexp(x, length) - x[targets[row]];
+      const T loss = row_kernels<T>().logsumexp(x, x[targets[row]], length);
       out.write(row, 1, &loss);
     });
   });

@@ -20,8 +20,9 @@ void sort(const Sort& op, const Call& call) {
       kernels::sort_order(order, x.dtype, in.lanes(start, length, buffer), length, op.kth, space);
       if (op.gives_positions) continue;
       std::copy_n(order, length, static_cast<Index*>(space));
-      kernels::active().copy->gather(call.out().data + start * item_size(x), in.elements(start, length, buffer),
-                                     static_cast<Index*>(space), length, item_size(x));
+      kernels::active().copy->gather(call.out().data + start * item_size(x),
+                                     in.elements(start, length, buffer), static_cast<Index*>(space),
+                                     length, item_size(x));
     }
   });
 }
@@ -31,14 +32,17 @@ void search_sorted(const SearchSorted& op, const Call& call) {
   const Reader values = reader(call.in(0));
   const Index length = call.in(1).size;
   Scratch scratch;
-  const void* sorted = reader(call.in(1)).lanes(0, length, static_cast<void*>(scratch.take(length * values.lane_size())));
+  const void* sorted =
+      reader(call.in(1))
+          .lanes(0, length, static_cast<void*>(scratch.take(length * values.lane_size())));
   allocate(call.out());
   parallel_ranges(call.out().size, 256, [&](Index begin, Index end) {
     std::uint64_t buffer[tile];
     for (Index start = begin; start < end; start += tile) {
       const Index count = std::min(tile, end - start);
-      kernels::search_sorted(reinterpret_cast<std::uint32_t*>(call.out().data) + start, values.dtype(), sorted,
-                             length, values.lanes(start, count, buffer), count, op.right);
+      kernels::search_sorted(reinterpret_cast<std::uint32_t*>(call.out().data) + start,
+                             values.dtype(), sorted, length, values.lanes(start, count, buffer),
+                             count, op.right);
     }
   });
 }

@@ -93,7 +93,8 @@ class RowBlock {
     __builtin_memset(q_sum, 0, side * key_width * sizeof(T));
     for (Index i = 0; i < lanes_; i += lanes<T>) {
       V sum{};
-      for (Index d = 0; d < value_width; ++d) sum = fma(load(out_ + d * side + i), load(cotangent + d * side + i), sum);
+      for (Index d = 0; d < value_width; ++d)
+        sum = fma(load(out_ + d * side + i), load(cotangent + d * side + i), sum);
       store(projection + i, sum);
     }
 
@@ -101,7 +102,8 @@ class RowBlock {
       const Index count = min(key_block, end_key_ - key);
       score(key, count);
       const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, value_width);
-      multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false}, count, lanes_);
+      multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false},
+               count, lanes_);
       for (Index i = 0; i < lanes_; i += lanes<T>) {
         const V shift = finite_or_zero(load(top_ + i));
         const V share = inverse_or_zero(load(total_ + i));
@@ -111,16 +113,18 @@ class RowBlock {
           store(slopes + at, weight * (load(slopes + at) - load(projection + i)));
         }
       }
-      multiply(Product<T>{v_gradient + key * value_width, value_width, scores_, side, 1, cotangent_rows,
-                          value_stride_, rows_, true},
+      multiply(Product<T>{v_gradient + key * value_width, value_width, scores_, side, 1,
+                          cotangent_rows, value_stride_, rows_, true},
                count, value_width);
-      multiply(Product<T>{k_gradient + key * key_width, key_width, slopes, side, 1, q_rows_, key_stride_,
-                          rows_, true},
+      multiply(Product<T>{k_gradient + key * key_width, key_width, slopes, side, 1, q_rows_,
+                          key_stride_, rows_, true},
                count, key_width);
       const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, key_width);
-      multiply(Product<T>{q_sum, side, k.data, 1, k.stride, slopes, side, count, true}, key_width, lanes_);
+      multiply(Product<T>{q_sum, side, k.data, 1, k.stride, slopes, side, count, true}, key_width,
+               lanes_);
     }
-    for (Index i = 0; i < lanes_; i += lanes<T>) rescale(q_sum, key_width, i, splat(static_cast<T>(group_.scale)));
+    for (Index i = 0; i < lanes_; i += lanes<T>)
+      rescale(q_sum, key_width, i, splat(static_cast<T>(group_.scale)));
     write_rows(q_gradient, q_sum, key_width);
   }
 
@@ -129,7 +133,8 @@ class RowBlock {
   static V inverse_or_zero(V total) { return total == 0 ? V{} : 1 / total; }
 
   static void rescale(T* panel, Index height, Index lane, V factor) {
-    for (Index at = lane; at < height * side; at += side) store(panel + at, load(panel + at) * factor);
+    for (Index at = lane; at < height * side; at += side)
+      store(panel + at, load(panel + at) * factor);
   }
 
   T* take(Index count) {
@@ -153,7 +158,8 @@ class RowBlock {
     transpose_values(buffer_, width, panel, side, width, rows_);
     visit_storage<T>(group_.k.dtype, [&]<class S>(S) {
       for (Index r = 0; r < rows_; ++r) {
-        copy_values(static_cast<S*>(target.data) + group_.offset(target, row_ + r), buffer_ + r * width, width);
+        copy_values(static_cast<S*>(target.data) + group_.offset(target, row_ + r),
+                    buffer_ + r * width, width);
       }
     });
   }
@@ -161,16 +167,20 @@ class RowBlock {
   // Fills `scores_` for `count` keys, with masks applied.
   void score(Index key, Index count) {
     const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, group_.key_width);
-    multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false}, count, lanes_);
+    multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false},
+             count, lanes_);
     if (group_.mask.data != nullptr) apply_mask(key, count);
 
     const Index first = position_of(group_, row_) - key;
     const Index last = position_of(group_, row_ + rows_ - 1) - key;
     if (count - 1 <= first + group_.ahead && last - group_.behind <= 0) return;
     // Bounds far from this block are clamped, so that they are exact as floats.
-    const auto bound = [](Index offset) { return static_cast<T>(min(max(offset, -2 * side), 2 * key_block)); };
+    const auto bound = [](Index offset) {
+      return static_cast<T>(min(max(offset, -2 * side), 2 * key_block));
+    };
     for (Index i = 0; i < lanes_; i += lanes<T>) {
-      const V later = generate<V>([&](int j) { return position_of(group_, row_ + i + j) - key - first; });
+      const V later =
+          generate<V>([&](int j) { return position_of(group_, row_ + i + j) - key - first; });
       const V low = later + bound(first - group_.behind);
       const V high = later + bound(first + group_.ahead);
       for (Index j = 0; j < count; ++j) {
@@ -204,16 +214,19 @@ class RowBlock {
     for (Index r = 0; r < lanes_; ++r) {
       top_[r] = -infinity<T>;
       total_[r] = group_.sinks != nullptr ? 1 : 0;
-      if (group_.sinks != nullptr) read_line(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
+      if (group_.sinks != nullptr)
+        read_line(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
     }
     for (Index key = first_key_; key < end_key_; key += key_block) {
       const Index count = min(key_block, end_key_ - key);
       score(key, count);
       for (Index i = 0; i < lanes_; i += lanes<T>) exponentiate(i, count);
       const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, width);
-      multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width, lanes_);
+      multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width,
+               lanes_);
     }
-    for (Index i = 0; i < lanes_; i += lanes<T>) rescale(out_, width, i, inverse_or_zero(load(total_ + i)));
+    for (Index i = 0; i < lanes_; i += lanes<T>)
+      rescale(out_, width, i, inverse_or_zero(load(total_ + i)));
   }
 
   // Turns one vector of rows' scores into weights, and brings their sums so far to the same scale.
@@ -222,7 +235,8 @@ class RowBlock {
     const V previous = load(top_ + lane);
     V tops[2] = {previous, load(scores + (count - 1) * side)};
     for (Index j = 0; j + 1 < count; j += 2) {
-      unroll<2>([&](auto u) TREADLE_INLINED { tops[u] = max(load(scores + (j + u) * side), tops[u]); });
+      unroll<2>([&](auto u)
+                    TREADLE_INLINED { tops[u] = max(load(scores + (j + u) * side), tops[u]); });
     }
     const V top = max(tops[1], tops[0]);
     const V shift = finite_or_zero(top);

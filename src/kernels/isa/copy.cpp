@@ -5,7 +5,8 @@ namespace {
 
 template <class F>
 TREADLE_INLINE void visit_size(Index size, void* out, const void* in, F f) {
-  const auto call = [&]<class T>(T) TREADLE_INLINED { f(static_cast<T*>(out), static_cast<const T*>(in)); };
+  const auto call = [&]<class T>(T)
+                        TREADLE_INLINED { f(static_cast<T*>(out), static_cast<const T*>(in)); };
   switch (size) {
     case 1: return call(std::uint8_t{});
     case 2: return call(std::uint16_t{});
@@ -14,7 +15,8 @@ TREADLE_INLINE void visit_size(Index size, void* out, const void* in, F f) {
   }
 }
 
-void strided(void* out, Index out_stride, const void* in, Index in_stride, Index count, Index size) {
+void strided(void* out, Index out_stride, const void* in, Index in_stride, Index count,
+             Index size) {
   if (out_stride == 1 && in_stride == 1) {
     __builtin_memmove(out, in, count * size);
     return;
@@ -32,7 +34,8 @@ void strided(void* out, Index out_stride, const void* in, Index in_stride, Index
 void transposed(void* out, Index out_stride, const void* in, Index in_stride, Index rows,
                 Index columns, Index size) {
   visit_size(size, out, in, [=]<class T>(T* to, const T* from) {
-    constexpr Index strip = 64;  // The input lines that stay in cache while all rows take from them.
+    constexpr Index strip =
+        64;  // The input lines that stay in cache while all rows take from them.
     for (Index first = 0; first < columns; first += strip) {
       const Index width = min(strip, columns - first);
       const T* source = from + first * in_stride;
@@ -40,7 +43,8 @@ void transposed(void* out, Index out_stride, const void* in, Index in_stride, In
         transpose_values(to + first, out_stride, source, in_stride, width, rows);
       } else {
         for (Index row = 0; row < rows; ++row) {
-          for (Index i = 0; i < width; ++i) to[row * out_stride + first + i] = source[i * in_stride + row];
+          for (Index i = 0; i < width; ++i)
+            to[row * out_stride + first + i] = source[i * in_stride + row];
         }
       }
     }

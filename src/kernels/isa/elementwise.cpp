@@ -18,7 +18,8 @@ constexpr bool in_domain(Domain domain) {
 
 template <class F, class... In>
 TREADLE_INLINE void map(void* out, Index count, const In*... in) {
-  if constexpr ((std::is_same_v<In, float> && ...) && std::is_invocable_v<F, decltype((void)in, Vf{})...>) {
+  if constexpr ((std::is_same_v<In, float> && ...) &&
+                std::is_invocable_v<F, decltype((void)in, Vf{})...>) {
     for_each_vector<float>(count, [=](Index i, auto step) TREADLE_INLINED {
       step.store(static_cast<float*>(out) + i, F{}(step.load(in + i)...));
     });
@@ -53,12 +54,12 @@ Loop loop_for(Dtype dtype) {
   });
 }
 
-#define TREADLE_ROW(id, ...)                                       \
-  struct Call_##id {                                               \
-    template <class... T>                                          \
+#define TREADLE_ROW(id, ...)                                                   \
+  struct Call_##id {                                                           \
+    template <class... T>                                                      \
     TREADLE_INLINE auto operator()(T... x) const -> decltype(lane::id(x...)) { \
-      return lane::id(x...);                                       \
-    }                                                              \
+      return lane::id(x...);                                                   \
+    }                                                                          \
   };
 TREADLE_FUNCTIONS(TREADLE_ROW)
 #undef TREADLE_ROW

@@ -26,7 +26,9 @@ struct Combine {
 template <bool WithLogAddExp = false, class F>
 TREADLE_INLINE void visit(Fn fn, Dtype dtype, void* out, const void* x, F f) {
   visit_lane(dtype, [&]<class T>(T) {
-    const auto call = [&](auto combine) { f(combine, static_cast<T*>(out), static_cast<const T*>(x)); };
+    const auto call = [&](auto combine) {
+      f(combine, static_cast<T*>(out), static_cast<const T*>(x));
+    };
     if constexpr (WithLogAddExp && !std::is_integral_v<T>) {
       if (fn == Fn::logaddexp) return call(Combine<Fn::logaddexp>{});
     }
@@ -40,17 +42,19 @@ TREADLE_INLINE void visit(Fn fn, Dtype dtype, void* out, const void* x, F f) {
 }
 
 void reduce(Fn function, Dtype dtype, void* result, const void* values, Index count) {
-  visit(function, dtype, result, values, [=]<Fn fn, class T>(Combine<fn> combine, T* out, const T* x) {
-    if constexpr (std::is_floating_point_v<T>) {
-      const T identity = fn == Fn::add ? 0 : fn == Fn::multiply ? 1 : x[0];
-      *out = fold_vectors<T>(
-          count, identity, [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); }, combine);
-    } else {
-      T total = x[0];
-      for (Index i = 1; i < count; ++i) total = combine(total, x[i]);
-      *out = total;
-    }
-  });
+  visit(function, dtype, result, values,
+        [=]<Fn fn, class T>(Combine<fn> combine, T* out, const T* x) {
+          if constexpr (std::is_floating_point_v<T>) {
+            const T identity = fn == Fn::add ? 0 : fn == Fn::multiply ? 1 : x[0];
+            *out = fold_vectors<T>(
+                count, identity,
+                [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); }, combine);
+          } else {
+            T total = x[0];
+            for (Index i = 1; i < count; ++i) total = combine(total, x[i]);
+            *out = total;
+          }
+        });
 }
 
 // The sums are kept in double, so that they neither stall nor depend on the order within a vector.
@@ -73,17 +77,19 @@ void running_sum(float* out, const float* x, Index count) {
 }
 
 void scan(Fn function, Dtype dtype, void* result, const void* values, Index count) {
-  visit<true>(function, dtype, result, values, [=]<Fn fn, class T>(Combine<fn> combine, T* out, const T* x) {
-    if constexpr (fn == Fn::add && std::is_same_v<T, float>) {
-      running_sum(out, x, count);
-    } else if (count > 0) {
-      T total = out[0] = x[0];
-      for (Index i = 1; i < count; ++i) out[i] = total = combine(total, x[i]);
-    }
-  });
+  visit<true>(function, dtype, result, values,
+              [=]<Fn fn, class T>(Combine<fn> combine, T* out, const T* x) {
+                if constexpr (fn == Fn::add && std::is_same_v<T, float>) {
+                  running_sum(out, x, count);
+                } else if (count > 0) {
+                  T total = out[0] = x[0];
+                  for (Index i = 1; i < count; ++i) out[i] = total = combine(total, x[i]);
+                }
+              });
 }
 
-void scatter(Fn fn, Dtype dtype, void* result, const void* values, const Index* offsets, Index count) {
+void scatter(Fn fn, Dtype dtype, void* result, const void* values, const Index* offsets,
+             Index count) {
   visit(fn, dtype, result, values, [=](auto combine, auto* out, const auto* x) {
     for (Index i = 0; i < count; ++i) out[offsets[i]] = combine(out[offsets[i]], x[i]);
   });

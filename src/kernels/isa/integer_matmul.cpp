@@ -1,8 +1,8 @@
 // Quantized products on integer dot instructions.
 //
-// A group of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with scale `s` and bias
-// `b`, the group's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the rounded values
-// too, so that the rounding error is multiplied by the weights and not by the larger codes.
+// A group of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with scale `s` and
+// bias `b`, the group's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the rounded
+// values too, so that the rounding error is multiplied by the weights and not by the larger codes.
 
 #include "kernels/isa/math.h"
 #include "kernels/isa/memory.h"
@@ -30,12 +30,15 @@ TREADLE_INLINE Vi dot_nibbles(Vi sum, Vu codes, Vu values) {
 #elif defined(__aarch64__)
   const auto a = as<int8x16_t>(codes);
   const auto b = as<int8x16_t>(values);
-  return vpadalq_s16(sum, vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
+  return vpadalq_s16(sum,
+                     vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
 #else
   using Words = Vec<std::int16_t>;
   const auto a = as<Words>(codes);
   const auto b = as<Words>(values);
-  const auto pairs = [](Words x, Words y) { return as<Vi>(_mm_madd_epi16(as<__m128i>(x), as<__m128i>(y))); };
+  const auto pairs = [](Words x, Words y) {
+    return as<Vi>(_mm_madd_epi16(as<__m128i>(x), as<__m128i>(y)));
+  };
   return sum + pairs(a & 0xff, b << 8 >> 8) + pairs(a >> 8, b >> 8);
 #endif
 }
@@ -56,7 +59,7 @@ TREADLE_INLINE void store_low_bytes(char* out, Vi v) {
 #if defined(__AVX512F__)
   store_bits(out, _mm512_cvtepi32_epi8(as<__m512i>(v)));
 #else
-  const auto bytes = as<Vec<char>>(v);
+  const auto bytes = as<Vec<char> >(v);
   store_bits(out, shuffle<width>(bytes, bytes, [](int i) { return 4 * i; }));
 #endif
 }
@@ -76,7 +79,8 @@ template <class S>
 void round_row(const RoundedRow& out, const S* x, Index depth, const Lines& w) {
   for (Index start = 0, group = 0; start < depth; start += w.group_size, ++group) {
     Vi sizes{};  // Compared as integers, so that NaN wins and reaches the result.
-    for (Index k = start; k < start + w.group_size; k += width) sizes = max(sizes, as<Vi>(abs(load(x + k))));
+    for (Index k = start; k < start + w.group_size; k += width)
+      sizes = max(sizes, as<Vi>(abs(load(x + k))));
     const auto size = as<float>(fold_lanes(sizes, max<Vi>));
     const Vf gain = splat(size > 1e-35F ? 127 / size : 0);
     Vi sum{};
@@ -84,13 +88,15 @@ void round_row(const RoundedRow& out, const S* x, Index depth, const Lines& w) {
       constexpr int half = 16 / width;
       Vi q[2 * half];
       unroll<2 * half>([&](auto i) TREADLE_INLINED {
-        q[i] = as<Vi>(fma(load(x + k + i * width), gain, splat(round_shift))) - as<int>(round_shift);
+        q[i] =
+            as<Vi>(fma(load(x + k + i * width), gain, splat(round_shift))) - as<int>(round_shift);
         sum += q[i];
       });
       unroll<half>([&](auto i) TREADLE_INLINED {
         const Index offset = k / 32 * out.run_stride + i * width;
         store_low_bytes(out.first + offset, w.bits == 4 ? evens(q[2 * i], q[2 * i + 1]) : q[i]);
-        store_low_bytes(out.second + offset, w.bits == 4 ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
+        store_low_bytes(out.second + offset,
+                        w.bits == 4 ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
       });
     }
     out.scales[group * out.group_stride] = size / 127;
@@ -110,7 +116,8 @@ TREADLE_INLINE void visit_format(const Lines& w, F f) {
   const auto with_bits = [&](auto bits) TREADLE_INLINED {
     w.dtype == Dtype::float16 ? f(bits, Float16{}) : f(bits, BFloat16{});
   };
-  w.bits == 4 ? with_bits(std::integral_constant<int, 4>{}) : with_bits(std::integral_constant<int, 8>{});
+  w.bits == 4 ? with_bits(std::integral_constant<int, 4>{})
+              : with_bits(std::integral_constant<int, 8>{});
 }
 
 // Few rows: the weights are read in place, once and in order.
@@ -165,7 +172,8 @@ TREADLE_INLINE void dot_lines(float* out, const char* tile, const RowLayout& lay
       __builtin_prefetch(scales + Count * group + j * width + 256);
       __builtin_prefetch(biases + Count * group + j * width + 256);
       factors[j] = group_step.load(scales + at) * load(x_scales + group);
-      totals[j] = fma(group_step.load(biases + at), load(x_scales + layout.groups + group), totals[j]);
+      totals[j] =
+          fma(group_step.load(biases + at), load(x_scales + layout.groups + group), totals[j]);
     });
     const Index start = group << word_shift;
     for_each_vector<float>(group_step.count << word_shift, [&](Index i, auto step) TREADLE_INLINED {
@@ -189,9 +197,9 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
   visit_format(w, [&]<class Bits, class S>(Bits, S) {
     const auto dot_rows = [&]<class Count>(Count, Index j) TREADLE_INLINED {
       for (Index row = 0; row < block.rows; ++row) {
-        dot_lines<Bits::value, Count::value, S>(out + row * stride + j,
-                                                static_cast<const char*>(tiles) + row * layout.bytes(),
-                                                layout, w, block.column + j, block.depth);
+        dot_lines<Bits::value, Count::value, S>(
+            out + row * stride + j, static_cast<const char*>(tiles) + row * layout.bytes(), layout,
+            w, block.column + j, block.depth);
       }
     };
     Index j = 0;
@@ -215,7 +223,8 @@ constexpr Index depth_block = 512;  // A panel of this depth stays in L1.
 // A tile is a run of 32 values from each row in turn, again and again; then, for each group, the
 // scales and the sums of the rows.
 Index tile_bytes(Index depth, int group_size) {
-  return padded(tile_rows * (depth + 2 * depth / group_size * static_cast<Index>(sizeof(float))), 64);
+  return padded(tile_rows * (depth + 2 * depth / group_size * static_cast<Index>(sizeof(float))),
+                64);
 }
 
 void pack(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w) {
@@ -267,9 +276,13 @@ void unpack(const Panel& panel, const Lines& w, Index line, Index count, Index k
       for (Index group = 0; group < groups; group += width) {
         const Index left = min<Index>(width, groups - group);
         Vf square[width];
-        unroll<width>([&](auto i) TREADLE_INLINED { square[i] = load(from + lines[i] * w.scale_stride + group, left); });
+        unroll<width>([&](auto i) TREADLE_INLINED {
+          square[i] = load(from + lines[i] * w.scale_stride + group, left);
+        });
         transpose(square);
-        unroll<width>([&](auto i) TREADLE_INLINED { store(to + (group + i) * tile_columns + first, square[i]); });
+        unroll<width>([&](auto i) TREADLE_INLINED {
+          store(to + (group + i) * tile_columns + first, square[i]);
+        });
       }
     };
     spread(panel.scales, w.scales);
@@ -279,21 +292,25 @@ void unpack(const Panel& panel, const Lines& w, Index line, Index count, Index k
 
 template <int Bits, int Rows>
 __attribute__((noinline)) void multiply_tile(float* out, Index stride, const char* values,
-                                             const float* x_scales, const Panel& panel, Index groups,
-                                             int group_size) {
+                                             const float* x_scales, const Panel& panel,
+                                             Index groups, int group_size) {
   const std::uint32_t* codes = panel.codes;
   const float* scales = panel.scales;
   const float* biases = panel.biases;
-  for (; groups > 0; --groups, x_scales += 2 * tile_rows, scales += tile_columns, biases += tile_columns) {
+  for (; groups > 0;
+       --groups, x_scales += 2 * tile_rows, scales += tile_columns, biases += tile_columns) {
     Vi sums[Rows][tile_vectors] = {};
     int left = group_size;
     do {
       unroll<8>([&](auto word) TREADLE_INLINED {
         Vu line[tile_vectors];
-        unroll<tile_vectors>([&](auto v) TREADLE_INLINED { line[v] = load(codes + word * tile_columns + v * width); });
+        unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
+          line[v] = load(codes + word * tile_columns + v * width);
+        });
         unroll<Rows>([&](auto r) TREADLE_INLINED {
           const Vu x = splat(load_bits<std::uint32_t>(values + 32 * r + 4 * word));
-          unroll<tile_vectors>([&](auto v) TREADLE_INLINED { sums[r][v] = dot<Bits>(sums[r][v], line[v], x); });
+          unroll<tile_vectors>(
+              [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Bits>(sums[r][v], line[v], x); });
         });
       });
       codes += 8 * tile_columns;
@@ -315,7 +332,8 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
 void multiply(float* out, Index stride, const void* tiles, const Lines& w, const Block& block,
               float* scratch) {
   constexpr Index group_room = depth_block / 32 * tile_columns;
-  const Panel panel{reinterpret_cast<std::uint32_t*>(scratch + 2 * group_room), scratch, scratch + group_room};
+  const Panel panel{reinterpret_cast<std::uint32_t*>(scratch + 2 * group_room), scratch,
+                    scratch + group_room};
   const Index tile_stride = tile_bytes(block.depth, w.group_size);
   for (Index row = 0; row < block.rows; ++row) {
     __builtin_memset(out + row * stride, 0, padded(block.columns, tile_columns) * sizeof(float));
@@ -328,11 +346,13 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
         const char* tile = static_cast<const char*>(tiles);
         for (Index row = 0; row < block.rows; row += tile_rows, tile += tile_stride) {
           const auto* x_scales = reinterpret_cast<const float*>(tile + tile_rows * block.depth);
-          with_constant<tile_rows>(min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-            multiply_tile<Bits::value, Rows::value>(out + row * stride + j, stride, tile + tile_rows * k,
-                                                    x_scales + k / w.group_size * 2 * tile_rows, panel,
-                                                    depth / w.group_size, w.group_size);
-          });
+          with_constant<tile_rows>(
+              min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
+                multiply_tile<Bits::value, Rows::value>(out + row * stride + j, stride,
+                                                        tile + tile_rows * k,
+                                                        x_scales + k / w.group_size * 2 * tile_rows,
+                                                        panel, depth / w.group_size, w.group_size);
+              });
         }
       }
     }

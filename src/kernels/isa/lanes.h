@@ -28,13 +28,34 @@ inline bool is_nan(Complex z) { return is_nan(z.re) || is_nan(z.im); }
 
 // Arithmetic.
 
-template <Real T> T add(T a, T b) { return a + b; }
-template <Real T> T subtract(T a, T b) { return a - b; }
-template <Real T> T multiply(T a, T b) { return a * b; }
-template <Real T> T divide(T a, T b) { return a / b; }
-template <Real T> T negative(T x) { return -x; }
-template <Real T> T conjugate(T x) { return x; }
-template <Real T> T imag(T /*x*/) { return 0; }
+template <Real T>
+T add(T a, T b) {
+  return a + b;
+}
+template <Real T>
+T subtract(T a, T b) {
+  return a - b;
+}
+template <Real T>
+T multiply(T a, T b) {
+  return a * b;
+}
+template <Real T>
+T divide(T a, T b) {
+  return a / b;
+}
+template <Real T>
+T negative(T x) {
+  return -x;
+}
+template <Real T>
+T conjugate(T x) {
+  return x;
+}
+template <Real T>
+T imag(T /*x*/) {
+  return 0;
+}
 
 inline Complex add(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 inline Complex subtract(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
@@ -46,15 +67,27 @@ inline Complex negative(Complex z) { return {-z.re, -z.im}; }
 inline Complex conjugate(Complex z) { return {z.re, -z.im}; }
 inline Complex imag(Complex z) { return {z.im, 0}; }
 
-template <Number T> T square(T x) { return multiply(x, x); }
+template <Number T>
+T square(T x) {
+  return multiply(x, x);
+}
 
-template <std::signed_integral T> T abs(T x) { return x < 0 ? -x : x; }
-template <std::unsigned_integral T> T abs(T x) { return x; }
+template <std::signed_integral T>
+T abs(T x) {
+  return x < 0 ? -x : x;
+}
+template <std::unsigned_integral T>
+T abs(T x) {
+  return x;
+}
 inline float abs(float x) { return __builtin_fabsf(x); }
 inline double abs(double x) { return __builtin_fabs(x); }
 inline Complex abs(Complex z) { return {__builtin_hypotf(z.re, z.im), 0}; }
 
-template <Real T> T sign(T x) { return x > 0 ? 1 : x == 0 ? 0 : is_nan(x) ? x : static_cast<T>(-1); }
+template <Real T>
+T sign(T x) {
+  return x > 0 ? 1 : x == 0 ? 0 : is_nan(x) ? x : static_cast<T>(-1);
+}
 inline Complex sign(Complex z) {
   const float size = abs(z).re;
   return size == 0 ? z : Complex{z.re / size, z.im / size};
@@ -62,38 +95,88 @@ inline Complex sign(Complex z) {
 
 // Comparisons. Complex numbers order by their real parts, then by their imaginary parts.
 
-template <Real T> int equal(T a, T b) { return a == b; }
-template <Real T> int less(T a, T b) { return a < b; }
-template <Real T> int less_equal(T a, T b) { return a <= b; }
+template <Real T>
+int equal(T a, T b) {
+  return a == b;
+}
+template <Real T>
+int less(T a, T b) {
+  return a < b;
+}
+template <Real T>
+int less_equal(T a, T b) {
+  return a <= b;
+}
 inline int equal(Complex a, Complex b) { return a.re == b.re && a.im == b.im; }
 inline int less(Complex a, Complex b) { return a.re < b.re || (a.re == b.re && a.im < b.im); }
 inline int less_equal(Complex a, Complex b) { return less(a, b) || equal(a, b); }
-template <Number T> int not_equal(T a, T b) { return !equal(a, b); }
-template <Number T> int greater(T a, T b) { return less(b, a); }
-template <Number T> int greater_equal(T a, T b) { return less_equal(b, a); }
+template <Number T>
+int not_equal(T a, T b) {
+  return !equal(a, b);
+}
+template <Number T>
+int greater(T a, T b) {
+  return less(b, a);
+}
+template <Number T>
+int greater_equal(T a, T b) {
+  return less_equal(b, a);
+}
 
-template <Number T> T maximum(T a, T b) { return is_nan(a) || (!is_nan(b) && less(b, a)) ? a : b; }
-template <Number T> T minimum(T a, T b) { return is_nan(a) || (!is_nan(b) && less(a, b)) ? a : b; }
-template <class V> requires(!Number<V>) TREADLE_INLINE V maximum(V a, V b) { return a != a ? a : max(a, b); }
-template <class V> requires(!Number<V>) TREADLE_INLINE V minimum(V a, V b) { return a != a ? a : min(a, b); }
+template <Number T>
+T maximum(T a, T b) {
+  return is_nan(a) || (!is_nan(b) && less(b, a)) ? a : b;
+}
+template <Number T>
+T minimum(T a, T b) {
+  return is_nan(a) || (!is_nan(b) && less(a, b)) ? a : b;
+}
+template <class V>
+  requires(!Number<V>)
+TREADLE_INLINE V maximum(V a, V b) {
+  return a != a ? a : max(a, b);
+}
+template <class V>
+  requires(!Number<V>)
+TREADLE_INLINE V minimum(V a, V b) {
+  return a != a ? a : min(a, b);
+}
 
-template <Number T> T where(int condition, T a, T b) { return condition != 0 ? a : b; }
+template <Number T>
+T where(int condition, T a, T b) {
+  return condition != 0 ? a : b;
+}
 
 // Bits. Bool lanes hold 0 or 1.
 
 inline int logical_and(int a, int b) { return a & b; }
 inline int logical_or(int a, int b) { return a | b; }
 inline int logical_not(int a) { return a ^ 1; }
-template <std::integral T> T bitwise_and(T a, T b) { return a & b; }
-template <std::integral T> T bitwise_or(T a, T b) { return a | b; }
-template <std::integral T> T bitwise_xor(T a, T b) { return a ^ b; }
-template <std::integral T> T bitwise_invert(T a) { return ~a; }
+template <std::integral T>
+T bitwise_and(T a, T b) {
+  return a & b;
+}
+template <std::integral T>
+T bitwise_or(T a, T b) {
+  return a | b;
+}
+template <std::integral T>
+T bitwise_xor(T a, T b) {
+  return a ^ b;
+}
+template <std::integral T>
+T bitwise_invert(T a) {
+  return ~a;
+}
 
 template <std::integral T>
 bool shifts_all_out(T count) {
   return static_cast<std::make_unsigned_t<T>>(count) >= 8 * sizeof(T);
 }
-template <std::integral T> T left_shift(T a, T count) { return shifts_all_out(count) ? 0 : a << count; }
+template <std::integral T>
+T left_shift(T a, T count) {
+  return shifts_all_out(count) ? 0 : a << count;
+}
 template <std::integral T>
 T right_shift(T a, T count) {
   return shifts_all_out(count) ? a >> (8 * sizeof(T) - 1) >> 1 : a >> count;
@@ -101,13 +184,13 @@ T right_shift(T a, T count) {
 
 // The C library's functions.
 
-#define TREADLE_REAL(name, c_name)                                 \
+#define TREADLE_REAL(name, c_name)                                \
   inline float name(float x) { return __builtin_##c_name##f(x); } \
   inline double name(double x) { return __builtin_##c_name(x); }
 #define TREADLE_INEXACT(name, c_name) \
   TREADLE_REAL(name, c_name)          \
   inline Complex name(Complex z) { return as<Complex>(__builtin_c##c_name##f(native(z))); }
-#define TREADLE_REAL_PAIR(name, c_name)                                        \
+#define TREADLE_REAL_PAIR(name, c_name)                                       \
   inline float name(float a, float b) { return __builtin_##c_name##f(a, b); } \
   inline double name(double a, double b) { return __builtin_##c_name(a, b); }
 
@@ -164,10 +247,12 @@ inline Complex power(Complex a, Complex b) {
   return equal(b, {}) ? Complex{1, 0} : as<Complex>(__builtin_cpowf(native(a), native(b)));
 }
 
-template <Number T> T rsqrt(T x) { return divide(element_cast<T>(1), sqrt(x)); }
+template <Number T>
+T rsqrt(T x) {
+  return divide(element_cast<T>(1), sqrt(x));
+}
 
 inline double sigmoid(double x) { return (x < 0 ? exp(x) : 1) / (1 + exp(-abs(x))); }
-inline Complex sigmoid(Complex z) { return divide({1, 0}, add({1, 0}, exp(negative(z)))); }
 
 /// Newton's method on log erfc away from zero, which converges from any start.
 inline double erfinv(double y) {
@@ -185,7 +270,9 @@ inline double erfinv(double y) {
 inline double logaddexp(double a, double b) {
   return maximum(a, b) + log1p(a == b ? 1 : exp(-abs(a - b)));
 }
-inline float logaddexp(float a, float b) { return static_cast<float>(logaddexp(double{a}, double{b})); }
+inline float logaddexp(float a, float b) {
+  return static_cast<float>(logaddexp(double{a}, double{b}));
+}
 TREADLE_INLINE Vf logaddexp(Vf a, Vf b) {
   return maximum(a, b) + log1p(a == b ? splat(1.0F) : exp(-TREADLE_ISA::abs(a - b)));
 }
@@ -239,8 +326,14 @@ T power(T base, T exponent) {
 }
 
 // The conversion itself is `ElementwiseKernels::cast`, and `full` only broadcasts.
-template <Number T> T astype(T x) { return x; }
-template <Number T> T full(T x) { return x; }
+template <Number T>
+T astype(T x) {
+  return x;
+}
+template <Number T>
+T full(T x) {
+  return x;
+}
 
 }  // namespace lane
 }  // namespace

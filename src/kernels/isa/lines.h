@@ -53,10 +53,12 @@ template <class T>
 void read_line(T* out, const Lines& lines, Index line, Index start, Index count) {
   visit_storage<T>(lines.dtype, [&]<class S>(S) TREADLE_INLINED {
     if (lines.bits == 0) {
-      return copy_values(out, static_cast<const S*>(lines.data) + line * lines.stride + start, count);
+      return copy_values(out, static_cast<const S*>(lines.data) + line * lines.stride + start,
+                         count);
     }
     with_constant<8>(lines.bits, [&]<class Bits>(Bits) TREADLE_INLINED {
-      if constexpr (Bits::value != 7) dequantize_line<Bits::value, S>(out, lines, line, start, count);
+      if constexpr (Bits::value != 7)
+        dequantize_line<Bits::value, S>(out, lines, line, start, count);
     });
   });
 }
@@ -86,7 +88,8 @@ TREADLE_INLINE Rows<T> view_lines(T* buffer, const Lines& lines, Index line, Ind
   return {buffer, stride};
 }
 
-/// Zeroes `row` from `count` up to a whole vector, so that a tile meets no slow or signalling value.
+/// Zeroes `row` from `count` up to a whole vector, so that a tile meets no slow or signalling
+/// value.
 template <class T>
 TREADLE_INLINE void zero_padding(T* row, Index count) {
   for (Index i = count; i % lanes<T> != 0; ++i) row[i] = 0;

@@ -95,9 +95,9 @@ TREADLE_INLINE Vf erf(Vf x) {
   const Vf a = min(splat(4.0F), abs(x));
   const Vf series = polynomial(a * a, 0.128379166F, -0.376126289F, 0.112836182F, -0.026855126F,
                                0.00519073382F, -0.000803076138F, 7.92036808e-05F);  // a <= 1
-  const Vf log_erfc =
-      polynomial(a - 1.0F, -1.84960556F, -2.63896322F, -0.843161881F, -0.0413271599F,
-                 0.00960949808F, -0.00163851352F, 0.000146429244F, -1.77178458e-06F);  // 1 <= a <= 4
+  const Vf log_erfc = polynomial(a - 1.0F, -1.84960556F, -2.63896322F, -0.843161881F,
+                                 -0.0413271599F, 0.00960949808F, -0.00163851352F, 0.000146429244F,
+                                 -1.77178458e-06F);  // 1 <= a <= 4
   return with_sign_of(a < 1.0F ? fma(series, a, a) : 1.0F - exp(log_erfc), x);
 }
 

@@ -43,14 +43,16 @@ void packed(T* out, Index stride, const Lines& a, const Lines& b, const Block& b
     const Index step = a.along_depth ? tile_rows : gathered_rows;
     for (Index row = 0; row < block.rows; row += step) {
       const Index height = min(step, block.rows - row);
-      Product<T> product{out + row * stride, stride, buffer, 1, step, panels, tile_columns<T>, depth, k > 0};
+      Product<T> product{out + row * stride, stride, buffer, 1, step, panels,
+                         tile_columns<T>,    depth,  k > 0};
       if (a.along_depth) {
         const Rows<T> lines = view_lines(buffer, a, block.row + row, height, k, depth);
         product.a = lines.data;
         product.a_row_stride = lines.stride;
         product.a_depth_stride = 1;
       } else {
-        for (Index i = 0; i < depth; ++i) read_line(buffer + i * step, a, k + i, block.row + row, height);
+        for (Index i = 0; i < depth; ++i)
+          read_line(buffer + i * step, a, k + i, block.row + row, height);
       }
       multiply(product, height, block.columns, depth * tile_columns<T>);
     }
@@ -66,7 +68,8 @@ template <int Rows, class T, class S>
 void dot_tile(T* out, Index stride, const T* a, Index a_stride, const S* b, Index b_stride,
               Index count, Index depth, bool accumulate) {
   const S* lines[dot_lines];
-  unroll<dot_lines>([&](auto j) TREADLE_INLINED { lines[j] = b + min<Index>(j, count - 1) * b_stride; });
+  unroll<dot_lines>([&](auto j)
+                        TREADLE_INLINED { lines[j] = b + min<Index>(j, count - 1) * b_stride; });
   Vec<T> sums[Rows][dot_lines] = {};
   for_each_vector<T>(depth, [&](Index k, auto step) TREADLE_INLINED {
     Vec<T> values[dot_lines];
@@ -76,7 +79,8 @@ void dot_tile(T* out, Index stride, const T* a, Index a_stride, const S* b, Inde
     });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
       const Vec<T> x = step.load(a + r * a_stride + k);
-      unroll<dot_lines>([&](auto j) TREADLE_INLINED { sums[r][j] = fma(x, values[j], sums[r][j]); });
+      unroll<dot_lines>([&](auto j)
+                            TREADLE_INLINED { sums[r][j] = fma(x, values[j], sums[r][j]); });
     });
   });
   T totals[Rows][dot_lines];
@@ -104,10 +108,12 @@ void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, cons
       const Index depth = min(dot_depth, block.depth - k);
       const auto multiply_rows = [&](const auto* lines, Index line_stride) TREADLE_INLINED {
         for (Index row = 0; row < block.rows; row += dot_rows) {
-          with_constant<dot_rows>(min<Index>(dot_rows, block.rows - row), [&]<class Count>(Count) TREADLE_INLINED {
-            dot_tile<Count::value>(out + row * stride + j, stride, a + (block.row + row) * block.depth + k,
-                                   block.depth, lines, line_stride, count, depth, k > 0);
-          });
+          with_constant<dot_rows>(
+              min<Index>(dot_rows, block.rows - row), [&]<class Count>(Count) TREADLE_INLINED {
+                dot_tile<Count::value>(out + row * stride + j, stride,
+                                       a + (block.row + row) * block.depth + k, block.depth, lines,
+                                       line_stride, count, depth, k > 0);
+              });
         }
       };
       if (b.bits != 0) {
@@ -122,7 +128,8 @@ void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, cons
   }
 }
 
-// Adds a few lines of `b` at a time to the whole width of the block, so that memory is read in order.
+// Adds a few lines of `b` at a time to the whole width of the block, so that memory is read in
+// order.
 template <class T>
 void streamed_across_depth(T* out, Index stride, const T* a, const Lines& b, const Block& block,
                            T* scratch) {
@@ -140,8 +147,8 @@ void streamed_across_depth(T* out, Index stride, const T* a, const Lines& b, con
           zero_padding(scratch + i * lines.stride, width);
         }
       }
-      multiply(Product<T>{out + j, stride, a + block.row * block.depth + k, block.depth, 1, lines.data,
-                          lines.stride, depth, k > 0},
+      multiply(Product<T>{out + j, stride, a + block.row * block.depth + k, block.depth, 1,
+                          lines.data, lines.stride, depth, k > 0},
                block.rows, width);
     }
   }
@@ -186,7 +193,8 @@ void quantize(std::uint32_t* words, T* scales, T* biases, const T* x, Index coun
         const T code = lane::round((x[first + i] - bias) / scale);
         codes[i] = static_cast<std::int32_t>(min(max(code, T{0}), top_code));
       }
-      with_constant<8>(bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
+      with_constant<8>(
+          bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
     }
   }
 }

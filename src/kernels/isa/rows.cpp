@@ -19,9 +19,10 @@ T shift_for(const T* x, Index count) {
 }
 
 template <class T>
-T logsumexp(const T* x, Index count) {
+T logsumexp(const T* x, T offset, Index count) {
   const T shift = shift_for(x, count);
-  return shift + lane::log(sum_vectors<T>(count, [=](Index i, auto step) TREADLE_INLINED {
+  return (shift - offset) +
+         lane::log(sum_vectors<T>(count, [=](Index i, auto step) TREADLE_INLINED {
            return exp(step.load(x + i) - shift);
          }));
 }
@@ -81,15 +82,15 @@ void normalize_gradient(T* out, T* weight_gradient, const T* x, const T* weight,
     const Vec<T> g = step.load(cotangent + i);
     return weight != nullptr ? g * step.load(weight + i) : g;
   };
-  const auto product = [=](Index i, auto step) TREADLE_INLINED {
-    return weighted(i, step) * normalized(i, step);
-  };
+  const auto product = [=](Index i, auto step)
+                           TREADLE_INLINED { return weighted(i, step) * normalized(i, step); };
   const T mean = centered ? sum_vectors<T>(count, weighted) / count : 0;
   const T projection = sum_vectors<T>(count, product) / count;
   for_each_vector<T>(count, [=](Index i, auto step) TREADLE_INLINED {
     const Vec<T> y = normalized(i, step);
     if (weight_gradient != nullptr) {
-      step.store(weight_gradient + i, fma(step.load(cotangent + i), y, step.load(weight_gradient + i)));
+      step.store(weight_gradient + i,
+                 fma(step.load(cotangent + i), y, step.load(weight_gradient + i)));
     }
     step.store(out + i, (weighted(i, step) - mean - y * projection) * m.inverse_deviation);
   });

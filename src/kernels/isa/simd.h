@@ -245,7 +245,8 @@ template <int Count, class V>
 TREADLE_INLINE void sum_each(const V* v, ElementOf<V>* out) {
   constexpr int width = lanes_of<V>;
   if constexpr (Count > width) {
-    unroll<Count / width>([&](auto i) TREADLE_INLINED { sum_each<width>(v + i * width, out + i * width); });
+    unroll<Count / width>([&](auto i)
+                              TREADLE_INLINED { sum_each<width>(v + i * width, out + i * width); });
   } else {
     V level[Count];
     unroll<Count>([&](auto i) TREADLE_INLINED { level[i] = v[i]; });

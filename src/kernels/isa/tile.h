@@ -43,7 +43,8 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
     unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
       const Vec<T> factor = splat(a[r * row_stride]);
-      unroll<Vectors>([&](auto v) TREADLE_INLINED { sums[r][v] = fma(factor, line[v], sums[r][v]); });
+      unroll<Vectors>([&](auto v)
+                          TREADLE_INLINED { sums[r][v] = fma(factor, line[v], sums[r][v]); });
     });
   }
   const bool accumulate = p.accumulate;
@@ -62,17 +63,20 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
 /// Covers `rows` by `columns` with tiles. Each `tile_columns` of `b` start `panel_stride` after the
 /// last; by default they lie side by side.
 template <class T>
-void multiply(const Product<T>& p, Index rows, Index columns, Index panel_stride = tile_columns<T>) {
+void multiply(const Product<T>& p, Index rows, Index columns,
+              Index panel_stride = tile_columns<T>) {
   for (Index row = 0; row < rows; row += tile_rows) {
     const T* b = p.b;
     for (Index column = 0; column < columns; column += tile_columns<T>, b += panel_stride) {
       const Index width = min(tile_columns<T>, columns - column);
-      with_constant<tile_rows>(min<Index>(tile_rows, rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-        with_constant<tile_vectors>(padded(width, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
-          multiply_tile<Rows::value, Vectors::value>(p, p.c + row * p.c_stride + column,
-                                                     p.a + row * p.a_row_stride, b, width);
-        });
-      });
+      with_constant<tile_rows>(
+          min<Index>(tile_rows, rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
+            with_constant<tile_vectors>(
+                padded(width, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
+                  multiply_tile<Rows::value, Vectors::value>(p, p.c + row * p.c_stride + column,
+                                                             p.a + row * p.a_row_stride, b, width);
+                });
+          });
     }
   }
 }

@@ -1,0 +1,384 @@
+"""`Module`, the base class of layers and models."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeVar
+
+import treadle.core as mx
+from treadle.utils import (
+    _dotted,
+    _entries,
+    _leaves,
+    _Visit,
+    _walk,
+    tree_flatten,
+    tree_map_with_path,
+    tree_unflatten,
+)
+
+__all__ = ["Module"]
+
+_Self = TypeVar("_Self", bound="Module")
+_Filter = Callable[["Module", str, Any], bool]
+_Keys = str | Iterable[str] | None
+_Weights = Iterable[tuple[str, mx.array]] | Mapping[str, mx.array]
+
+_ITEM_TYPES = (mx.array, dict, list, tuple)
+
+
+def _is_floating(dtype: mx.Dtype) -> bool:
+    return mx.issubdtype(dtype, mx.floating)
+
+
+class Module(dict[str, Any]):
+    """A layer or a model. A subclass sets its parts in `__init__` and computes in `__call__`.
+
+    Attributes that are arrays, modules, dicts, lists or tuples are also the module's items. Its
+    parameters are the arrays among them, inside modules, dicts and lists to any depth, except under
+    an attribute whose name starts with an underscore. They are trainable until they are frozen.
+    """
+
+    __call__: Callable[..., Any]
+    # Parameters that `unfreeze` leaves frozen.
+    _always_frozen: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self) -> None:
+        self._no_grad: set[str] = set(self._always_frozen)
+        self._training = True
+
+    @property
+    def training(self) -> bool:
+        """Whether the module is in training mode."""
+        return self._training
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """All items, live: the module itself. Give it to `eval` or `compile`."""
+        return self
+
+    def __getattr__(self, key: str) -> Any:
+        if key in self:
+            return self[key]
+        return object.__getattribute__(self, key)  # Raises, with a failing property's own error.
+
+    def __setattr__(self, key: str, val: Any) -> None:
+        if not isinstance(val, _ITEM_TYPES):
+            object.__setattr__(self, key, val)
+            self.pop(key, None)
+        elif key in self:
+            self[key] = val
+        elif not hasattr(type(self), key):
+            self.__dict__.pop(key, None)
+            self[key] = val
+        elif isinstance(getattr(type(self), key), property):
+            object.__setattr__(self, key, val)
+        else:
+            raise AttributeError(
+                f"cannot set '{key}' to a {type(val).__name__}: the class {type(self).__name__} "
+                "has an attribute of that name, which would hide it"
+            )
+
+    def __delattr__(self, name: str) -> None:
+        if name in self:
+            del self[name]
+        else:
+            object.__delattr__(self, name)
+
+    def _extra_repr(self) -> str:
+        """The settings to show between the parentheses."""
+        return ""
+
+    def __repr__(self) -> str:
+        def visit(module: Module) -> _Visit[str]:
+            lines = ""
+            for name, child in module._named_children():
+                text = (yield (child,)) if type(child).__repr__ is Module.__repr__ else repr(child)
+                lines += textwrap.indent(f"({name}): {text}\n", "  ")
+            body = f"\n{lines}" if lines else ""
+            return f"{type(module).__name__}({module._extra_repr()}{body})"
+
+        return _walk(visit, self)
+
+    # Selecting
+
+    @staticmethod
+    def is_module(value: Any) -> bool:
+        return isinstance(value, Module)
+
+    @staticmethod
+    def valid_child_filter(module: Module, key: str, value: Any) -> bool:
+        """Keeps whatever may be or hold a module."""
+        return isinstance(value, (dict, list))
+
+    @staticmethod
+    def valid_parameter_filter(module: Module, key: str, value: Any) -> bool:
+        """Keeps whatever may be or hold a parameter."""
+        return isinstance(value, (mx.array, dict, list)) and not key.startswith("_")
+
+    @staticmethod
+    def trainable_parameter_filter(module: Module, key: str, value: Any) -> bool:
+        """Keeps whatever may be or hold a parameter that is not frozen."""
+        return Module.valid_parameter_filter(module, key, value) and key not in module._no_grad
+
+    def filter_and_map(
+        self,
+        filter_fn: _Filter,
+        map_fn: Callable[[Any], Any] | None = None,
+        is_leaf_fn: _Filter | None = None,
+    ) -> dict[str, Any]:
+        """The items that `filter_fn` keeps, as a tree of dicts and lists of `map_fn(leaf)`.
+
+        Both predicates take the nearest enclosing module, the path from it and the value. What is
+        dropped from a list or a plain dict leaves `{}` in its place.
+        """
+
+        def visit(branch: Any, owner: Module, prefix: str) -> _Visit[Any]:
+            is_module = isinstance(branch, Module)
+            if is_module:
+                owner, prefix = branch, ""
+            kept: dict[Any, Any] = {}
+            for key, value in _entries(branch):
+                path = f"{prefix}{key}"
+                if not filter_fn(owner, path, value):
+                    if not is_module:
+                        kept[key] = {}
+                    continue
+                is_leaf = is_leaf_fn is not None and is_leaf_fn(owner, path, value)
+                if is_leaf or not isinstance(value, (dict, list)):
+                    kept[key] = value if map_fn is None else map_fn(value)
+                else:
+                    kept[key] = yield value, owner, f"{path}."
+            return kept if isinstance(branch, dict) else list(kept.values())
+
+        tree: dict[str, Any] = _walk(visit, self, self, "")
+        return tree
+
+    def parameters(self) -> dict[str, Any]:
+        """All parameters, as a tree."""
+        return self.filter_and_map(self.valid_parameter_filter)
+
+    def trainable_parameters(self) -> dict[str, Any]:
+        """The parameters that are not frozen, as a tree."""
+        return self.filter_and_map(self.trainable_parameter_filter)
+
+    def children(self) -> dict[str, Any]:
+        """The modules directly inside this one, as a tree."""
+        return self.filter_and_map(
+            self.valid_child_filter, is_leaf_fn=lambda _, __, value: isinstance(value, Module)
+        )
+
+    def leaf_modules(self) -> dict[str, Any]:
+        """The outermost submodules whose own submodules, if any, hold no data, as a tree."""
+
+        def is_leaf(owner: Module, key: str, value: Any) -> bool:
+            return isinstance(value, Module) and next(_leaves(value.children()), None) is None
+
+        return self.filter_and_map(self.valid_child_filter, is_leaf_fn=is_leaf)
+
+    def _named_children(self) -> list[tuple[str, Module]]:
+        return tree_flatten(self.children(), is_leaf=Module.is_module)
+
+    def apply_to_modules(self: _Self, apply_fn: Callable[[str, Module], Any]) -> _Self:
+        """Calls `apply_fn(path, module)` on this module and on all inside it, parents first."""
+
+        def visit(module: Module, path: str) -> _Visit[None]:
+            apply_fn(path, module)
+            for name, child in reversed(module._named_children()):
+                yield child, f"{path}.{name}" if path else name
+
+        _walk(visit, self, "")
+        return self
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module and all inside it, each with its path."""
+        found: list[tuple[str, Module]] = []
+        self.apply_to_modules(lambda path, module: found.append((path, module)))
+        return found
+
+    def modules(self) -> list[Module]:
+        """This module and all inside it."""
+        return [module for _, module in self.named_modules()]
+
+    # Replacing
+
+    def update(self: _Self, parameters: Any, strict: bool = True) -> _Self:  # type: ignore[override]
+        """Replaces parameters by those in a tree, which may be partial.
+
+        With `strict`, an entry that does not fit is an error, and then nothing is replaced.
+        """
+        _replace(self, parameters, mx.array, strict)
+        return self
+
+    def update_modules(self: _Self, modules: Any, strict: bool = True) -> _Self:
+        """As `update`, for submodules."""
+        _replace(self, modules, Module, strict)
+        return self
+
+    def apply(
+        self: _Self, map_fn: Callable[[mx.array], mx.array], filter_fn: _Filter | None = None
+    ) -> _Self:
+        """Replaces each parameter, or each array that `filter_fn` keeps, by `map_fn` of it."""
+        return self.update(self.filter_and_map(filter_fn or Module.valid_parameter_filter, map_fn))
+
+    def set_dtype(
+        self, dtype: mx.Dtype, predicate: Callable[[mx.Dtype], bool] | None = _is_floating
+    ) -> None:
+        """Converts the parameters whose dtype `predicate` accepts; with `None`, all of them."""
+        self.apply(lambda x: x.astype(dtype) if predicate is None or predicate(x.dtype) else x)
+
+    # Files
+
+    def load_weights(
+        self: _Self,
+        file_or_weights: str | os.PathLike[str] | _Weights,
+        strict: bool = True,
+    ) -> _Self:
+        """Takes parameters from a .safetensors or .npz file, or from (path, array) pairs.
+
+        With `strict`, the paths and shapes must be exactly the module's. Without it, unknown paths
+        are ignored and shapes may change.
+        """
+        source: Any = file_or_weights
+        if isinstance(source, (str, os.PathLike)):
+            source = mx.load(os.fspath(source))
+            if not isinstance(source, dict):
+                raise ValueError(f"[load_weights] {file_or_weights} holds no named arrays")
+        weights = dict(source)
+        if not strict:
+            return self.update(tree_unflatten(weights), strict=False)
+        parameters = self.parameters()
+        _check_weights(weights, tree_flatten(parameters, destination={}))
+        return self.update(tree_map_with_path(lambda path, _: weights[path], parameters))
+
+    def save_weights(self, file: str | os.PathLike[str]) -> None:
+        """Writes the parameters to a .safetensors or .npz file."""
+        path = os.fspath(file)
+        weights = tree_flatten(self.parameters(), destination={})
+        if path.endswith(".safetensors"):
+            mx.save_safetensors(path, weights)
+        elif path.endswith(".npz"):
+            mx.savez(path, **weights)
+        else:
+            raise ValueError(f"[save_weights] the name must end in .safetensors or .npz: {path}")
+
+    # Training
+
+    def _own_parameter_paths(self) -> list[str]:
+        def is_own(module: Module, key: str, value: Any) -> bool:
+            return not isinstance(value, Module) and self.valid_parameter_filter(module, key, value)
+
+        return [path for path, _ in tree_flatten(self.filter_and_map(is_own))]
+
+    def _select(
+        self, recurse: bool, keys: _Keys, strict: bool
+    ) -> tuple[list[Module], list[str] | None]:
+        """The modules and the keys that `freeze` and `unfreeze` act on."""
+        modules = self.modules() if recurse else [self]
+        if keys is None:
+            return modules, None
+        names = [keys] if isinstance(keys, str) else list(keys)
+        for name in names if strict else ():
+            if not any(name in m or name in m._own_parameter_paths() for m in modules):
+                raise KeyError(f"{type(self).__name__} has no member '{name}'")
+        return modules, names
+
+    def freeze(
+        self: _Self, *, recurse: bool = True, keys: _Keys = None, strict: bool = False
+    ) -> _Self:
+        """Takes parameters out of training: all of them, or those called `keys`, such as "bias".
+
+        With `recurse` it acts on the submodules too. With `strict`, an unknown key is an error.
+        """
+        modules, names = self._select(recurse, keys, strict)
+        for module in modules:
+            module._no_grad.update(module._own_parameter_paths() if names is None else names)
+        return self
+
+    def unfreeze(
+        self: _Self, *, recurse: bool = True, keys: _Keys = None, strict: bool = False
+    ) -> _Self:
+        """Undoes `freeze`, and takes the same arguments."""
+        modules, names = self._select(recurse, keys, strict)
+        for module in modules:
+            module._no_grad.difference_update(list(module._no_grad) if names is None else names)
+            module._no_grad.update(module._always_frozen)
+        return self
+
+    def _set_training_mode(self, mode: bool) -> None:
+        self._training = mode
+
+    def train(self: _Self, mode: bool = True) -> _Self:
+        """Turns training mode on or off throughout. Dropout and batch norm depend on it."""
+        return self.apply_to_modules(lambda _, module: module._set_training_mode(mode))
+
+    def eval(self: _Self) -> _Self:
+        """Turns training mode off throughout."""
+        return self.train(False)
+
+
+def _slot(branch: Any, key: Any) -> Any:
+    """The key of `branch` that `key` stands for, or `None`."""
+    if not isinstance(branch, dict):
+        return key if isinstance(key, int) and 0 <= key < len(branch) else None
+    if key in branch:
+        return key
+    return str(key) if str(key) in branch else None  # A path does not tell "0" from 0.
+
+
+def _replace(module: Module, tree: Any, kind: type, strict: bool) -> None:
+    """Puts the leaves of `tree` in the place of the module's items of type `kind`."""
+    op, noun = ("update_modules", "submodule") if kind is Module else ("update", "parameter")
+    keys: list[Any] = []
+    changes: list[tuple[Any, Any, Any]] = []
+
+    def misfit(problem: str) -> None:
+        if strict:
+            raise ValueError(f"[{op}] {type(module).__name__} {problem} at '{_dotted(keys)}'")
+
+    def visit(source: Any, target: Any) -> _Visit[None]:
+        for key, new in _entries(source):
+            keys.append(key)
+            slot = _slot(target, key)
+            old = None if slot is None else target[slot]
+            is_branch = isinstance(new, (dict, list)) and not isinstance(new, kind)
+            if slot is None:
+                misfit(f"has no {noun}")
+            elif isinstance(old, kind) and isinstance(new, kind):
+                changes.append((target, slot, new))
+            elif is_branch and isinstance(old, (dict, list, tuple)):
+                yield new, old
+            elif not is_branch or new:  # An empty branch only holds a place.
+                misfit(f"cannot take a {type(new).__name__} for its {type(old).__name__}")
+                if isinstance(old, mx.array) and kind is not Module and not is_branch:
+                    changes.append((target, slot, new))
+            keys.pop()
+
+    if not isinstance(tree, (dict, list)):
+        raise ValueError(f"[{op}] needs a dict of {noun}s, got {type(tree).__name__}")
+    _walk(visit, tree, module)
+    for target, slot, new in changes:
+        target[slot] = new
+
+
+def _listed(paths: Iterable[str]) -> str:
+    names = sorted(paths)
+    shown = ", ".join(names[:20])
+    return shown if len(names) <= 20 else f"{shown} and {len(names) - 20} more"
+
+
+def _check_weights(weights: dict[str, Any], parameters: dict[str, mx.array]) -> None:
+    if unknown := weights.keys() - parameters.keys():
+        raise ValueError(f"[load_weights] parameters not in model: {_listed(unknown)}")
+    if missing := parameters.keys() - weights.keys():
+        raise ValueError(f"[load_weights] missing parameters: {_listed(missing)}")
+    for path, parameter in parameters.items():
+        weight = weights[path]
+        if not isinstance(weight, mx.array):
+            raise ValueError(f"[load_weights] {path} must be an array, got {type(weight).__name__}")
+        if weight.shape != parameter.shape:
+            raise ValueError(
+                f"[load_weights] {path} must have shape {parameter.shape}, got {weight.shape}"
+            )

@@ -1,0 +1,40 @@
+"""Tables of learned vectors."""
+
+import treadle.core as mx
+from treadle.core import _nn
+from treadle.nn.layers.base import Module
+from treadle.nn.layers.quantized import QuantizedEmbedding
+
+__all__ = ["Embedding"]
+
+
+class Embedding(Module):
+    """Maps each integer below `num_embeddings` to a learned vector of `dims` features."""
+
+    def __init__(self, num_embeddings: int, dims: int) -> None:
+        super().__init__()
+        self.weight = _nn.scaled_normal((num_embeddings, dims), dims, mx.float32)
+
+    def _extra_repr(self) -> str:
+        rows, dims = self.weight.shape
+        return f"{rows}, {dims}"
+
+    def __call__(self, x: mx.array) -> mx.array:
+        table: mx.array = self["weight"]
+        return table[x]
+
+    def as_linear(self, x: mx.array) -> mx.array:
+        """The product of `x` with every vector: the output layer of a model with tied weights."""
+        return _nn.linear(x, self["weight"], None)
+
+    def to_quantized(
+        self,
+        group_size: int | None = None,
+        bits: int | None = None,
+        mode: str = "affine",
+        quantize_input: bool = False,
+    ) -> QuantizedEmbedding:
+        """This layer with its table quantized."""
+        if quantize_input:
+            raise ValueError("[Embedding] quantize_input does not apply: the input is integers")
+        return QuantizedEmbedding.from_embedding(self, group_size, bits, mode)

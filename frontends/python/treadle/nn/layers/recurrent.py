@@ -1,0 +1,95 @@
+"""Recurrent layers.
+
+An input is (batch, length, input_size) or (length, input_size), and a result is the state after
+each step. An initial state has no length axis, and is zero unless it is given.
+"""
+
+from collections.abc import Callable
+
+import treadle.core as mx
+from treadle.core import _nn
+from treadle.nn.layers.activations import tanh
+from treadle.nn.layers.base import Module
+
+__all__ = ["GRU", "LSTM", "RNN"]
+
+
+class _Recurrent(Module):
+    def __init__(self, hidden_size: int) -> None:
+        super().__init__()
+        self.hidden_size = hidden_size
+
+    def _draw(self, gates: int, *columns: int) -> mx.array:
+        shape = (gates * self.hidden_size, *columns)
+        return _nn.scaled_uniform(shape, self.hidden_size, mx.float32)
+
+    def _sizes_repr(self, input_weight: mx.array) -> str:
+        return f"input_dims={input_weight.shape[1]}, hidden_size={self.hidden_size}"
+
+
+class RNN(_Recurrent):
+    """Elman's network: `h = nonlinearity(Wxh @ x + Whh @ h + bias)`, by default with `tanh`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: Callable[[mx.array], mx.array] | None = None,
+    ) -> None:
+        super().__init__(hidden_size)
+        if nonlinearity is not None and not callable(nonlinearity):
+            raise ValueError(f"[RNN] nonlinearity must be callable, got {nonlinearity!r}")
+        self.nonlinearity = tanh if nonlinearity is None else nonlinearity
+        self.Wxh = self._draw(1, input_size)
+        self.Whh = self._draw(1, hidden_size)
+        self.bias = self._draw(1) if bias else None
+
+    def _extra_repr(self) -> str:
+        return (
+            f"{self._sizes_repr(self.Wxh)}, nonlinearity={self.nonlinearity}, bias={'bias' in self}"
+        )
+
+    def __call__(self, x: mx.array, hidden: mx.array | None = None) -> mx.array:
+        return _nn.rnn(x, self["Wxh"], self["Whh"], self.get("bias"), hidden, self.nonlinearity)
+
+
+class GRU(_Recurrent):
+    """A gated recurrent unit. `Wx`, `Wh` and `b` stack the reset, update and candidate gates.
+
+    `bhn` joins the candidate's recurrent term before the reset gate scales it.
+    """
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
+        super().__init__(hidden_size)
+        self.Wx = self._draw(3, input_size)
+        self.Wh = self._draw(3, hidden_size)
+        self.b = self._draw(3) if bias else None
+        self.bhn = self._draw(1) if bias else None
+
+    def _extra_repr(self) -> str:
+        return f"{self._sizes_repr(self.Wx)}, bias={'b' in self}"
+
+    def __call__(self, x: mx.array, hidden: mx.array | None = None) -> mx.array:
+        return _nn.gru(x, self["Wx"], self["Wh"], self.get("b"), self.get("bhn"), hidden)
+
+
+class LSTM(_Recurrent):
+    """Long short-term memory, which returns the hidden states and the cell states.
+
+    `Wx`, `Wh` and `bias` stack the input, forget, candidate and output gates.
+    """
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
+        super().__init__(hidden_size)
+        self.Wx = self._draw(4, input_size)
+        self.Wh = self._draw(4, hidden_size)
+        self.bias = self._draw(4) if bias else None
+
+    def _extra_repr(self) -> str:
+        return f"{self._sizes_repr(self.Wx)}, bias={'bias' in self}"
+
+    def __call__(
+        self, x: mx.array, hidden: mx.array | None = None, cell: mx.array | None = None
+    ) -> tuple[mx.array, mx.array]:
+        return _nn.lstm(x, self["Wx"], self["Wh"], self.get("bias"), hidden, cell)

@@ -1,0 +1,286 @@
+"""The optimizers. Below, `g` is the gradient, and quoted names are keys of a parameter's state.
+
+A `learning_rate` is a number or a schedule. Half-precision parameters are updated in float32 and
+rounded once; they and their state keep their dtype.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import treadle.core as mx
+from treadle.core import _optim
+from treadle.optimizers.base import MultiOptimizer, Optimizer, _Rate
+from treadle.utils import _leaves, tree_map
+
+__all__ = [
+    "SGD",
+    "AdaDelta",
+    "Adafactor",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Lion",
+    "MultiOptimizer",
+    "Muon",
+    "Optimizer",
+    "RMSprop",
+    "clip_grad_norm",
+]
+
+
+class _EngineOptimizer(Optimizer):
+    """Applies one of the engine's rules. A subclass sets its attributes before it calls this."""
+
+    def __init__(self, learning_rate: _Rate | None) -> None:
+        super().__init__()
+        self._rule()  # Checks the settings now.
+        if learning_rate is not None:
+            self._maybe_schedule("learning_rate", learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        """The rule, with the settings as they are now."""
+        raise NotImplementedError
+
+    def _rate(self) -> mx.array | float:
+        return self.learning_rate
+
+    def init_single(self, parameter: mx.array, state: dict[str, Any]) -> None:
+        state.update(self._rule().initial_state(parameter))
+
+    def apply_single(
+        self, gradient: mx.array, parameter: mx.array, state: dict[str, Any]
+    ) -> mx.array:
+        updated, items = self._rule().update(parameter, gradient, state, self._rate(), self.step)
+        state.update(items)
+        return updated
+
+
+class SGD(_EngineOptimizer):
+    """Gradient descent. With momentum it follows "v" = momentum * v + (1 - dampening) * g.
+
+    `weight_decay` times the parameter is added to `g`. `nesterov` follows `g + momentum * v`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: _Rate,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+        dampening: float = 0.0,
+        nesterov: bool = False,
+    ) -> None:
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.dampening = dampening
+        self.nesterov = nesterov
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        return _optim.sgd(self.momentum, self.weight_decay, self.dampening, bool(self.nesterov))
+
+
+class RMSprop(_EngineOptimizer):
+    """Follows `g / (sqrt(v) + eps)`, where "v" averages `g ** 2` and decays by `alpha`."""
+
+    def __init__(self, learning_rate: _Rate, alpha: float = 0.99, eps: float = 1e-8) -> None:
+        self.alpha = alpha
+        self.eps = eps
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        return _optim.rmsprop(self.alpha, self.eps)
+
+
+class Adagrad(_EngineOptimizer):
+    """Follows `g / (sqrt(v) + eps)`, where "v" is the sum of all `g ** 2`."""
+
+    def __init__(self, learning_rate: _Rate, eps: float = 1e-8) -> None:
+        self.eps = eps
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        return _optim.adagrad(self.eps)
+
+
+class AdaDelta(_EngineOptimizer):
+    """Follows `g * sqrt((u + eps) / (v + eps))`.
+
+    "v" averages `g ** 2`, and "u" the squares of the earlier directions. Both decay by `rho`.
+    """
+
+    def __init__(self, learning_rate: _Rate, rho: float = 0.9, eps: float = 1e-6) -> None:
+        self.rho = rho
+        self.eps = eps
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        return _optim.adadelta(self.rho, self.eps)
+
+
+class Adam(_EngineOptimizer):
+    """Follows `m / (sqrt(v) + eps)`, where "m" and "v" average `g` and `g ** 2` with the `betas`.
+
+    `bias_correction` makes up for the averages' start at zero, as PyTorch always does.
+    """
+
+    def __init__(
+        self,
+        learning_rate: _Rate,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        bias_correction: bool = False,
+    ) -> None:
+        self.betas = list(betas)
+        self.eps = eps
+        self.bias_correction = bias_correction
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        beta1, beta2 = self.betas
+        return _optim.adam(beta1, beta2, self.eps, bool(self.bias_correction), 0.0)
+
+
+class AdamW(Adam):
+    """`Adam`, in which a parameter also loses the share `learning_rate * weight_decay`."""
+
+    def __init__(
+        self,
+        learning_rate: _Rate,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+        bias_correction: bool = False,
+    ) -> None:
+        self.weight_decay = weight_decay
+        super().__init__(learning_rate, betas, eps, bias_correction)
+
+    def _rule(self) -> _optim.Rule:
+        beta1, beta2 = self.betas
+        return _optim.adam(beta1, beta2, self.eps, bool(self.bias_correction), self.weight_decay)
+
+
+class Adamax(Adam):
+    """Follows `m / (v + eps)`, with Adam's "m" and with "v" = max(betas[1] * v, abs(g))."""
+
+    def __init__(
+        self, learning_rate: _Rate, betas: Sequence[float] = (0.9, 0.999), eps: float = 1e-8
+    ) -> None:
+        super().__init__(learning_rate, betas, eps)
+
+    def _rule(self) -> _optim.Rule:
+        beta1, beta2 = self.betas
+        return _optim.adamax(beta1, beta2, self.eps)
+
+
+class Lion(_EngineOptimizer):
+    """Follows the sign of `g` blended into "m" by `betas[0]`. "m" averages `g` with `betas[1]`.
+
+    `weight_decay` acts as in `AdamW`.
+    """
+
+    def __init__(
+        self, learning_rate: _Rate, betas: Sequence[float] = (0.9, 0.99), weight_decay: float = 0.0
+    ) -> None:
+        self.betas = list(betas)
+        self.weight_decay = weight_decay
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        beta1, beta2 = self.betas
+        return _optim.lion(beta1, beta2, self.weight_decay)
+
+
+class Adafactor(_EngineOptimizer):
+    """Divides `g` by the root of an average of `g ** 2 + eps[0]`, kept by rows and by columns.
+
+    The newest square gets the share `step ** decay_rate`, and the direction's root mean square is
+    limited to `clip_threshold`. `relative_step` replaces the learning rate by
+    `min(0.01, step ** -0.5)`, and `warmup_init` that 0.01 by `1e-6 * step`. `scale_parameter`
+    multiplies the rate by the parameter's root mean square, or at least by `eps[1]`. With `beta_1`,
+    the changes pass through a moving average.
+    """
+
+    def __init__(
+        self,
+        learning_rate: _Rate | None = None,
+        eps: tuple[float, float] = (1e-30, 1e-3),
+        clip_threshold: float = 1.0,
+        decay_rate: float = -0.8,
+        beta_1: float | None = None,
+        weight_decay: float = 0.0,
+        scale_parameter: bool = True,
+        relative_step: bool = True,
+        warmup_init: bool = False,
+    ) -> None:
+        self.eps = eps
+        self.clip_threshold = clip_threshold
+        self.decay_rate = decay_rate
+        self.beta_1 = beta_1
+        self.weight_decay = weight_decay
+        self.scale_parameter = scale_parameter
+        self.relative_step = relative_step
+        self.warmup_init = warmup_init
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        eps, least_scale = self.eps
+        return _optim.adafactor(
+            eps,
+            least_scale,
+            self.clip_threshold,
+            self.decay_rate,
+            self.beta_1,
+            self.weight_decay,
+            bool(self.scale_parameter),
+            bool(self.relative_step),
+            bool(self.warmup_init),
+        )
+
+    def _rate(self) -> mx.array | float:
+        if self.relative_step:
+            return 0.0  # The rule makes its own.
+        if "learning_rate" not in self.state:
+            raise ValueError("[Adafactor] needs a learning_rate when relative_step is off")
+        return self.learning_rate
+
+    def _approximate_exp_moving_avg(
+        self, exp_avg_sq_row: mx.array, exp_avg_sq_col: mx.array
+    ) -> mx.array:
+        """The factor that the rule gives each element of `g`, for that state."""
+        return _optim.factored_rsqrt(exp_avg_sq_row, exp_avg_sq_col)
+
+
+class Muon(_EngineOptimizer):
+    """Follows the average "v" of `g`, made nearly orthogonal by `ns_steps` Newton-Schulz steps.
+
+    Axes after the first count as one, and vectors follow the plain average. It suits hidden
+    matrices: `MultiOptimizer` can give the rest to `AdamW`. `weight_decay` acts as in `SGD`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: _Rate,
+        momentum: float = 0.95,
+        weight_decay: float = 0.01,
+        nesterov: bool = True,
+        ns_steps: int = 5,
+    ) -> None:
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.nesterov = nesterov
+        self.ns_steps = ns_steps
+        super().__init__(learning_rate)
+
+    def _rule(self) -> _optim.Rule:
+        return _optim.muon(self.momentum, self.weight_decay, bool(self.nesterov), self.ns_steps)
+
+
+def clip_grad_norm(grads: Any, max_norm: float) -> tuple[Any, mx.array]:
+    """Scales a tree of gradients down to a joint 2-norm of `max_norm`, if theirs is larger.
+
+    Returns the new tree, and the norm that it had.
+    """
+    clipped, norm = _optim.clip_grad_norm([leaf for _, leaf in _leaves(grads)], max_norm)
+    remaining = iter(clipped)
+    return tree_map(lambda _: next(remaining), grads), norm

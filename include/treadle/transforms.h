@@ -55,8 +55,8 @@ Function custom_function(Function function, CustomRules rules);
 
 /// Runs `function` once for each combination of input shapes and dtypes, and from then on replays
 /// its simplified graph. Whatever else it reads is frozen at that first call, and it may not
-/// evaluate its arguments. With `shapeless`, a graph of elementwise ops serves all shapes of a
-/// rank.
+/// evaluate its arguments. With `shapeless`, one graph serves all shapes of a rank, unless one of
+/// its ops fixed a length in it: the function is then still run for each shape.
 Function compile(Function function, bool shapeless = false);
 /// Makes compiled functions run as written, as `MLX_DISABLE_COMPILE=1` does.
 void disable_compile();

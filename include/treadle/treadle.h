@@ -3,6 +3,7 @@
 #include "treadle/array.h"
 #include "treadle/distributed.h"
 #include "treadle/error.h"
+#include "treadle/exporting.h"
 #include "treadle/fast.h"
 #include "treadle/io.h"
 #include "treadle/linalg.h"

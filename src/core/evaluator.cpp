@@ -10,15 +10,15 @@
 #include <deque>
 #include <thread>
 
+#include "base/error.h"
+#include "core/program.h"
 #include "core/schedule.h"
+#include "core/trace.h"
 
 namespace treadle {
 namespace {
 
 void compute(const Task& task) {
-  for (const Array& input : task.inputs) {
-    if (node(input).error) std::rethrow_exception(node(input).error);
-  }
   const Node& first = node(task.outputs[0]);
   const Call call{*task.primitive, task.inputs,
                   first.results.empty() ? std::span<const Array>(task.outputs) : first.results};
@@ -29,10 +29,43 @@ void compute(const Task& task) {
   }
 }
 
-void run(Task task) {
+// Returns the error, if there is one.
+std::exception_ptr run(Task task);
+
+// An input of a fused program has failed. The outputs that do not need it are still computed, with
+// zero in its place.
+void run_sound_part(Task& task, const Program& program) {
+  Flags failed;
+  Task sound{nullptr, task.inputs, {}};
+  for (Array& input : sound.inputs) {
+    failed.push_back(node(input).error != nullptr);
+    if (failed.back()) input = Array(0, input.dtype());
+  }
+  const Flags spoiled = program.outputs_reached_from(failed);
+  auto part = std::make_shared<Program>();
+  part->instructions = program.instructions;
+  for (std::size_t i = 0, kept = 0; i < spoiled.size(); ++i) {
+    if (spoiled[i]) {
+      ++kept;
+      continue;
+    }
+    part->outputs.push_back(program.outputs[i]);
+    sound.outputs.push_back(task.outputs[kept]);
+    task.outputs.erase_at(kept);
+  }
+  sound.primitive = std::move(part);
+  if (!sound.outputs.empty()) run(std::move(sound));
+}
+
+std::exception_ptr run(Task task) {
   std::exception_ptr error;
+  for (const Array& input : task.inputs) error = error ? error : node(input).error;
   try {
-    compute(task);
+    if (!error) {
+      compute(task);
+    } else if (task.outputs.size() > 1) {
+      run_sound_part(task, static_cast<const Program&>(*task.primitive));
+    }
   } catch (...) {
     error = std::current_exception();
   }
@@ -42,6 +75,7 @@ void run(Task task) {
     node(output).error = error;
     node(output).state.store(error ? State::failed : State::ready, std::memory_order_release);
   }
+  return error;
 }
 
 class Queue {
@@ -74,6 +108,18 @@ class Queue {
     work_until([&] { return finished_ >= last; });
   }
 
+  /// The first error in the background that nobody has been given yet.
+  std::exception_ptr take_unreported() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(unreported_, nullptr);
+  }
+  /// The schedule that made `error` may still be running, so it is remembered.
+  void mark_reported(const std::exception_ptr& error) {
+    const std::lock_guard lock(mutex_);
+    reported_ = error;
+    if (unreported_ == error) unreported_ = nullptr;
+  }
+
   void before_fork() {
     graph_mutex().lock();
     drain();
@@ -91,15 +137,20 @@ class Queue {
  private:
   void run_next(std::unique_lock<std::mutex>& lock) {
     running_ = true;
+    std::exception_ptr first_error;
     {
       Schedule tasks = std::move(waiting_.front());
       waiting_.pop_front();
       lock.unlock();
-      for (Task& task : tasks) run(std::move(task));
+      for (Task& task : tasks) {
+        const std::exception_ptr error = run(std::move(task));
+        if (!first_error) first_error = error;
+      }
     }
     lock.lock();
     running_ = false;
-    ++finished_;
+    if (++finished_ <= last_background_ && !unreported_ && first_error != reported_)
+      unreported_ = first_error;
     progress_.notify_all();
     if (finished_ < last_background_) wake_worker_.notify_one();
   }
@@ -120,6 +171,8 @@ class Queue {
   std::uint64_t submitted_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t last_background_ = 0;
+  std::exception_ptr unreported_;
+  std::exception_ptr reported_;
   bool running_ = false;
   bool has_worker_ = false;
 };
@@ -151,12 +204,23 @@ void evaluate(std::span<const Array> arrays) {
     queue().work_until([&] { return std::ranges::all_of(arrays, has_ended); });
   }
   for (const Array& array : arrays) {
-    if (node(array).error) std::rethrow_exception(node(array).error);
+    if (!node(array).error) continue;
+    queue().mark_reported(node(array).error);
+    std::rethrow_exception(node(array).error);
   }
 }
 
 void eval(const Arrays& arrays) { evaluate(arrays); }
-void async_eval(const Arrays& arrays) { queue().submit(arrays, true); }
-void synchronize(Stream /*stream*/) { queue().drain(); }
+
+void async_eval(const Arrays& arrays) {
+  require(std::ranges::none_of(arrays, Trace::follows, node), "async_eval",
+          "an array that a transform is tracing cannot be evaluated in the background");
+  queue().submit(arrays, true);
+}
+
+void synchronize(Stream /*stream*/) {
+  queue().drain();
+  if (const std::exception_ptr error = queue().take_unreported()) std::rethrow_exception(error);
+}
 
 }  // namespace treadle

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/shape.h"
-#include "core/primitive.h"
+#include "core/trace.h"
 
 namespace treadle {
 namespace {
@@ -87,6 +87,7 @@ std::uint64_t begin_walk() {
 Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs, Stream stream) {
   Node* made = new_node(std::move(shape), dtype);
   for (const Array& input : inputs) made->trace = std::max(made->trace, node(input).trace);
+  if (Trace::is_shapeless() && !primitive->adapts_to_shapes()) Trace::fix_shapes();
   made->stream = stream.resolved();
   made->primitive = std::move(primitive);
   made->inputs = std::move(inputs);

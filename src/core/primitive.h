@@ -27,6 +27,9 @@ struct Site {
   /// The result, or the tuple of a primitive with several.
   Array output;
 
+  std::span<const Array> results() const {
+    return node(output).results.empty() ? std::span<const Array>(&output, 1) : node(output).results;
+  }
   /// The same primitive on other inputs of the same shapes; a tuple gives a tuple.
   Array reapply(Inputs others) const;
   /// The same primitive with input `i` replaced.

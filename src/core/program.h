@@ -21,6 +21,9 @@ struct Program final : Primitive {
 
   const char* name() const override { return "Fused"; }
 
+  /// Which outputs depend on the inputs that are marked.
+  Flags outputs_reached_from(Flags values) const;
+
   SmallVector<Instruction, 8> instructions;
   /// For each output, the number of its instruction.
   SmallVector<std::uint8_t, 8> outputs;

@@ -24,7 +24,7 @@ OptionalArray Ingredients::optional_input(std::size_t i) const {
 }
 
 Arrays Ingredients::inputs(std::size_t first) const {
-  input(first);
+  require(first <= inputs_.size(), recipe_.op.c_str(), "input {} is missing", first);
   return {inputs_.begin() + static_cast<Index>(first), inputs_.end()};
 }
 

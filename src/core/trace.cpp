@@ -7,7 +7,7 @@
 namespace treadle {
 namespace {
 
-thread_local const Trace* innermost = nullptr;
+thread_local Trace* innermost = nullptr;
 
 // Of all threads. Guarded by `graph_mutex`.
 std::vector<std::uint64_t>& active_ids() {
@@ -17,7 +17,10 @@ std::vector<std::uint64_t>& active_ids() {
 
 }  // namespace
 
-Trace::Trace(Kind kind) : kind_(kind), outer_(innermost) {
+Trace::Trace(Kind kind, bool shapeless)
+    : kind_(kind), fits_any_shape_(shapeless), outer_(innermost) {
+  fix_shapes();  // Rules write lengths into the graph.
+  shapeless_traces += shapeless ? 1 : 0;
   const std::lock_guard lock(graph_mutex());
   id_ = begin_walk();
   active_ids().push_back(id_);
@@ -25,6 +28,7 @@ Trace::Trace(Kind kind) : kind_(kind), outer_(innermost) {
 }
 
 Trace::~Trace() {
+  shapeless_traces -= fits_any_shape_ ? 1 : 0;
   const std::lock_guard lock(graph_mutex());
   std::erase(active_ids(), id_);
   innermost = outer_;
@@ -42,6 +46,7 @@ Array Trace::placeholder(const Shape& shape, Dtype dtype) {
 
 Tape Trace::record(Arrays outputs) const {
   Tape tape;
+  tape.tracers = tracers_;
   tape.outputs = std::move(outputs);
   const std::lock_guard lock(graph_mutex());
   const std::uint64_t walk = begin_walk();
@@ -65,6 +70,19 @@ Tape Trace::record(Arrays outputs) const {
   return tape;
 }
 
+void Trace::give_up_shapeless() {
+  for (Trace* trace = innermost; trace != nullptr; trace = trace->outer_)
+    trace->fits_any_shape_ = false;
+  shapeless_traces = 0;
+}
+
+bool Trace::follows(const Node& node) {
+  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+    if (node.trace >= trace->id_) return true;
+  }
+  return false;
+}
+
 bool Trace::is_active() { return innermost != nullptr; }
 
 bool Trace::rules_will_apply() {
@@ -75,11 +93,8 @@ bool Trace::rules_will_apply() {
 }
 
 bool Trace::needs(const Node& node) {
-  if (active_ids().empty()) return false;
-  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
-    if (node.trace >= trace->id_) return true;
-  }
-  return std::ranges::count(active_ids(), node.trace) > 0;
+  return !active_ids().empty() &&
+         (follows(node) || std::ranges::count(active_ids(), node.trace) > 0);
 }
 
 }  // namespace treadle

@@ -17,6 +17,7 @@ struct Tape {
     SmallVector<int, 4> sources;  ///< One for each input.
   };
 
+  Arrays tracers;
   int tracer_count = 0;
   std::vector<Step> steps;
   Arrays outputs;
@@ -28,9 +29,15 @@ struct Tape {
 /// While it lives, arrays that depend on its tracers keep their graph even if they are evaluated.
 class Trace {
  public:
-  enum class Kind : std::uint8_t { derivative, batch, replay };
+  enum class Kind : std::uint8_t {
+    derivative,
+    batch,
+    replay,
+    description,  ///< For export: gradients are spelt out in ops that have recipes.
+  };
 
-  explicit Trace(Kind kind);
+  /// With `shapeless`, it watches whether its tape would hold for other shapes too.
+  explicit Trace(Kind kind, bool shapeless = false);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
@@ -41,6 +48,16 @@ class Trace {
   Array placeholder(const Shape& shape, Dtype dtype);
   Tape record(Arrays outputs) const;
 
+  bool fits_any_shape() const { return fits_any_shape_; }
+
+  /// Whether the calling thread is inside a shapeless trace that still holds for any shape.
+  static bool is_shapeless() { return shapeless_traces > 0; }
+  /// Says that the graph now being built depends on lengths in a way that its recipes do not show.
+  static void fix_shapes() {
+    if (is_shapeless()) give_up_shapeless();
+  }
+  /// Whether `node` depends on a tracer of the calling thread.
+  static bool follows(const Node& node);
   /// Whether the calling thread is inside any traced function.
   static bool is_active();
   /// Whether an enclosing transform will apply rules to the ops that are built now.
@@ -49,14 +66,19 @@ class Trace {
   static bool needs(const Node& node);
 
  private:
+  static void give_up_shapeless();
+  static inline thread_local int shapeless_traces = 0;
+
   Kind kind_;
+  bool fits_any_shape_;
   std::uint64_t id_;
-  const Trace* outer_;
+  Trace* outer_;
   Arrays tracers_;
 };
 
 struct Placeholder final : Primitive {
   const char* name() const override { return "Placeholder"; }
+  bool adapts_to_shapes() const override { return true; }
 };
 
 }  // namespace treadle

@@ -1,6 +1,8 @@
 // A safetensors file is the length of its header as 8 little-endian bytes, a JSON header that gives
 // each tensor's dtype, shape and byte range, and then the data.
 
+#include "io/safetensors.h"
+
 #include <strings.h>
 
 #include <algorithm>
@@ -9,7 +11,6 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "io/file.h"
-#include "treadle/io.h"
 
 namespace treadle {
 namespace {
@@ -130,9 +131,8 @@ std::string header_text(const char* op, const Json& header) {
 
 Safetensors load_safetensors(const std::string& path) { return HeaderReader(path).read(); }
 
-void save_safetensors(const std::string& path, const NamedArrays& arrays,
-                      const Metadata& metadata) {
-  const char* op = "save_safetensors";
+void write_safetensors(const char* op, const std::string& path, const NamedArrays& arrays,
+                       const Metadata& metadata) {
   require(!arrays.contains(metadata_key), op, "the name '{}' is reserved", metadata_key);
   // Wider elements come first, so that every tensor is aligned.
   std::vector<const NamedArrays::value_type*> order;
@@ -156,16 +156,22 @@ void save_safetensors(const std::string& path, const NamedArrays& arrays,
   const std::string text = header_text(op, header);
   eval(values);
 
-  const std::string_view extension = ".safetensors";
-  const bool has_extension =
-      path.size() >= extension.size() &&
-      strcasecmp(path.c_str() + path.size() - extension.size(), ".safetensors") == 0;
-  OutputFile file(op, has_extension ? path : path + std::string(extension));
+  OutputFile file(op, path);
   const std::uint64_t length = text.size();
   file.write(&length, sizeof length);
   file.write(text.data(), text.size());
   for (const Array& array : values) file.write(array);
   file.commit();
+}
+
+void save_safetensors(const std::string& path, const NamedArrays& arrays,
+                      const Metadata& metadata) {
+  const std::string_view extension = ".safetensors";
+  const bool has_extension =
+      path.size() >= extension.size() &&
+      strcasecmp(path.c_str() + path.size() - extension.size(), ".safetensors") == 0;
+  write_safetensors("save_safetensors", has_extension ? path : path + std::string(extension),
+                    arrays, metadata);
 }
 
 }  // namespace treadle

@@ -10,6 +10,18 @@
 #include "treadle/ops/reduce.h"
 
 namespace treadle {
+namespace {
+
+const Builder attention_builder("attention", [](const Ingredients& in) -> Arrays {
+  const bool has_mask = in.flag(3);
+  const fast::AttentionOptions options{in.flag(1), in.index(2),
+                                       has_mask ? OptionalArray(in.input(3)) : std::nullopt,
+                                       in.optional_input(has_mask ? 4 : 3)};
+  return {fast::scaled_dot_product_attention(in.input(0), in.input(1), in.input(2), in.real(0),
+                                             options)};
+});
+
+}  // namespace
 
 std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotangents,
                                        const Flags& wanted) const {
@@ -91,9 +103,8 @@ Array fast::scaled_dot_product_attention(const Array& q, const Array& k, const A
   const Shape shape = join(part(q.shape(), 0, 3), {v.shape(3)});
   if (checked_count(op, shape) == 0 || k.shape(2) == 0) return zeros(shape, dtype, s);
 
-  const Index everything = q.shape(2) + k.shape(2);
   const Index reach =
-      options.window_size > 0 ? std::min(options.window_size - 1, everything) : everything;
+      options.window_size > 0 ? std::min(options.window_size - 1, unlimited) : unlimited;
   const AttentionKind kind{scale, reach, options.causal ? 0 : reach, options.mask.has_value(),
                            options.sinks.has_value()};
   return make_array(shape, dtype, primitive<Attention>(kind), std::move(inputs), s);

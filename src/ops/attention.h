@@ -4,6 +4,9 @@
 
 namespace treadle {
 
+/// Further than any array is long.
+inline constexpr Index unlimited = Index{1} << 60;
+
 struct AttentionKind {
   double scale;
   /// A query sees the keys up to this far before and after its own position.
@@ -18,6 +21,12 @@ struct AttentionKind {
 struct Attention final : Primitive {
   explicit Attention(AttentionKind form) : kind(form) {}
   const char* name() const override { return "ScaledDotProductAttention"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"attention",
+            {kind.scale, Index{kind.ahead < kind.behind},
+             kind.behind == unlimited ? -1 : kind.behind + 1, Index{kind.has_mask}}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;
   Arrays decompose(const Inputs& inputs) const override;

@@ -56,6 +56,20 @@ Array shift(Fn fn, const Operand& a, const Operand& b, Stream s) {
   return binary(fn, as_array(info(fn).op, a, Dtype::uint8, s), b, s);
 }
 
+// The recipe of any function is named after it.
+template <Fn fn>
+Arrays build_function(const Ingredients& in) {
+  if (fn == Fn::astype) return {astype(in.input(0), in.dtype(0))};
+  if (fn == Fn::full) return {full(in.shape(0), in.input(0))};
+  if (fn == Fn::where) return {where(in.input(0), in.input(1), in.input(2))};
+  return {info(fn).arity == 1 ? unary(fn, in.input(0), {})
+                              : binary(fn, in.input(0), in.input(1), {})};
+}
+
+#define TREADLE_ROW(id, ...) {#id, build_function<Fn::id>},
+const Builder function_builders[] = {TREADLE_FUNCTIONS(TREADLE_ROW)};
+#undef TREADLE_ROW
+
 }  // namespace
 
 PrimitivePtr elementwise_primitive(Fn fn) {
@@ -63,6 +77,11 @@ PrimitivePtr elementwise_primitive(Fn fn) {
   static const Elementwise* const all = new Elementwise[]{TREADLE_FUNCTIONS(TREADLE_ROW)};
 #undef TREADLE_ROW
   return {PrimitivePtr(), all + static_cast<int>(fn)};
+}
+
+Recipe Elementwise::recipe(const Site& site) const {
+  if (fn == Fn::astype) return {"astype", {attribute(site.output.dtype())}};
+  return fn == Fn::full ? Recipe{"full", {site.output.shape()}} : Recipe{info(fn).op, {}};
 }
 
 Array astype(const Array& a, Dtype dtype, Stream s) {
@@ -123,6 +142,7 @@ Array left_shift(Operand a, Operand b, Stream s) { return shift(Fn::left_shift, 
 Array right_shift(Operand a, Operand b, Stream s) { return shift(Fn::right_shift, a, b, s); }
 
 Array logical_xor(Operand a, Operand b, Stream s) {
+  broadcast_shapes("logical_xor", a.to_array().shape(), b.to_array().shape());
   return not_equal(as_array("logical_xor", a, Dtype::bool_, s),
                    as_array("logical_xor", b, Dtype::bool_, s), s);
 }
@@ -186,6 +206,10 @@ Array where(Operand condition, Operand x, Operand y, Stream s) {
 
 Array clip(const Array& a, std::optional<Operand> low, std::optional<Operand> high, Stream s) {
   require(low || high, "clip", "at least one of the two bounds must be given");
+  for (const std::optional<Operand>& bound : {low, high}) {
+    if (bound && bound->array() != nullptr)
+      broadcast_shapes("clip", a.shape(), bound->array()->shape());
+  }
   const Array raised = low ? maximum(a, *low, s) : a;
   return high ? minimum(raised, *high, s) : raised;
 }

@@ -8,6 +8,8 @@ namespace treadle {
 struct Elementwise final : Differentiable {
   explicit Elementwise(Fn row) : fn(row) {}
   const char* name() const override { return info(fn).graph_name; }
+  Recipe recipe(const Site& site) const override;
+  bool adapts_to_shapes() const override { return fn != Fn::full; }
   std::optional<Fn> function() const override { return fn; }
   bool is_differentiable() const override;
   OptionalArray pull_back(const Site& site, const Array& cotangent,

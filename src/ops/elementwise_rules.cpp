@@ -33,7 +33,8 @@ Array unary_slope(Fn fn, const Array& x, const Array& y, const Array& t) {
     case Fn::cosh: return t * sinh(x);
     case Fn::tanh: return t * (1 - square(y));
     case Fn::arcsinh: return t * rsqrt(square(x) + 1);
-    case Fn::arccosh: return t * (rsqrt(x - 1) * rsqrt(x + 1));
+    case Fn::arccosh:
+      return t * (is_complex(x.dtype()) ? rsqrt(x - 1) * rsqrt(x + 1) : rsqrt(square(x) - 1));
     case Fn::arctanh: return t / (1 - square(x));
     case Fn::conjugate: return conjugate(t);
     case Fn::imag: return imag(t);
@@ -81,7 +82,7 @@ OptionalArray Elementwise::push_forward(const Site& site, const Array& tangent,
     if (input == 0) return std::nullopt;
     return input == 1 ? where(in[0], tangent, 0) : where(in[0], 0, tangent);
   }
-  if (is_inexact(in[0].dtype()) && !is_inexact(site.output.dtype())) return std::nullopt;
+
   if (in.size() == 1) return unary_slope(fn, in[0], site.output, tangent);
   return binary_slope(fn, in[0], in[1], site.output, tangent, input == 0);
 }

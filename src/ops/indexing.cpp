@@ -27,6 +27,10 @@ struct BatchedSelection {
   }
 };
 
+void require_no_index(const Selection& selection, bool is_value) {
+  require(is_value, selection.op, "indices have no gradient; wrap them in stop_gradient");
+}
+
 // Whether each update is the last to land on its place.
 Array lands_last(const Selection& selection, const Array& target, const Arrays& indices) {
   const Shape shape = selection.index_shape(indices);
@@ -73,9 +77,10 @@ Shape checked_picked_shape(const Selection& selection, const Array& a, const Arr
   const bool picks_any = element_count(selection.index_shape(indices)) > 0;
   checked_count(selection.op, shape);
   for (std::size_t i = 0; i < indices.size(); ++i) {
-    require_indices(selection.op, indices[i]);
-    require(!picks_any || a.shape(selection.axes[i]) > 0, selection.op,
-            "cannot index the empty axis {} of shape {}", selection.axes[i], a.shape());
+    if (indices[i].size() > 0) require_indices(selection.op, indices[i]);
+    require<std::out_of_range>(!picks_any || a.shape(selection.axes[i]) > 0, selection.op,
+                               "cannot index the empty axis {} of shape {}", selection.axes[i],
+                               a.shape());
   }
   return shape;
 }
@@ -102,6 +107,29 @@ struct AlongAxis {
   }
 };
 
+Selection stored_selection(const char* op, const Ingredients& in, std::size_t first_index) {
+  const int ndim = in.input(0).ndim();
+  const Selection selection{op, normalize_axes(op, in.axes(0), ndim), in.integer(1)};
+  const std::size_t indices = in.inputs(first_index).size();
+  require(selection.axes.size() == indices && selection.position >= 0 &&
+              selection.position <= ndim - std::ssize(selection.axes),
+          op, "axes {} and position {} do not suit {} index arrays", selection.axes,
+          selection.position, indices);
+  return selection;
+}
+
+const Builder gather_builder("gather", [](const Ingredients& in) -> Arrays {
+  return {gather(stored_selection("gather", in, 1), in.input(0), in.inputs(1))};
+});
+
+const Builder scatter_builder("scatter", [](const Ingredients& in) -> Arrays {
+  const Index mode = in.index(2);
+  require(mode >= 0 && mode <= static_cast<Index>(Update::minimum), "scatter",
+          "there is no mode {}", mode);
+  return {scatter(stored_selection("scatter", in, 2), in.input(0), in.inputs(2), in.input(1),
+                  static_cast<Update>(mode))};
+});
+
 }  // namespace
 
 Shape Selection::index_shape(std::span<const Array> indices) const {
@@ -116,7 +144,7 @@ Shape Selection::picked_shape(const Shape& source, std::span<const Array> indice
 }
 
 OptionalArray Gather::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
-  if (input > 0) return std::nullopt;
+  require_no_index(selection, input < 1);
   const Array& source = site.inputs[0];
   return scatter(selection, zeros_like(source, lane_dtype(source.dtype())), from(site.inputs, 1),
                  cotangent, Update::add);
@@ -131,7 +159,7 @@ std::optional<Arrays> Gather::vmap(const Site& site, const Inputs& inputs,
 
 OptionalArray Scatter::pull_back(const Site& site, const Array& cotangent,
                                  std::size_t input) const {
-  if (input > 1) return std::nullopt;
+  require_no_index(selection, input < 2);
   const Array reaching =
       input == 0 ? cotangent : gather(selection, cotangent, from(site.inputs, 2));
   return conjugate(scatter_slope(*this, site, conjugate(reaching), input));

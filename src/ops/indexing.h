@@ -28,6 +28,10 @@ Array scatter_along_axis(const char* op, const Array& a, const Array& indices, c
 struct Gather final : Differentiable {
   explicit Gather(Selection picked) : selection(std::move(picked)) {}
   const char* name() const override { return "Gather"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"gather", {attribute(selection.axes), selection.position}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
@@ -40,6 +44,10 @@ struct Gather final : Differentiable {
 struct Scatter final : Differentiable {
   Scatter(Selection picked, Update how) : selection(std::move(picked)), mode(how) {}
   const char* name() const override { return "Scatter"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"scatter", {attribute(selection.axes), selection.position, static_cast<Index>(mode)}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

@@ -1,5 +1,6 @@
 #include "ops/joining.h"
 
+#include "core/trace.h"
 #include "ops/slicing.h"
 
 namespace treadle {
@@ -139,7 +140,10 @@ Array tile(const Array& a, const Shape& reps, Stream s) {
 Array roll(const Array& a, const Shape& shifts, const AxisSet& axes, Stream s) {
   const StreamScope scope(s);
   const std::optional<Axes>& listed = axes.listed();
+  Trace::fix_shapes();
   if (!listed) return reshape(roll(flatten(a), shifts, Axes(shifts.size(), 0)), a.shape());
+  if (listed->size() == 1 && shifts.size() > 1)
+    return roll(a, shifts, Axes(shifts.size(), listed->front()));
   require(shifts.size() == 1 || shifts.size() == listed->size(), "roll",
           "there must be one shift, or one for each axis, got shifts {} and axes {}", shifts,
           *listed);

@@ -7,6 +7,7 @@ namespace treadle {
 struct Concatenate final : Primitive {
   explicit Concatenate(int joined) : axis(joined) {}
   const char* name() const override { return "Concatenate"; }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;
   std::optional<Partials> jvp(const Site& site, const Partials& tangents) const override;

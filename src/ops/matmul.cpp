@@ -18,6 +18,7 @@ struct Factors {
   Array b;
   Shape matrix_shape;
   Shape result_shape;  // Without the axes that vectors gained.
+  Axes gained;
 
   Factors(const char* op, const Array& left, const Array& right, Dtype dtype, Stream s)
       : a(astype(left, dtype, s)), b(astype(right, dtype, s)) {
@@ -32,8 +33,8 @@ struct Factors {
             "shapes {} and {}",
             left.shape(), right.shape());
     matrix_shape = {a.shape(-2), b.shape(-1)};
-    if (left.ndim() > 1) result_shape.push_back(a.shape(-2));
-    if (right.ndim() > 1) result_shape.push_back(b.shape(-1));
+    left.ndim() > 1 ? result_shape.push_back(a.shape(-2)) : gained.push_back(-2);
+    right.ndim() > 1 ? result_shape.push_back(b.shape(-1)) : gained.push_back(-1);
   }
 
   void lead_with(const char* op, const Shape& a_batch, const Shape& b_batch) {
@@ -43,7 +44,15 @@ struct Factors {
     checked_count(op, matrix_shape);
   }
   void lead_with_own_axes(const char* op) {
+    for (int axis = -3; -axis <= std::min(a.ndim(), b.ndim()); --axis) {
+      require(a.shape(axis) == b.shape(axis) || a.shape(axis) == 1 || b.shape(axis) == 1, op,
+              "the leading axes must broadcast, got shapes {} and {}", a.shape(), b.shape());
+    }
     lead_with(op, part(a.shape(), 0, -2), part(b.shape(), 0, -2));
+  }
+
+  Array without_gained_axes(const Array& product, Stream s) const {
+    return gained.empty() ? product : squeeze(product, gained, s);
   }
 };
 
@@ -55,7 +64,21 @@ Array complex_product(const Array& a, const Array& b, Stream s, Product product)
   return re + im * std::complex<float>(0, 1);
 }
 
+const Builder matmul_builder("matmul", [](const Ingredients& in) -> Arrays {
+  return {matmul(in.input(0), in.input(1))};
+});
+const Builder addmm_builder("addmm", [](const Ingredients& in) -> Arrays {
+  return {addmm(in.input(2), in.input(0), in.input(1), in.real(0), in.real(1))};
+});
+const Builder gather_mm_builder("gather_mm", [](const Ingredients& in) -> Arrays {
+  return {gather_mm(in.input(0), in.input(1), in.input(2), in.input(3))};
+});
+
 }  // namespace
+
+Recipe Matmul::recipe(const Site& /*site*/) const {
+  return has_addend ? Recipe{"addmm", {alpha, beta}} : Recipe{"matmul", {}};
+}
 
 OptionalArray Matmul::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
   const Array& a = site.inputs[0];
@@ -125,8 +148,8 @@ Array matmul(const Array& a, const Array& b, Stream s) {
     return complex_product(astype(a, dtype, s), astype(b, dtype, s), s,
                            [](const Array& x, const Array& y) { return matmul(x, y); });
   }
-  return reshape(make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s),
-                 f.result_shape, s);
+  return f.without_gained_axes(
+      make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s), s);
 }
 
 Array addmm(const Array& c, const Array& a, const Array& b, double alpha, double beta, Stream s) {
@@ -140,9 +163,8 @@ Array addmm(const Array& c, const Array& a, const Array& b, double alpha, double
   Array addend = astype(c, dtype, s);
   if (!(f.result_shape == f.matrix_shape))
     addend = reshape(broadcast_to(addend, f.result_shape, s), f.matrix_shape, s);
-  return reshape(
-      make_array(f.matrix_shape, dtype, primitive<Matmul>(alpha, beta), {f.a, f.b, addend}, s),
-      f.result_shape, s);
+  return f.without_gained_axes(
+      make_array(f.matrix_shape, dtype, primitive<Matmul>(alpha, beta), {f.a, f.b, addend}, s), s);
 }
 
 Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices,
@@ -158,8 +180,8 @@ Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices
     return make_array(f.matrix_shape, x.dtype(), shared_primitive<GatherMatmul>(), {x, y, lhs, rhs},
                       {});
   };
-  return reshape(is_complex(dtype) ? complex_product(f.a, f.b, s, product) : product(f.a, f.b),
-                 f.result_shape);
+  return f.without_gained_axes(
+      is_complex(dtype) ? complex_product(f.a, f.b, s, product) : product(f.a, f.b), s);
 }
 
 Array outer(const Array& a, const Array& b, Stream s) {

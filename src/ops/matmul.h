@@ -12,6 +12,8 @@ struct Matmul final : Differentiable {
   Matmul(double product_gain, double addend_gain)
       : alpha(product_gain), beta(addend_gain), has_addend(true) {}
   const char* name() const override { return has_addend ? "AddMM" : "Matmul"; }
+  Recipe recipe(const Site& site) const override;
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,
@@ -27,6 +29,8 @@ struct Matmul final : Differentiable {
 /// Inputs: `a`, `b` and their indices, which broadcast to the result's leading axes.
 struct GatherMatmul final : Differentiable {
   const char* name() const override { return "GatherMM"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"gather_mm", {}}; }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

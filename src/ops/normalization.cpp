@@ -29,6 +29,12 @@ Array normalize(const char* op, const Array& x, const OptionalArray& weight,
   return make_array(x.shape(), dtype, primitive<Norm>(kind), std::move(inputs), s);
 }
 
+const Builder norm_builder("norm", [](const Ingredients& in) -> Arrays {
+  const bool has_weight = in.flag(2);
+  return {normalize("norm", in.input(0), has_weight ? OptionalArray(in.input(1)) : std::nullopt,
+                    in.optional_input(has_weight ? 2 : 1), in.real(0), in.flag(1), {})};
+});
+
 }  // namespace
 
 std::optional<Partials> Norm::vjp(const Site& site, const Partials& cotangents,

@@ -15,6 +15,10 @@ struct NormKind {
 struct Norm final : Primitive {
   explicit Norm(NormKind form) : kind(form) {}
   const char* name() const override { return kind.centered ? "LayerNorm" : "RMSNorm"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"norm", {kind.eps, Index{kind.centered}, Index{kind.has_weight}}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,

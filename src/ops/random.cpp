@@ -88,6 +88,15 @@ Array draw_from_one(const Array& logits, const Shape& shape, const OptionalArray
   return minimum(searchsorted(running, target, "right"), x.size() - 1);
 }
 
+const Builder random_bits_builder("random_bits", [](const Ingredients& in) -> Arrays {
+  const Array& keys = in.input(0);
+  require(keys.dtype() == Dtype::uint32 && keys.ndim() > 0 && keys.shape(-1) == 2, "bits",
+          "keys must be pairs of uint32, got {} with shape {}", keys.dtype(), keys.shape());
+  const Shape shape = join(part(keys.shape(), 0, -1), in.shape(0));
+  checked_count("bits", shape);
+  return {make_array(shape, Dtype::uint32, shared_primitive<RandomBits>(), {keys}, {})};
+});
+
 }  // namespace
 
 Array key(std::uint64_t seed) {
@@ -133,9 +142,9 @@ Array normal(const Shape& shape, Dtype dtype, Operand loc, Operand scale, const 
     return shifted(op, squeeze(view(parts, dtype), -1), loc, scale);
   }
   require_floating(op, dtype);
-  const Array spread = std::numbers::sqrt2 * as_array(op, scale, dtype);
-  return shifted(op, astype(erfinv(symmetric(op, shape, lane_dtype(dtype), key)), dtype), loc,
-                 spread);
+  const Array standard =
+      astype(erfinv(symmetric(op, shape, lane_dtype(dtype), key)), dtype) * std::numbers::sqrt2;
+  return shifted(op, standard, loc, scale);
 }
 
 Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>& shape, Dtype dtype,
@@ -151,7 +160,7 @@ Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>&
   const double root = std::numbers::sqrt2;
   const Array x =
       root * erfinv(uniform(erf(low / root), erf(high / root), result, low.dtype(), key));
-  return astype(clip(x, low, high), dtype);
+  return astype(maximum(minimum(x, high), low), dtype);
 }
 
 Array gumbel(const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s) {
@@ -165,7 +174,7 @@ Array laplace(const Shape& shape, Dtype dtype, double loc, double scale, const O
   const StreamScope scope(s);
   require_floating("laplace", dtype);
   const Array u = symmetric("laplace", shape, lane_dtype(dtype), key);
-  return astype(shifted("laplace", sign(u) * log1p(-abs(u)), loc, scale), dtype);
+  return shifted("laplace", astype(sign(u) * log1p(-abs(u)), dtype), loc, scale);
 }
 
 Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key,
@@ -212,7 +221,7 @@ Array categorical(const Array& logits, int axis, const std::optional<Shape>& sha
   require(broadcasts_to(others, result), op,
           "logits of shape {} without axis {} cannot be broadcast to shape {}", logits.shape(),
           axis, result);
-  if (element_count(others) == 1) return draw_from_one(logits, result, key);
+  if (element_count(others) == 1 && !result.empty()) return draw_from_one(logits, result, key);
   const int along = axis + static_cast<int>(result.size() - others.size());
   result.insert_at(along, logits.shape(axis));
   return argmax(gumbel(result, Dtype::float32, key) + logits, along);

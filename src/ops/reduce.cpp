@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/trace.h"
+
 namespace treadle {
 namespace {
 
@@ -14,17 +16,17 @@ Array reduce(const char* op, Fn fn, const Array& a, const AxisSet& axis_set, boo
              Dtype dtype, Stream s) {
   Axes axes = normalize_axes(op, axis_set, a.ndim());
   std::ranges::sort(axes);
-  const Shape shape = reduced_shape(a.shape(), axes, keepdims);
   const Index folded = element_count(permuted(a.shape(), axes));
   if (folded == 0) {
     require(fn == Fn::add || fn == Fn::multiply, op, "cannot reduce the empty axes {} of shape {}",
             axes, a.shape());
-    return full(shape, fn == Fn::add ? 0 : 1, dtype, s);
+    return full(reduced_shape(a.shape(), axes, keepdims), fn == Fn::add ? 0 : 1, dtype, s);
   }
-  if (folded == 1) return reshape(astype(a, dtype, s), shape, s);
-  return reshape(
-      make_array(reduced_shape(a.shape(), axes, true), dtype, primitive<Reduce>(fn, axes), {a}, s),
-      shape, s);
+  const bool is_trivial = axes.empty() || (folded == 1 && !Trace::is_shapeless());
+  const Array kept = is_trivial ? astype(a, dtype, s)
+                                : make_array(reduced_shape(a.shape(), axes, true), dtype,
+                                             primitive<Reduce>(fn, axes), {a}, s);
+  return keepdims ? kept : squeeze(kept, axes, s);
 }
 
 Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, bool keepdims,
@@ -37,6 +39,7 @@ Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, b
 
 // The sum over `axes`, divided by their size less `ddof`, and not yet rounded to half precision.
 Array average(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
+  Trace::fix_shapes();
   const Array x = astype(a, to_inexact(a.dtype()));
   const Index count = element_count(permuted(a.shape(), normalize_axes(op, axes, a.ndim())));
   return reduce(op, Fn::add, x, axes, keepdims, lane_dtype(x.dtype()), {}) /
@@ -58,9 +61,9 @@ Array arg_reduce(const char* op, Fn fn, const Array& a, std::optional<int> axis,
   const Array rows = AsRows(a, axes).rows();
   require(rows.shape(-1) > 0, op, "cannot reduce the empty axes {} of shape {}", axes, a.shape());
   require_numberable(op, rows.shape(-1));
-  return reshape(
-      make_array(part(rows.shape(), 0, -1), Dtype::uint32, primitive<ArgReduce>(fn), {rows}, {}),
-      reduced_shape(a.shape(), axes, keepdims));
+  const Array found =
+      make_array(part(rows.shape(), 0, -1), Dtype::uint32, primitive<ArgReduce>(fn), {rows}, {});
+  return keepdims ? expand_dims(found, axes) : found;
 }
 
 // The derivative of the result by each element. Elements that tie for an extreme share it.
@@ -81,6 +84,28 @@ Axes with_last(const Axes& axes, int ndim) {
   return order;
 }
 
+template <Fn fn>
+Arrays build_reduce(const Ingredients& in) {
+  const Dtype from = in.input(0).dtype();
+  const Dtype to = in.dtype(1);
+  require(to == from || to == total_dtype(from) || to == lane_dtype(from), "reduce",
+          "{} cannot be reduced to {}", from, to);
+  return {reduce("reduce", fn, in.input(0), in.axes(0), true, to, {})};
+}
+
+const Builder reduce_builders[] = {{"reduce_add", build_reduce<Fn::add>},
+                                   {"reduce_multiply", build_reduce<Fn::multiply>},
+                                   {"reduce_maximum", build_reduce<Fn::maximum>},
+                                   {"reduce_minimum", build_reduce<Fn::minimum>}};
+
+const Builder argmax_builder("argmax", [](const Ingredients& in) -> Arrays {
+  return {argmax(in.input(0), -1)};
+});
+
+const Builder argmin_builder("argmin", [](const Ingredients& in) -> Arrays {
+  return {argmin(in.input(0), -1)};
+});
+
 }  // namespace
 
 const char* Reduce::name() const {
@@ -89,7 +114,7 @@ const char* Reduce::name() const {
 
 OptionalArray Reduce::pull_back(const Site& site, const Array& cotangent,
                                 std::size_t /*input*/) const {
-  return fn == Fn::add ? cotangent : cotangent * conjugate(weights(*this, site));
+  return fn == Fn::add ? cotangent : conjugate(weights(*this, site)) * cotangent;
 }
 
 OptionalArray Reduce::push_forward(const Site& site, const Array& tangent,
@@ -104,12 +129,16 @@ std::optional<Arrays> Reduce::vmap(const Site& site, const Inputs& inputs,
 
 AsRows::AsRows(const Array& a, const Axes& axes)
     : order_(with_last(axes, a.ndim())),
-      moved_shape_(permuted(a.shape(), order_)),
-      rows_(reshape(transpose(a, order_), join(reduced_shape(a.shape(), axes, false),
-                                               {element_count(permuted(a.shape(), axes))}))) {}
+      merged_(permuted(a.shape(), axes)),
+      rows_(transpose(a, order_)) {
+  if (axes.size() != 1)
+    rows_ = axes.empty() ? expand_dims(rows_, -1) : flatten(rows_, -static_cast<int>(axes.size()));
+}
 
 Array AsRows::restore(const Array& result) const {
-  return transpose(reshape(result, moved_shape_), inverse_permutation(order_));
+  const Array moved =
+      merged_.size() == 1 ? result : reshape(result, join(part(result.shape(), 0, -1), merged_));
+  return transpose(moved, inverse_permutation(order_));
 }
 
 Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdims) {
@@ -167,6 +196,7 @@ Array argmin(const Array& a, std::optional<int> axis, bool keepdims, Stream s) {
 
 Array array_equal(Operand a, Operand b, bool equal_nan, Stream s) {
   const StreamScope scope(s);
+  Trace::fix_shapes();
   if (!(a.to_array().shape() == b.to_array().shape())) return Array(false);
   return all(equal_nan ? (a == b) | ((a != a) & (b != b)) : a == b);
 }

@@ -10,6 +10,11 @@ namespace treadle {
 struct Reduce final : Differentiable {
   Reduce(Fn combine, Axes reduced) : fn(combine), axes(std::move(reduced)) {}
   const char* name() const override;
+  Recipe recipe(const Site& site) const override {
+    return {std::string("reduce_") + info(fn).op,
+            {attribute(axes), attribute(site.output.dtype())}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,
@@ -25,6 +30,10 @@ struct Reduce final : Differentiable {
 struct ArgReduce final : Constant {
   explicit ArgReduce(Fn extreme) : fn(extreme) {}
   const char* name() const override { return "ArgReduce"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {fn == Fn::maximum ? "argmax" : "argmin", {}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);
@@ -43,7 +52,7 @@ class AsRows {
 
  private:
   Axes order_;
-  Shape moved_shape_;
+  Shape merged_;
   Array rows_;
 };
 

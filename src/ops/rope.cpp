@@ -23,6 +23,13 @@ Array slope_by_freqs(const Rope& rope, const Site& site) {
   return quarter_turned * (position * (-rope.scale / square(site.inputs[2])));
 }
 
+const Builder rope_builder("rope", [](const Ingredients& in) -> Arrays {
+  const OptionalArray freqs = in.optional_input(2);
+  return {fast::rope(in.input(0), in.integer(0), in.flag(1),
+                     freqs ? std::nullopt : std::optional(in.real(2)), in.real(3), in.input(1),
+                     freqs)};
+});
+
 }  // namespace
 
 OptionalArray Rope::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {

@@ -10,6 +10,10 @@ struct Rope final : Differentiable {
   Rope(int rotated, bool neighbours, double frequency_base, double position_scale)
       : dims(rotated), traditional(neighbours), base(frequency_base), scale(position_scale) {}
   const char* name() const override { return "RoPE"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"rope", {dims, Index{traditional}, base, scale}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

@@ -22,9 +22,9 @@ Array scan(const char* op, Fn fn, const Array& a, std::optional<int> given_axis,
   const StreamScope scope(s);
   Array x = given_axis ? a : flatten(a);
   const int axis = normalize_axis(op, given_axis.value_or(0), x.ndim());
-  if (x.shape(axis) == 0) return x;
+
   if (reverse) x = flip(x, axis);
-  if (!inclusive) {
+  if (!inclusive && x.shape(axis) > 0) {
     Shape first = x.shape();
     first[axis] = 1;
     x = concatenate(
@@ -66,6 +66,17 @@ Array weighted_running_sum(const Array& weights, const Array& inner, const Array
   };
   return positive_part(weights) - positive_part(-weights);
 }
+
+template <decltype(&cumsum) scan_op>
+Arrays build_scan(const Ingredients& in) {
+  return {scan_op(in.input(0), in.integer(0), false, true, {})};
+}
+
+const Builder scan_builders[] = {{"scan_add", build_scan<cumsum>},
+                                 {"scan_multiply", build_scan<cumprod>},
+                                 {"scan_maximum", build_scan<cummax>},
+                                 {"scan_minimum", build_scan<cummin>},
+                                 {"scan_logaddexp", build_scan<logcumsumexp>}};
 
 }  // namespace
 

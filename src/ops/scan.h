@@ -8,6 +8,10 @@ namespace treadle {
 struct Scan final : Differentiable {
   Scan(Fn combine, int along) : fn(combine), axis(along) {}
   const char* name() const override { return "Scan"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {std::string("scan_") + info(fn).op, {axis}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/trace.h"
+
 namespace treadle {
 namespace {
 
@@ -15,6 +17,9 @@ Region behind_batch(Region region, Index size) {
 struct Slice final : Differentiable {
   explicit Slice(Region source) : region(std::move(source)) {}
   const char* name() const override { return "Slice"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"slice", {region.start, region.steps, region.shape}};
+  }
   bool evaluate_directly(const Call& call) const override {
     const Node& in = call.in();
     share(call.out(), in, region.strides_in(in.strides), region.offset_in(in.strides));
@@ -44,6 +49,45 @@ Region region_of(const char* op, const Array& a, const Shape& start, const Shape
   }
   return region;
 }
+
+Array update_region(const Array& a, const Array& update, Region region, Stream s) {
+  require(broadcasts_to(update.shape(), region.shape), "slice_update",
+          "an update of shape {} cannot be broadcast to a slice of shape {}", update.shape(),
+          region.shape);
+  return slice_update(a, astype(update, a.dtype(), s), std::move(region), s);
+}
+
+Region stored_region(const Ingredients& in) {
+  const Shape& whole = in.input(0).shape();
+  Region region(whole);
+  region.start = in.shape(0);
+  region.steps = in.shape(1);
+  region.shape = in.shape(2);
+  bool fits = region.start.size() == whole.size() && region.steps.size() == whole.size() &&
+              region.shape.size() == whole.size();
+  for (std::size_t i = 0; fits && i < whole.size(); ++i) {
+    Index last = 0;
+    const auto is_inside = [&](Index position) {
+      return position >= 0 && position < std::max<Index>(whole[i], 1);
+    };
+    fits =
+        region.shape[i] >= 0 && region.shape[i] <= whole[i] && region.steps[i] != 0 &&
+        is_inside(region.start[i]) &&
+        !__builtin_mul_overflow(std::max<Index>(region.shape[i] - 1, 0), region.steps[i], &last) &&
+        last < whole[i] + 1 && is_inside(region.start[i] + last);
+  }
+  require(fits, "slice", "{} elements from {} by {} do not lie within shape {}", region.shape,
+          region.start, region.steps, whole);
+  return region;
+}
+
+const Builder slice_builder("slice", [](const Ingredients& in) -> Arrays {
+  return {slice(in.input(0), stored_region(in))};
+});
+
+const Builder slice_update_builder("slice_update", [](const Ingredients& in) -> Arrays {
+  return {update_region(in.input(0), in.input(1), stored_region(in), {})};
+});
 
 }  // namespace
 
@@ -95,6 +139,7 @@ std::optional<Arrays> SliceUpdate::vmap(const Site& site, const Inputs& inputs,
 }
 
 Array slice(const Array& a, Region region, Stream s) {
+  Trace::fix_shapes();
   const auto is_one = [](Index step) { return step == 1; };
   if (region.shape == a.shape() && std::ranges::all_of(region.steps, is_one)) return a;
   Shape shape = region.shape;
@@ -118,11 +163,7 @@ Array slice(const Array& a, const Shape& start, const Shape& stop, const Shape& 
 
 Array slice_update(const Array& a, const Array& update, const Shape& start, const Shape& stop,
                    const Shape& steps, Stream s) {
-  Region region = region_of("slice_update", a, start, stop, steps);
-  require(broadcasts_to(update.shape(), region.shape), "slice_update",
-          "an update of shape {} cannot be broadcast to a slice of shape {}", update.shape(),
-          region.shape);
-  return slice_update(a, astype(update, a.dtype(), s), std::move(region), s);
+  return update_region(a, update, region_of("slice_update", a, start, stop, steps), s);
 }
 
 Array flip(const Array& a, const AxisSet& axes, Stream s) {

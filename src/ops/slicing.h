@@ -31,6 +31,9 @@ Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
 struct SliceUpdate final : Differentiable {
   explicit SliceUpdate(Region target) : region(std::move(target)) {}
   const char* name() const override { return "SliceUpdate"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"slice_update", {region.start, region.steps, region.shape}};
+  }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

@@ -16,6 +16,18 @@ Array complex_logsumexp(const Array& rows) {
   return squeeze(shift, -1) + log(sum(exp(rows - shift), -1));
 }
 
+const Builder softmax_builder("softmax", [](const Ingredients& in) -> Arrays {
+  return {softmax(in.input(0), -1)};
+});
+
+const Builder logsumexp_builder("logsumexp", [](const Ingredients& in) -> Arrays {
+  return {logsumexp(in.input(0), -1)};
+});
+
+const Builder cross_entropy_builder("cross_entropy", [](const Ingredients& in) -> Arrays {
+  return {fast::cross_entropy(in.input(0), in.input(1))};
+});
+
 }  // namespace
 
 OptionalArray Softmax::pull_back(const Site& site, const Array& cotangent,
@@ -77,10 +89,11 @@ Array logsumexp(const Array& a, const AxisSet& axis_set, bool keepdims, Stream s
   const Shape shape = reduced_shape(a.shape(), axes, keepdims);
   const Array rows = AsRows(astype(a, to_inexact(a.dtype())), axes).rows();
   if (rows.size() == 0) return full(shape, -HUGE_VAL, rows.dtype());
-  if (is_complex(a.dtype())) return reshape(complex_logsumexp(rows), shape);
-  return reshape(make_array(part(rows.shape(), 0, -1), rows.dtype(), shared_primitive<LogSumExp>(),
-                            {rows}, {}),
-                 shape);
+  const Array result = is_complex(a.dtype())
+                           ? complex_logsumexp(rows)
+                           : make_array(part(rows.shape(), 0, -1), rows.dtype(),
+                                        shared_primitive<LogSumExp>(), {rows}, {});
+  return keepdims ? expand_dims(result, axes) : result;
 }
 
 Array fast::cross_entropy(const Array& logits, const Array& targets, Stream s) {

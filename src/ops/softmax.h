@@ -8,6 +8,8 @@ namespace treadle {
 
 struct Softmax final : Differentiable {
   const char* name() const override { return "Softmax"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"softmax", {}}; }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,
@@ -21,6 +23,8 @@ struct Softmax final : Differentiable {
 /// Drops the axis.
 struct LogSumExp final : Differentiable {
   const char* name() const override { return "LogSumExp"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"logsumexp", {}}; }
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,
@@ -34,6 +38,8 @@ struct LogSumExp final : Differentiable {
 /// Inputs: logits and targets.
 struct CrossEntropy final : Primitive {
   const char* name() const override { return "CrossEntropy"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"cross_entropy", {}}; }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,

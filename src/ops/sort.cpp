@@ -28,6 +28,15 @@ Array order(const char* op, const Array& a, std::optional<Index> kth, std::optio
   return swapaxes(sort_rows(swapaxes(x, axis, -1), pivot, gives_positions), axis, -1);
 }
 
+const Builder sort_builder("sort", [](const Ingredients& in) -> Arrays {
+  return {order("sort", in.input(0), in.index(0) < 0 ? std::nullopt : std::optional(in.index(0)),
+                -1, in.flag(1), {})};
+});
+
+const Builder searchsorted_builder("searchsorted", [](const Ingredients& in) -> Arrays {
+  return {searchsorted(in.input(1), in.input(0), in.flag(0) ? "right" : "left")};
+});
+
 }  // namespace
 
 const char* Sort::name() const {

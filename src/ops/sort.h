@@ -8,6 +8,10 @@ namespace treadle {
 struct Sort final : Differentiable {
   Sort(Index pivot, bool positions) : kth(pivot), gives_positions(positions) {}
   const char* name() const override;
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"sort", {kth, Index{gives_positions}}};
+  }
+  bool adapts_to_shapes() const override { return kth < 0; }
   bool is_differentiable() const override { return !gives_positions; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
@@ -26,6 +30,8 @@ struct Sort final : Differentiable {
 struct SearchSorted final : Constant {
   explicit SearchSorted(bool right_side) : right(right_side) {}
   const char* name() const override { return "SearchSorted"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"searchsorted", {Index{right}}}; }
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override {
     return vmap_leading(site, inputs, batched);

@@ -46,7 +46,8 @@ struct Access {
         pick_one(op, axis++, *index);
       } else if (const auto* array = std::get_if<Array>(&subscript)) {
         require(array->dtype() != Dtype::bool_, op,
-                "a bool mask cannot be an index here; use where");
+                "a bool mask can only be assigned through, as the whole index; to read, use "
+                "masked_select");
         selection.axes.push_back(static_cast<int>(shape.size()));
         indices.push_back(*array);
         keep_axes(1);
@@ -94,6 +95,10 @@ Array subscript(const Array& a, const Subscripts& subscripts, Stream s) {
 Array subscript_update(const Array& a, const Subscripts& subscripts, Operand value, Update mode,
                        Stream s) {
   const char* op = mode == Update::assign ? "setitem" : "at";
+  const Array* mask = subscripts.size() == 1 ? std::get_if<Array>(subscripts.data()) : nullptr;
+  if (mask != nullptr && mask->dtype() == Dtype::bool_ && mode == Update::assign) {
+    return masked_scatter(a, *mask, as_array(op, value, a.dtype(), s), s);
+  }
   Access access(op, a, subscripts);
   const Shape picked = access.selection.picked_shape(access.shape, access.indices);
   Array update = as_array(op, value, a.dtype(), s);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/trace.h"
 #include "ops/indexing.h"
 
 namespace treadle {
@@ -10,6 +11,8 @@ namespace {
 struct Transpose final : Differentiable {
   explicit Transpose(Axes axes) : order(std::move(axes)) {}
   const char* name() const override { return "Transpose"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"transpose", {attribute(order)}}; }
+  bool adapts_to_shapes() const override { return true; }
   bool evaluate_directly(const Call& call) const override {
     share(call.out(), call.in(), permuted(call.in().strides, order));
     return true;
@@ -30,6 +33,7 @@ struct Transpose final : Differentiable {
 
 struct Broadcast final : Differentiable {
   const char* name() const override { return "Broadcast"; }
+  Recipe recipe(const Site& site) const override { return {"broadcast_to", {site.output.shape()}}; }
   bool evaluate_directly(const Call& call) const override {
     share(call.out(), call.in(),
           broadcast_strides(call.in().shape, call.in().strides, call.out().shape));
@@ -50,6 +54,9 @@ struct Broadcast final : Differentiable {
 struct AsStrided final : Differentiable {
   AsStrided(Strides steps, Index start) : strides(std::move(steps)), offset(start) {}
   const char* name() const override { return "AsStrided"; }
+  Recipe recipe(const Site& site) const override {
+    return {"as_strided", {site.output.shape(), strides, offset}};
+  }
   bool evaluate_directly(const Call& call) const override {
     share(call.out(), call.in(), strides, offset);
     return true;
@@ -79,6 +86,10 @@ struct AsStrided final : Differentiable {
 // If the element size changes, its input is row-major.
 struct View final : Constant {
   const char* name() const override { return "View"; }
+  Recipe recipe(const Site& site) const override {
+    return {"view", {attribute(site.output.dtype())}};
+  }
+  bool adapts_to_shapes() const override { return true; }
   bool evaluate_directly(const Call& call) const override {
     const Node& in = call.in();
     Node& out = call.out();
@@ -101,6 +112,8 @@ struct View final : Constant {
 // Has the value of its last input, and waits for the others.
 struct Alias : Differentiable {
   const char* name() const override { return "Depends"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"depends", {}}; }
+  bool adapts_to_shapes() const override { return true; }
   bool evaluate_directly(const Call& call) const override {
     const Node& last = node(call.inputs.back());
     share(call.out(), last, last.strides);
@@ -125,14 +138,25 @@ struct Alias : Differentiable {
 
 struct StopGradient final : Alias {
   const char* name() const override { return "StopGradient"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"stop_gradient", {}}; }
   bool is_differentiable() const override { return false; }
 };
 
 template <class P>
 Array view_as(const Array& a, Shape shape, Stream s) {
+  Trace::fix_shapes();
   return shape == a.shape()
              ? a
              : make_array(std::move(shape), a.dtype(), shared_primitive<P>(), {a}, s);
+}
+
+// A reshape that `recipe()` would make for any shape of `a`.
+template <class F>
+Array general_reshape(const Array& a, Shape shape, Stream s, F recipe) {
+  if (!Trace::is_shapeless()) return view_as<Reshape>(a, std::move(shape), s);
+  auto general = std::make_shared<Reshape>();
+  general->general = recipe();
+  return make_array(std::move(shape), a.dtype(), std::move(general), {a}, s);
 }
 
 // `shape` with its -1, if any, chosen to make `size` elements.
@@ -208,26 +232,32 @@ std::optional<Arrays> Contiguous::vmap(const Site& site, const Inputs& inputs,
 }
 
 Array reshape(const Array& a, Shape shape, Stream s) {
-  return view_as<Reshape>(a, infer_length("reshape", shape, a.size(), a.shape()), s);
+  if (std::ranges::count(shape, -1) == 0) Trace::fix_shapes();
+  return general_reshape(a, infer_length("reshape", shape, a.size(), a.shape()), s,
+                         [&] { return Recipe{"reshape", {shape}}; });
 }
 
 Array flatten(const Array& a, int start_axis, int end_axis, Stream s) {
   const int ndim = a.ndim();
-  if (ndim == 0) return reshape(a, {1}, s);
+  if (ndim == 0) return expand_dims(a, 0, s);
   const int first = std::max(start_axis < 0 ? start_axis + ndim : start_axis, 0);
   const int last = std::min(end_axis < 0 ? end_axis + ndim : end_axis, ndim - 1);
   require(first <= last, "flatten", "axes {} to {} are no range within shape {}", start_axis,
           end_axis, a.shape());
   Shape shape = part(a.shape(), 0, first);
   shape.push_back(element_count(part(a.shape(), first, last + 1)));
-  return view_as<Reshape>(a, join(shape, part(a.shape(), last + 1)), s);
+  return general_reshape(a, join(shape, part(a.shape(), last + 1)), s,
+                         [&] { return Recipe{"flatten", {first, last}}; });
 }
 
 Array unflatten(const Array& a, int axis, const Shape& shape, Stream s) {
   axis = normalize_axis("unflatten", axis, a.ndim());
   require(!shape.empty(), "unflatten", "the new shape must have at least one axis");
   const Shape middle = infer_length("unflatten", shape, a.shape(axis), {a.shape(axis)});
-  return reshape(a, join(join(part(a.shape(), 0, axis), middle), part(a.shape(), axis + 1)), s);
+  Shape result = join(join(part(a.shape(), 0, axis), middle), part(a.shape(), axis + 1));
+  checked_count("unflatten", result);
+  return general_reshape(a, std::move(result), s,
+                         [&] { return Recipe{"unflatten", {axis, shape}}; });
 }
 
 Array squeeze(const Array& a, const AxisSet& axes, Stream s) {
@@ -239,7 +269,9 @@ Array squeeze(const Array& a, const AxisSet& axes, Stream s) {
             "axis {} of shape {} does not have length one", axis, a.shape());
     if (length != 1 || !contains(chosen, axis)) shape.push_back(length);
   }
-  return view_as<Reshape>(a, std::move(shape), s);
+  if (!axes.listed()) Trace::fix_shapes();
+  return general_reshape(a, std::move(shape), s,
+                         [&] { return Recipe{"squeeze", {attribute(chosen)}}; });
 }
 
 Array expand_dims(const Array& a, const AxisSet& axes, Stream s) {
@@ -250,7 +282,8 @@ Array expand_dims(const Array& a, const AxisSet& axes, Stream s) {
   Shape shape = a.shape();
   for (const int axis : added) shape.insert_at(axis, 1);
   checked_count("expand_dims", shape);
-  return view_as<Reshape>(a, std::move(shape), s);
+  return general_reshape(a, std::move(shape), s,
+                         [&] { return Recipe{"expand_dims", {attribute(added)}}; });
 }
 
 Array transpose(const Array& a, const AxisSet& axes, Stream s) {

@@ -1,23 +1,16 @@
 #include "ops/rules.h"
 #include "transforms/derivatives.h"
 #include "transforms/graph.h"
+#include "transforms/passing.h"
 
 namespace treadle {
 namespace {
 
-// Inputs: the graph's arguments and constants, then its outputs, which it passes on. A cotangent
-// goes through a replay of the graph, so the first run's intermediate values need not be kept.
-struct Checkpoint final : Primitive {
-  explicit Checkpoint(const Tape& tape)
-      : graph(tape), first_output(tape.tracer_count + graph.constants().size()) {}
+// Leading inputs: the graph's arguments and constants. A cotangent goes through a replay of the
+// graph, so the first run's intermediate values need not be kept.
+struct Checkpoint final : Passing {
+  explicit Checkpoint(Graph traced) : Passing(traced.input_count()), graph(std::move(traced)) {}
   const char* name() const override { return "Checkpoint"; }
-
-  bool evaluate_directly(const Call& call) const override {
-    for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-      share(call.out(i), call.in(first_output + i), call.in(first_output + i).strides);
-    }
-    return true;
-  }
 
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override {
@@ -37,21 +30,7 @@ struct Checkpoint final : Primitive {
     return partials;
   }
 
-  std::optional<Partials> jvp(const Site& /*site*/, const Partials& tangents) const override {
-    return Partials(tangents.begin() + first_output, tangents.end());
-  }
-
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
-                             const Flags& batched) const override {
-    Arrays outputs;
-    for (std::size_t i = first_output; i < inputs.size(); ++i) {
-      outputs.push_back(with_batch(inputs[i], batched[i], batch_size(inputs, batched)));
-    }
-    return outputs;
-  }
-
   Graph graph;
-  std::size_t first_output;
 };
 
 }  // namespace
@@ -60,13 +39,10 @@ Function checkpoint(Function function) {
   return [function = std::move(function)](const Arrays& arguments) {
     if (!Trace::is_active()) return function(arguments);
     const Tape tape = record_with_values(function, arguments, Trace::Kind::replay);
-    auto saved = std::make_shared<const Checkpoint>(tape);
+    auto saved = std::make_shared<const Checkpoint>(Graph(tape));
     Inputs inputs(arguments.begin(), arguments.end());
     inputs.append(saved->graph.constants().begin(), saved->graph.constants().end());
-    inputs.append(tape.outputs.begin(), tape.outputs.end());
-    std::vector<Spec> specs;
-    for (const Array& output : tape.outputs) specs.push_back({output.shape(), output.dtype()});
-    return make_arrays(specs, std::move(saved), std::move(inputs), {});
+    return pass(std::move(saved), std::move(inputs), tape.outputs);
   };
 }
 

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <list>
 
+#include "base/error.h"
 #include "base/system.h"
+#include "core/walk.h"
 #include "transforms/graph.h"
 #include "treadle/transforms.h"
 
@@ -11,6 +13,20 @@ namespace {
 std::atomic<bool>& compile_enabled() {
   static std::atomic<bool> enabled{!environment_flag("MLX_DISABLE_COMPILE")};
   return enabled;
+}
+
+// An argument that the function also reads by another way would be frozen there, and change here.
+void refuse_captured(const Arrays& constants, const Arrays& arguments) {
+  const std::lock_guard lock(graph_mutex());
+  const std::uint64_t walk = begin_walk();
+  walk_inputs_first(
+      constants, walk, [](const Node& /*met*/) { return true; }, [](const Node& /*met*/) {});
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    require(node(arguments[i]).walk != walk, "compile",
+            "the function also reads its argument {}, of shape {}, from outside, where it would "
+            "stay frozen; use the argument, or name the outer array in compile's inputs",
+            i, arguments[i].shape());
+  }
 }
 
 class Compiled {
@@ -23,9 +39,10 @@ class Compiled {
     if (!is_compile_enabled() || Trace::is_active()) return function_(arguments);
     std::shared_ptr<const Entry> entry = find(arguments);
     if (!entry) entry = trace(arguments);
+    if (!fits(*entry, arguments, false) && entry->script) return entry->script->run(arguments);
     Arrays values = arguments;
     values.insert(values.end(), entry->graph.constants().begin(), entry->graph.constants().end());
-    return entry->graph.replay(std::move(values), fits_any_shape(*entry));
+    return entry->graph.replay(std::move(values));
   }
 
  private:
@@ -35,21 +52,20 @@ class Compiled {
     std::vector<Spec> specs;
     Stream stream;
     Graph graph;
+    /// For other shapes, if the graph holds for them.
+    std::optional<Script> script;
   };
 
-  bool fits_any_shape(const Entry& entry) const {
-    return shapeless_ && entry.graph.is_elementwise();
+  static bool fits(const Entry& entry, const Arrays& arguments, bool any_shape) {
+    return std::ranges::equal(entry.specs, arguments, [&](const Spec& spec, const Array& a) {
+      return matches(spec, a, any_shape);
+    });
   }
 
   std::shared_ptr<const Entry> find(const Arrays& arguments) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
-      const auto matches = [&](const Spec& spec, const Array& a) {
-        return spec.dtype == a.dtype() &&
-               (fits_any_shape(*entry) ? spec.shape.size() == a.shape().size()
-                                       : spec.shape == a.shape());
-      };
-      return entry->stream == Stream() && std::ranges::equal(entry->specs, arguments, matches);
+      return entry->stream == Stream() && fits(*entry, arguments, entry->script.has_value());
     });
     if (found == entries_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found);
@@ -57,15 +73,12 @@ class Compiled {
   }
 
   std::shared_ptr<const Entry> trace(const Arrays& arguments) {
-    Trace trace(Trace::Kind::replay);
-    std::vector<Spec> specs;
-    Arrays placeholders;
-    for (const Array& a : arguments) {
-      specs.push_back({a.shape(), a.dtype()});
-      placeholders.push_back(trace.placeholder(a.shape(), a.dtype()));
-    }
+    const auto [graph, fits_any_shape] =
+        trace_call(function_, arguments, Trace::Kind::replay, shapeless_);
+    refuse_captured(graph.constants(), arguments);
     auto entry = std::make_shared<const Entry>(
-        Entry{std::move(specs), Stream().resolved(), Graph(trace.record(function_(placeholders)))});
+        Entry{specs_of(arguments), Stream().resolved(), graph,
+              fits_any_shape ? std::optional(graph.script()) : std::nullopt});
     std::shared_ptr<const Entry> evicted;  // Freed after the lock is.
     const std::lock_guard lock(mutex_);
     entries_.push_front(entry);

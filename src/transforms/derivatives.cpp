@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/views.h"
+#include "transforms/passing.h"
 
 namespace treadle {
 namespace {
@@ -13,11 +14,6 @@ using Table = std::vector<Partials>;
 
 bool has_any(const Partials& partials) {
   return std::ranges::any_of(partials, [](const OptionalArray& p) { return p.has_value(); });
-}
-
-std::span<const Array> results_of(const Site& site) {
-  const Arrays& results = node(site.output).results;
-  return results.empty() ? std::span<const Array>(&site.output, 1) : results;
 }
 
 const Output* as_output(const Site& site) {
@@ -51,11 +47,40 @@ Tape record_partly(const Function& function, const Inputs& inputs, const Flags& 
   return record_with_values(with_the_rest, primals, Trace::Kind::derivative);
 }
 
+// An integer that is computed from real numbers changes only in steps.
+bool passes_derivatives(const Site& site) {
+  return site.primitive->is_differentiable() &&
+         (is_inexact(site.results()[0].dtype()) || !site.primitive->function() ||
+          !is_inexact(site.inputs.back().dtype()));
+}
+
+// Whether each value's tangent is needed. What lies behind a custom rule may have no derivative.
+std::vector<bool> needed_tangents(const Tape& tape) {
+  std::vector<bool> needed(tape.value_count(), false);
+  const auto need = [&](int source) {
+    if (source != Tape::constant) needed[source] = true;
+  };
+  std::ranges::for_each(tape.output_sources, need);
+  for (std::size_t step = tape.steps.size(); step-- > 0;) {
+    const auto& [site, sources] = tape.steps[step];
+    if (!needed[tape.tracer_count + step] || !passes_derivatives(site)) {
+      needed[tape.tracer_count + step] = false;
+      continue;
+    }
+    const auto* passing = dynamic_cast<const Passing*>(site.primitive.get());
+    std::for_each_n(
+        sources.begin(),
+        passing != nullptr && !passing->passes_tangents() ? passing->first_output : sources.size(),
+        need);
+  }
+  return needed;
+}
+
 // Whether a derivative can reach each value from a tracer.
 std::vector<bool> reachable(const Tape& tape) {
   std::vector<bool> reached(tape.tracer_count, true);
   for (const Tape::Step& step : tape.steps) {
-    reached.push_back(step.site.primitive->is_differentiable() &&
+    reached.push_back(passes_derivatives(step.site) &&
                       std::ranges::any_of(step.sources, [&](int source) {
                         return source != Tape::constant && reached[source];
                       }));
@@ -85,20 +110,22 @@ Partials propagate(const Tape& tape, const Partials& tangents) {
                                                                     : std::nullopt;
   };
   for (int i = 0; i < tape.tracer_count; ++i) table[i] = {tangents[i]};
+  const std::vector<bool> needed = needed_tangents(tape);
   std::size_t value = tape.tracer_count;
   for (const auto& [site, sources] : tape.steps) {
-    Partials& results = table[value++];
+    Partials& results = table[value];
+    if (!needed[value++]) continue;
     if (const Output* output = as_output(site)) {
       results = {tangent_of(sources[0], output->index)};
       continue;
     }
     Partials incoming;
     for (const int source : sources) incoming.push_back(tangent_of(source));
-    if (!has_any(incoming) || !site.primitive->is_differentiable()) continue;
+    if (!has_any(incoming)) continue;
     const StreamScope scope(node(site.output).stream);
     results = step_tangents(site, incoming);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const Array& like = results_of(site)[i];
+      const Array& like = site.results()[i];
       if (OptionalArray& result = results[i])
         result = broadcast_to(astype(*result, like.dtype()), like.shape());
     }
@@ -157,7 +184,7 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
       accumulate(table[sources[0]], output->index, only(incoming));
       continue;
     }
-    incoming.resize(results_of(site).size(), std::nullopt);
+    incoming.resize(site.results().size(), std::nullopt);
     Flags wanted;
     for (const int source : sources) wanted.push_back(is_reached(source));
     const StreamScope scope(node(site.output).stream);
@@ -195,7 +222,12 @@ Derivatives vjp(const Function& function, const Arrays& primals, const Arrays& c
 Derivatives jvp(const Function& function, const Arrays& primals, const Arrays& tangents) {
   const Partials seeds = checked_partials("jvp", "tangent", tangents, "primal", primals);
   const Tape tape = record_with_values(function, primals, Trace::Kind::derivative);
-  return {tape.outputs, or_zeros(propagate(tape, seeds), tape.outputs)};
+  Arrays changes = or_zeros(propagate(tape, seeds), tape.outputs);
+  for (Array& change : changes) {  // A truth value does not move, and its zero is a number.
+    if (change.dtype() == Dtype::bool_ && !primals.empty())
+      change = astype(change, primals[0].dtype());
+  }
+  return {tape.outputs, changes};
 }
 
 std::function<Derivatives(const Arrays&)> value_and_grad(Function function,

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "base/shape.h"
 
@@ -21,7 +22,7 @@ Key constant_key(const Array& constant) {
 
 }  // namespace
 
-Graph::Graph(const Tape& tape) {
+Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
   std::map<Key, int> constant_numbers;
   const auto constant_number = [&](const Array& constant) {
     const auto [entry, is_new] =
@@ -46,9 +47,9 @@ Graph::Graph(const Tape& tape) {
   std::map<Key, int> step_numbers;
   for (const auto& [site, sources] : tape.steps) {
     const Node& traced = node(site.output);
-    Step step{site.primitive, {traced.shape, traced.dtype}, {}, traced.stream, {}};
-    for (const Array& result : traced.results)
-      step.results.push_back({result.shape(), result.dtype()});
+    Step step{
+        site.primitive, {traced.shape, traced.dtype}, specs_of(traced.results), traced.stream, {}};
+
     for (std::size_t i = 0; i < sources.size(); ++i)
       step.sources.push_back(number_of(site.inputs[i], sources[i]));
 
@@ -61,31 +62,79 @@ Graph::Graph(const Tape& tape) {
         step_numbers.emplace(key, tape.tracer_count + constants_.size() + steps_.size());
     numbers.push_back(entry->second);
     if (is_new) steps_.push_back(std::move(step));
-    is_elementwise_ = is_elementwise_ && site.primitive->function().value_or(Fn::full) != Fn::full;
   }
   for (std::size_t i = 0; i < tape.outputs.size(); ++i)
     outputs_.push_back(number_of(tape.outputs[i], tape.output_sources[i]));
 }
 
-Arrays Graph::replay(Arrays values, bool infer_shapes) const {
+Arrays Graph::replay_all(Arrays values) const {
   values.reserve(values.size() + steps_.size());
   for (const Step& step : steps_) {
     Inputs inputs;
-    Shape shape = infer_shapes ? Shape() : step.spec.shape;
-    for (const int source : step.sources) {
-      inputs.push_back(values[source]);
-      if (infer_shapes) shape = broadcast_shapes("compile", shape, inputs.back().shape());
-    }
+    for (const int source : step.sources) inputs.push_back(values[source]);
     values.push_back(
         step.results.empty()
-            ? make_array(std::move(shape), step.spec.dtype, step.primitive, std::move(inputs),
+            ? make_array(step.spec.shape, step.spec.dtype, step.primitive, std::move(inputs),
                          step.stream)
             : make_tuple_node(step.results, step.primitive, std::move(inputs), step.stream));
   }
+  return values;
+}
+
+Arrays Graph::replay(Arrays values) const {
+  values = replay_all(std::move(values));
   Arrays outputs;
   outputs.reserve(outputs_.size());
   for (const int source : outputs_) outputs.push_back(values[source]);
   return outputs;
+}
+
+Script Graph::script() const {
+  // A recipe may look at the shapes around its primitive, so the graph is built once more.
+  Arrays values;
+  for (const Spec& spec : arguments_)
+    values.push_back(make_array(spec.shape, spec.dtype, shared_primitive<Placeholder>(), {}, {}));
+  values.insert(values.end(), constants_.begin(), constants_.end());
+  values = replay_all(std::move(values));
+
+  Script script{constants_, {}, {}};
+  std::vector<Index> numbers(input_count());  // In the script; for a tuple, of its first result.
+  std::iota(numbers.begin(), numbers.end(), 0);
+  Index next = std::ssize(numbers);
+  for (const Step& step : steps_) {
+    if (const auto* output = dynamic_cast<const Output*>(step.primitive.get())) {
+      numbers.push_back(numbers[step.sources[0]] + static_cast<Index>(output->index));
+      continue;
+    }
+    const Array& result = values[numbers.size()];
+    const Site site{step.primitive, node(result).inputs, result};
+    Script::Step& written =
+        script.steps.emplace_back(Script::Step{step.primitive->recipe(site), {}});
+    for (const int source : step.sources) written.sources.push_back(numbers[source]);
+    numbers.push_back(std::exchange(next, next + std::ssize(site.results())));
+  }
+  for (const int source : outputs_) script.outputs.push_back(numbers[source]);
+  return script;
+}
+
+TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::Kind kind,
+                      bool shapeless) {
+  Trace trace(kind, shapeless);
+  Arrays placeholders;
+  for (const Array& a : arguments) placeholders.push_back(trace.placeholder(a.shape(), a.dtype()));
+  Graph graph(trace.record(function(placeholders)));
+  return {std::move(graph), trace.fits_any_shape()};
+}
+
+std::vector<Spec> specs_of(const Arrays& arrays) {
+  std::vector<Spec> specs;
+  for (const Array& a : arrays) specs.push_back({a.shape(), a.dtype()});
+  return specs;
+}
+
+bool matches(const Spec& spec, const Array& array, bool any_shape) {
+  return spec.dtype == array.dtype() &&
+         (any_shape ? spec.shape.size() == array.shape().size() : spec.shape == array.shape());
 }
 
 }  // namespace treadle

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "core/trace.h"
+#include "transforms/script.h"
+#include "treadle/transforms.h"
 
 namespace treadle {
 
@@ -14,12 +16,13 @@ class Graph {
 
   /// The arrays that the steps use besides the arguments and each other.
   const Arrays& constants() const { return constants_; }
-  /// Whether it holds for any shapes that broadcast.
-  bool is_elementwise() const { return is_elementwise_; }
+  /// The number of arguments and constants.
+  std::size_t input_count() const { return arguments_.size() + constants_.size(); }
 
-  /// `values` are the arguments and then the constants. With `infer_shapes`, which needs an
-  /// elementwise graph, their shapes may differ from those traced.
-  Arrays replay(Arrays values, bool infer_shapes = false) const;
+  /// `values` are the arguments, in the shapes traced, and then the constants.
+  Arrays replay(Arrays values) const;
+  /// Throws if a step cannot be exported.
+  Script script() const;
 
  private:
   struct Step {
@@ -30,10 +33,24 @@ class Graph {
     SmallVector<int, 4> sources;
   };
 
+  Arrays replay_all(Arrays values) const;
+
+  std::vector<Spec> arguments_;
   Arrays constants_;
   std::vector<Step> steps_;
   std::vector<int> outputs_;
-  bool is_elementwise_ = true;
 };
+
+struct TracedCall {
+  Graph graph;
+  bool fits_any_shape;
+};
+/// Runs `function` on placeholders in the shapes of `arguments`.
+TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::Kind kind,
+                      bool shapeless);
+
+std::vector<Spec> specs_of(const Arrays& arrays);
+/// With `any_shape`, only the dtype and the number of axes must agree.
+bool matches(const Spec& spec, const Array& array, bool any_shape);
 
 }  // namespace treadle

@@ -17,19 +17,18 @@ std::optional<int> axis_for(const MappedAxes& axes, std::size_t i, std::size_t c
 
 // For a primitive with no rule that fits: one application for each entry of the batch.
 Arrays map_by_looping(const Site& site, const Inputs& inputs, const Flags& batched) {
-  const Arrays& results = node(site.output).results;
-  std::vector<Arrays> columns(std::max<std::size_t>(results.size(), 1));
+  std::vector<Arrays> columns(site.results().size());
   for (Index entry = 0; entry < batch_size(inputs, batched); ++entry) {
     Inputs each;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       each.push_back(batched[i] ? subscript(inputs[i], {entry}) : inputs[i]);
     const Array applied = site.reapply(std::move(each));
-    const Arrays outputs = results.empty() ? Arrays{applied} : outputs_of(applied);
+    const Arrays outputs = node(applied).results.empty() ? Arrays{applied} : outputs_of(applied);
     for (std::size_t i = 0; i < outputs.size(); ++i) columns[i].push_back(outputs[i]);
   }
   Arrays stacked;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const Array& like = results.empty() ? site.output : results[i];
+    const Array& like = site.results()[i];
     stacked.push_back(columns[i].empty() ? zeros(join({0}, like.shape()), like.dtype())
                                          : stack(columns[i]));
   }

@@ -63,6 +63,7 @@ using Subscripts = std::vector<Subscript>;
 /// NumPy's `a[subscripts]`, for integer index arrays.
 Array subscript(const Array& a, const Subscripts& subscripts, Stream s = {});
 /// `a` after NumPy's `a[subscripts] = value`, or after `ufunc.at` for the other modes.
+/// A lone bool mask assigns as `masked_scatter` does.
 Array subscript_update(const Array& a, const Subscripts& subscripts, Operand value,
                        Update mode = Update::assign, Stream s = {});
 

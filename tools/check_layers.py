@@ -19,7 +19,9 @@ LAYERS = [
     ["src/ops"],
     ["src/backends/cpu", "src/backends/cuda"],
     ["src/transforms"],
-    ["src/nn", "src/optim", "src/io", "src/distributed"],
+    ["src/io", "src/distributed"],
+    ["src/nn"],
+    ["src/optim"],
     ["include/treadle/treadle.h"],
     ["frontends/python", "frontends/mlx_c", "frontends/layer_graph", "frontends/torch_c"],
 ]

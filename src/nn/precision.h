@@ -20,4 +20,9 @@ inline Array narrow(const Array& result, const Array& x) {
   return astype(result, inexact(x.dtype()));
 }
 
+/// Rounds `value` to `dtype`, unless that is an integer dtype, which could not hold it.
+inline Array round_to(const Array& value, Dtype dtype) {
+  return is_inexact(dtype) ? astype(value, dtype) : value;
+}
+
 }  // namespace treadle::nn

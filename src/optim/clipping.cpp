@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "optim/precision.h"
+#include "nn/precision.h"
 #include "treadle/ops.h"
 #include "treadle/optim.h"
 
@@ -11,16 +11,16 @@ Clipped clip_grad_norm(const Arrays& gradients, double max_norm) {
   Dtype dtype = Dtype::bool_;
   for (const Array& gradient : gradients) {
     const Array size = is_complex(gradient.dtype()) ? abs(gradient) : gradient;
-    squares = squares + sum(square(widen(size)));
+    squares = squares + sum(square(nn::widen(size)));
     dtype = promote_types(dtype, size.dtype());
   }
   const Array norm = sqrt(squares);
   const Array scale = minimum(max_norm / (norm + 1e-6), 1);
 
-  Clipped clipped{{}, round_to(norm, dtype)};
+  Clipped clipped{{}, nn::round_to(norm, dtype)};
   clipped.gradients.reserve(gradients.size());
   for (const Array& gradient : gradients) {
-    clipped.gradients.push_back(round_to(gradient * scale, gradient.dtype()));
+    clipped.gradients.push_back(nn::round_to(gradient * scale, gradient.dtype()));
   }
   return clipped;
 }

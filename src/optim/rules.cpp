@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "optim/precision.h"
+#include "nn/precision.h"
 #include "treadle/linalg.h"
 #include "treadle/ops.h"
 #include "treadle/optim.h"
@@ -17,7 +17,7 @@ class Context {
   Context(const Array& parameter, const Array& gradient, State& state, Operand learning_rate,
           Operand step)
       : gradient_dtype_(gradient.dtype()),
-        working_dtype_(at_least_float32(promote_types(parameter.dtype(), gradient.dtype()))),
+        working_dtype_(nn::wide(promote_types(parameter.dtype(), gradient.dtype()))),
         parameter_(working(parameter)),
         gradient_(working(gradient)),
         learning_rate_(learning_rate),
@@ -49,7 +49,7 @@ class Context {
   }
   /// `value`, as the successor of an array of `dtype`.
   Array rounded(const Array& value, Dtype dtype) const {
-    return round_to(value, promote_types(dtype, gradient_dtype_));
+    return nn::round_to(value, promote_types(dtype, gradient_dtype_));
   }
 
  private:

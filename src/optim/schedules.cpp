@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "optim/precision.h"
+#include "nn/precision.h"
 #include "treadle/ops.h"
 #include "treadle/optim.h"
 
@@ -14,7 +14,7 @@ void require_steps(const char* schedule, double steps) {
 }
 
 /// Goes from 0 to 1 in `steps`, and stays there.
-Array progress(const Array& step, double steps) { return minimum(widen(step) / steps, 1); }
+Array progress(const Array& step, double steps) { return minimum(nn::widen(step) / steps, 1); }
 
 /// Exactly `from` at a `share` of 0, and exactly `to` at 1.
 Array between(double from, double to, const Array& share) {
@@ -24,13 +24,13 @@ Array between(double from, double to, const Array& share) {
 }  // namespace
 
 Schedule exponential_decay(double initial, double rate) {
-  return [=](const Array& step) { return initial * power(rate, widen(step)); };
+  return [=](const Array& step) { return initial * power(rate, nn::widen(step)); };
 }
 
 Schedule step_decay(double initial, double rate, double interval) {
   require_steps("step_decay", interval);
   return [interval, decay = exponential_decay(initial, rate)](const Array& step) {
-    return decay(floor_divide(widen(step), interval));
+    return decay(floor_divide(nn::widen(step), interval));
   };
 }
 

@@ -54,7 +54,7 @@ def test_accepts_the_same_and_lower_layers(tmp_path, source, include):
         ("src/kernels/isa/add.cpp", '"treadle/array.h"', "src/core is not below src/kernels"),
         ("src/core/eval.cpp", '"treadle/ops/sort.h"', "src/ops is not below src/core"),
         ("src/ops/sort.cpp", '"backends/cpu/launch.h"', "src/backends/cpu is not below src/ops"),
-        ("src/nn/linear.cpp", '"io/reader.h"', "src/io is not below src/nn"),
+        ("src/distributed/ring.cpp", '"io/reader.h"', "src/io is not below src/distributed"),
         ("src/io/load.cpp", '"treadle/treadle.h"', "is not below src/io"),
         ("include/treadle/shape.h", '"treadle/array.h"', "src/core is not below src/base"),
         ("include/treadle/stream.h", '"base/pool.h"', "includes only public headers"),

@@ -6,8 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from treadle import nn
 from treadle.utils import tree_flatten, tree_map
 
@@ -69,6 +69,17 @@ def test_selections():
     assert names == ["", "blocks.2", "blocks.2.layers.0", "blocks.0"]
 
 
+@pytest.mark.parametrize("name", ["valid_parameter_filter", "trainable_parameter_filter"])
+def test_the_usual_filters_select_what_a_copy_of_them_does(name):
+    model, usual = Model(), getattr(nn.Module, name)
+    model.nest = [{"_a": mx.array(1), "b": [mx.array(2), "text", mx.array(3)]}, (mx.array(4),)]
+    model[7] = mx.array(5)
+    model.freeze(keys=["bias", "nest.0.b.2", "table"])
+    expected = model.filter_and_map(lambda *arguments: usual(*arguments), id)
+    assert model.filter_and_map(usual, id) == expected
+    assert ("nest.0.b.2" in paths(expected)) == (name == "valid_parameter_filter")
+
+
 def test_repr_shows_the_submodules():
     assert repr(Model()).splitlines() == [
         "Model(",
@@ -127,6 +138,16 @@ def test_a_refused_update_changes_nothing(misfit, message):
     with pytest.raises(ValueError, match=message):
         model.update({"scale": mx.zeros((2,)), **misfit})
     assert model.scale.tolist() == [1, 1]
+
+
+def test_update_cannot_reach_into_a_tuple_or_take_a_leaf():
+    model = Model()
+    model.pair = (mx.array(1), mx.array(2))
+    with pytest.raises(ValueError, match="cannot change its tuple at 'pair.0'"):
+        model.update({"scale": mx.zeros((2,)), "pair": [mx.array(3)]})
+    assert model.scale.tolist() == [1, 1]
+    with pytest.raises(ValueError, match="needs a dict of parameters, got NoneType"):
+        model.update(None)
 
 
 def test_update_modules():

@@ -24,6 +24,18 @@ def test_map_keeps_the_kinds_of_branches():
     assert [type(branch) for branch in mapped] == [Point, tuple, dict]
 
 
+def test_map_follows_the_order_of_an_ordered_dict_and_takes_a_bare_leaf():
+    ordered = OrderedDict(a=1, b=2)
+    ordered.move_to_end("a")
+    assert list(tree_map(str, ordered).items()) == [("b", "2"), ("a", "1")]
+    assert tree_map(lambda *leaves: leaves, None, [1]) == (None, [1])
+
+
+def test_map_survives_a_function_that_empties_the_tree():
+    tree = {"a": [1, 2], "b": 3}
+    assert tree_map(lambda x: tree.clear() or -x, tree) == {"a": [-1, -2], "b": -3}
+
+
 def test_map_reads_other_trees_that_may_be_larger():
     assert tree_map(lambda a, b: (a, b), {"x": [1]}, {"x": [[2], 3], "y": 4}) == {"x": [(1, [2])]}
 

@@ -29,6 +29,7 @@ void bind_random(nb::module_& core);
 void bind_reductions(nb::module_& core);
 void bind_runtime(nb::module_& core);
 void bind_transforms(nb::module_& core);
+void bind_tree_walks(nb::module_& core);
 
 /// Defines an op, whose last parameter is the keyword `stream`.
 template <class Scope, class F, class... Parameters>

@@ -78,7 +78,7 @@ NB_MODULE(core, core) {
   for (const auto bind :
        {bind_errors, bind_constants, bind_dtypes, bind_runtime, bind_array, bind_elementwise,
         bind_layout, bind_reductions, bind_products, bind_fast, bind_random, bind_transforms,
-        bind_indexing, bind_files, bind_distributed, bind_nn, bind_optim}) {
+        bind_indexing, bind_files, bind_distributed, bind_nn, bind_optim, bind_tree_walks}) {
     bind(core);
   }
 }

@@ -49,12 +49,14 @@ void bind_rules(nb::module_& m) {
            [](const Rule& rule, const Array& parameter) {
              return items_of(optim::initial_state(rule.options, parameter));
            })
-      .def("update", [](const Rule& rule, const Array& parameter, const Array& gradient,
-                        const nb::typed<nb::dict, nb::str, nb::any>& state, Operand learning_rate,
-                        Operand step) {
+      // Gives the next parameter, and changes `state` in place.
+      .def("update", [](const Rule& rule, Operand learning_rate, Operand step,
+                        const Array& gradient, const Array& parameter,
+                        const nb::typed<nb::dict, nb::str, nb::any>& state) {
         const optim::Updated updated =
             optim::update(rule.options, parameter, gradient, arrays_in(state), learning_rate, step);
-        return std::pair(updated.parameter, items_of(updated.state));
+        for (const auto& [key, array] : updated.state) state[key.c_str()] = array;
+        return updated.parameter;
       });
 
   m.def("adadelta", &make_rule<optim::AdaDelta, double, double>);

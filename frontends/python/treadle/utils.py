@@ -8,6 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, TypeVar, overload
 
+from treadle.core import _trees
+
 __all__ = [
     "tree_flatten",
     "tree_map",
@@ -124,7 +126,12 @@ def tree_map(fn: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = N
     `others` are what the trees in `rest` hold at the same place; those trees may hold more than
     `tree` does. Where `is_leaf` is true of a branch, it counts as a leaf.
     """
-    return _map(fn, tree, rest, is_leaf, [])
+    if is_leaf is not None:
+        return _map(fn, tree, rest, is_leaf, [])
+    rows: list[tuple[Any, ...]] = []
+    outline = _trees.Outline(tree, rest, rows)
+    mapped: Any = outline.fill([fn(*row) for row in rows])
+    return mapped
 
 
 def tree_map_with_path(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import treadle.core as mx
+from treadle.core import _trees
 from treadle.optimizers.schedulers import _as_array, _Schedule
 from treadle.utils import (
     _BRANCHES,
@@ -124,19 +125,33 @@ class Optimizer:
         # Wrapped in a dict, the entries of a list can stand beside "step".
         _walk(visit, dict(_entries(parameters)), self._state)
 
+    def _has_states(self, parameters: Any) -> bool:
+        rows: list[tuple[Any, Any]] = []
+        try:
+            _trees.Outline(parameters, (self._state,), rows)
+        except (LookupError, TypeError, ValueError):
+            return False
+        return isinstance(parameters, _BRANCHES) and all(
+            isinstance(state, dict) and state for _, state in rows
+        )
+
+    def _step_function(self) -> Callable[..., mx.array]:
+        """`apply_single`, or the same with what all parameters share in this step looked up."""
+        return self.apply_single
+
     def apply_gradients(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
         """Makes one step, and returns the new parameters as a tree like `gradients`.
 
         `parameters` may hold more than `gradients` does, and may be a module.
         """
-        if self._initialized:
-            self._add_missing_states(gradients)  # A parameter may have been unfrozen since.
-        else:
+        if not self._initialized:
             self.init(gradients)
+        elif not self._has_states(gradients):  # A parameter may have been unfrozen since.
+            self._add_missing_states(gradients)
         for name, schedule in self._schedulers.items():
             self.state[name] = _as_array(schedule(self.step))
         self.state["step"] = self.step + 1
-        return tree_map(self.apply_single, gradients, parameters, self.state)
+        return tree_map(self._step_function(), gradients, parameters, self.state)
 
     def update(self, model: Module, gradients: dict[str, Any]) -> None:
         """Makes one step, and gives `model` the new parameters."""

@@ -4,7 +4,8 @@ A `learning_rate` is a number or a schedule. Half-precision parameters are updat
 rounded once; they and their state keep their dtype.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import treadle.core as mx
@@ -51,9 +52,12 @@ class _EngineOptimizer(Optimizer):
     def apply_single(
         self, gradient: mx.array, parameter: mx.array, state: dict[str, Any]
     ) -> mx.array:
-        updated, items = self._rule().update(parameter, gradient, state, self._rate(), self.step)
-        state.update(items)
-        return updated
+        return self._rule().update(self._rate(), self.step, gradient, parameter, state)
+
+    def _step_function(self) -> Callable[..., mx.array]:
+        if getattr(self.apply_single, "__func__", None) is not _EngineOptimizer.apply_single:
+            return self.apply_single
+        return functools.partial(self._rule().update, self._rate(), self.step)
 
 
 class SGD(_EngineOptimizer):

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import treadle.core as mx
+from treadle.core import _trees
 from treadle.utils import (
-    _dotted,
     _entries,
     _leaves,
     _Visit,
     _walk,
     tree_flatten,
+    tree_map,
     tree_map_with_path,
     tree_unflatten,
 )
@@ -134,6 +135,10 @@ class Module(dict[str, Any]):
         Both predicates take the nearest enclosing module, the path from it and the value. What is
         dropped from a list or a plain dict leaves `{}` in its place.
         """
+        trainable = filter_fn is Module.trainable_parameter_filter
+        if (trainable or filter_fn is Module.valid_parameter_filter) and is_leaf_fn is None:
+            selected: dict[str, Any] = _trees.select_parameters(self, Module, trainable)
+            return selected if map_fn is None else tree_map(map_fn, selected)
 
         def visit(branch: Any, owner: Module, prefix: str) -> _Visit[Any]:
             is_module = isinstance(branch, Module)
@@ -209,12 +214,12 @@ class Module(dict[str, Any]):
 
         With `strict`, an entry that does not fit is an error, and then nothing is replaced.
         """
-        _replace(self, parameters, mx.array, strict)
+        _trees.replace(self, parameters, mx.array, bool(strict))
         return self
 
     def update_modules(self: _Self, modules: Any, strict: bool = True) -> _Self:
         """As `update`, for submodules."""
-        _replace(self, modules, Module, strict)
+        _trees.replace(self, modules, Module, bool(strict))
         return self
 
     def apply(
@@ -317,50 +322,6 @@ class Module(dict[str, Any]):
     def eval(self: _Self) -> _Self:
         """Turns training mode off throughout."""
         return self.train(False)
-
-
-def _slot(branch: Any, key: Any) -> Any:
-    """The key of `branch` that `key` stands for, or `None`."""
-    if not isinstance(branch, dict):
-        return key if isinstance(key, int) and 0 <= key < len(branch) else None
-    if key in branch:
-        return key
-    return str(key) if str(key) in branch else None  # A path does not tell "0" from 0.
-
-
-def _replace(module: Module, tree: Any, kind: type, strict: bool) -> None:
-    """Puts the leaves of `tree` in the place of the module's items of type `kind`."""
-    op, noun = ("update_modules", "submodule") if kind is Module else ("update", "parameter")
-    keys: list[Any] = []
-    changes: list[tuple[Any, Any, Any]] = []
-
-    def misfit(problem: str) -> None:
-        if strict:
-            raise ValueError(f"[{op}] {type(module).__name__} {problem} at '{_dotted(keys)}'")
-
-    def visit(source: Any, target: Any) -> _Visit[None]:
-        for key, new in _entries(source):
-            keys.append(key)
-            slot = _slot(target, key)
-            old = None if slot is None else target[slot]
-            is_branch = isinstance(new, (dict, list)) and not isinstance(new, kind)
-            if slot is None:
-                misfit(f"has no {noun}")
-            elif isinstance(old, kind) and isinstance(new, kind):
-                changes.append((target, slot, new))
-            elif is_branch and isinstance(old, (dict, list, tuple)):
-                yield new, old
-            elif not is_branch or new:  # An empty branch only holds a place.
-                misfit(f"cannot take a {type(new).__name__} for its {type(old).__name__}")
-                if isinstance(old, mx.array) and kind is not Module and not is_branch:
-                    changes.append((target, slot, new))
-            keys.pop()
-
-    if not isinstance(tree, (dict, list)):
-        raise ValueError(f"[{op}] needs a dict of {noun}s, got {type(tree).__name__}")
-    _walk(visit, tree, module)
-    for target, slot, new in changes:
-        target[slot] = new
 
 
 def _listed(paths: Iterable[str]) -> str:

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "kernels/kernels.h"
+#include "kernels/windows.h"
 #include "treadle/runtime.h"
 
 #if defined(__aarch64__)
@@ -73,6 +74,25 @@ KernelSet choose() {
 
 const KernelSet& active() {
   static const KernelSet set = choose();
+  return set;
+}
+
+#if defined(__x86_64__)
+#define TREADLE_FOR_EACH_BASE(f) f(baseline) f(avx2) f(avx512)
+#else
+#define TREADLE_FOR_EACH_BASE(f) f(neon)
+#endif
+
+TREADLE_FOR_EACH_BASE(TREADLE_DECLARE_WINDOW_KERNELS)
+
+const WindowKernels& active_window_kernels() {
+#define TREADLE_IF_ACTIVE(isa) \
+  if (active().copy == &isa::copy) return {&isa::patches, &isa::channelwise, &isa::winograd};
+  static const WindowKernels set = []() -> WindowKernels {
+    TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
+    __builtin_unreachable();
+  }();
+#undef TREADLE_IF_ACTIVE
   return set;
 }
 

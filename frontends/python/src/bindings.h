@@ -15,6 +15,7 @@ namespace treadle::python {
 using namespace nb::literals;
 
 void bind_array(nb::module_& core);
+void bind_convolution(nb::module_& core);
 void bind_distributed(nb::module_& core);
 void bind_dtypes(nb::module_& core);
 void bind_elementwise(nb::module_& core);

@@ -29,12 +29,14 @@ class Routines {
 };
 
 void add_attention(Routines& routines);
+void add_convolution(Routines& routines);
 void add_copies(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_generators(Routines& routines);
 void add_indexing(Routines& routines);
 void add_matmul(Routines& routines);
 void add_normalization(Routines& routines);
+void add_pooling(Routines& routines);
 void add_quantized(Routines& routines);
 void add_reductions(Routines& routines);
 void add_softmax(Routines& routines);

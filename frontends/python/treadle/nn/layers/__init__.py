@@ -4,11 +4,14 @@ from treadle.nn.layers import (
     activations,
     base,
     containers,
+    convolution,
+    convolution_transpose,
     distributed,
     dropout,
     embedding,
     linear,
     normalization,
+    pooling,
     positional_encoding,
     quantized,
     recurrent,
@@ -71,6 +74,12 @@ from treadle.nn.layers.activations import (
 )
 from treadle.nn.layers.base import Module
 from treadle.nn.layers.containers import Sequential
+from treadle.nn.layers.convolution import Conv1d, Conv2d, Conv3d
+from treadle.nn.layers.convolution_transpose import (
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+)
 from treadle.nn.layers.distributed import (
     AllToShardedLinear,
     FullyShardedModule,
@@ -83,6 +92,14 @@ from treadle.nn.layers.dropout import Dropout, Dropout2d, Dropout3d
 from treadle.nn.layers.embedding import Embedding
 from treadle.nn.layers.linear import Bilinear, Identity, Linear
 from treadle.nn.layers.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
+from treadle.nn.layers.pooling import (
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+)
 from treadle.nn.layers.positional_encoding import ALiBi, RoPE, SinusoidalPositionalEncoding
 from treadle.nn.layers.quantized import QQLinear, QuantizedEmbedding, QuantizedLinear, quantize
 from treadle.nn.layers.recurrent import GRU, LSTM, RNN
@@ -107,8 +124,17 @@ __all__ = [
     "SELU",
     "ALiBi",
     "AllToShardedLinear",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
     "BatchNorm",
     "Bilinear",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
     "Dropout",
     "Dropout2d",
     "Dropout3d",
@@ -125,6 +151,9 @@ __all__ = [
     "Linear",
     "LogSigmoid",
     "LogSoftmax",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
     "Mish",
     "Module",
     "MultiHeadAttention",
@@ -161,6 +190,8 @@ __all__ = [
     "base",
     "celu",
     "containers",
+    "convolution",
+    "convolution_transpose",
     "distributed",
     "dropout",
     "elu",
@@ -179,6 +210,7 @@ __all__ = [
     "log_softmax",
     "mish",
     "normalization",
+    "pooling",
     "positional_encoding",
     "prelu",
     "quantize",

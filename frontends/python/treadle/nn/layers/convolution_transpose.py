@@ -1,0 +1,91 @@
+"""Transposed convolutions of channels-last inputs, with the parameters of the plain ones."""
+
+import treadle.core as mx
+from treadle.nn.layers._windows import Lengths, for_each_axis
+from treadle.nn.layers.convolution import _Convolution
+
+__all__ = ["ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+
+
+class ConvTranspose1d(_Convolution):
+    """`mx.conv_transpose1d` of (batch, length, in_channels), plus a bias."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        output_padding: int = 0,
+        bias: bool = True,
+    ) -> None:
+        kernel = for_each_axis(self, "kernel_size", kernel_size, 1)
+        super().__init__(in_channels, out_channels, kernel, 1, bias)
+        self.stride = stride
+        self.padding = padding
+        self.dilation = dilation
+        self.output_padding = output_padding
+
+    def __call__(self, x: mx.array) -> mx.array:
+        y = mx.conv_transpose1d(
+            x, self.weight, self.stride, self.padding, self.dilation, self.output_padding
+        )
+        return self._add_bias(y)
+
+
+class ConvTranspose2d(_Convolution):
+    """`mx.conv_transpose2d` of (batch, height, width, in_channels), plus a bias."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Lengths,
+        stride: Lengths = 1,
+        padding: Lengths = 0,
+        dilation: Lengths = 1,
+        output_padding: Lengths = 0,
+        bias: bool = True,
+    ) -> None:
+        kernel = for_each_axis(self, "kernel_size", kernel_size, 2)
+        super().__init__(in_channels, out_channels, kernel, 1, bias)
+        self.stride = for_each_axis(self, "stride", stride, 2)
+        self.padding = for_each_axis(self, "padding", padding, 2)
+        self.dilation = dilation
+        self.output_padding = for_each_axis(self, "output_padding", output_padding, 2)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        y = mx.conv_transpose2d(
+            x, self.weight, self.stride, self.padding, self.dilation, self.output_padding
+        )
+        return self._add_bias(y)
+
+
+class ConvTranspose3d(_Convolution):
+    """`mx.conv_transpose3d` of (batch, depth, height, width, in_channels), plus a bias."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Lengths,
+        stride: Lengths = 1,
+        padding: Lengths = 0,
+        dilation: Lengths = 1,
+        output_padding: Lengths = 0,
+        bias: bool = True,
+    ) -> None:
+        kernel = for_each_axis(self, "kernel_size", kernel_size, 3)
+        super().__init__(in_channels, out_channels, kernel, 1, bias)
+        self.stride = for_each_axis(self, "stride", stride, 3)
+        self.padding = for_each_axis(self, "padding", padding, 3)
+        self.dilation = dilation
+        self.output_padding = for_each_axis(self, "output_padding", output_padding, 3)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        y = mx.conv_transpose3d(
+            x, self.weight, self.stride, self.padding, self.dilation, self.output_padding
+        )
+        return self._add_bias(y)

@@ -1,0 +1,97 @@
+#pragma once
+
+// The algorithms for a convolution and for its weight's gradient.
+
+#include "backends/cpu/images.h"
+
+namespace treadle::cpu {
+
+/// A convolution whose input is not dilated, and which has a tap, a channel and an output. One with
+/// a dilated input is cut into several phases, each of which takes evenly spaced outputs and the
+/// taps that do not fall between inputs for them.
+struct Phase {
+  Windows windows;
+  Index groups = 1;
+  Index group_channels = 0;
+  Index group_outputs = 0;
+
+  /// Where the phase lies in the result, or in its cotangent. A pixel's outputs are adjacent.
+  Index result_start = 0;
+  Index image_stride = 0;
+  Index pixel_strides[3] = {};
+
+  /// Where it lies in the weight. Either the outputs or the channels are adjacent.
+  Index weight_start = 0;
+  Index output_stride = 0;
+  Index tap_strides[3] = {};
+  Index channel_stride = 0;
+
+  Index outputs() const { return groups * group_outputs; }
+  /// The terms of each output's sum, numbered by tap and then by channel.
+  Index depth() const { return tap_count(windows) * group_channels; }
+  Index result_offset(Index image, Index z, Index y, Index x) const {
+    return result_start + image * image_stride + z * pixel_strides[0] + y * pixel_strides[1] +
+           x * pixel_strides[2];
+  }
+  Index weight_offset(Index tap) const {
+    const Index line = tap / windows.axes[2].taps;
+    return weight_start + line / windows.axes[1].taps * tap_strides[0] +
+           line % windows.axes[1].taps * tap_strides[1] +
+           tap % windows.axes[2].taps * tap_strides[2];
+  }
+};
+
+/// A block of the weight as the right factor of a product: a row for each term, in panels of
+/// columns for the outputs.
+template <class T>
+struct WeightPanels {
+  WeightPanels(Index column_count, Index row_count);
+
+  Index size() const { return ceil_div(columns, width) * rows * width; }
+  /// Fills `out` with the outputs from `output` on and the terms from `term` on.
+  void pack(T* out, const Phase& phase, const T* weight, Index output, Index term) const;
+
+  Index columns;
+  Index rows;
+  Index width;  ///< Of one panel.
+};
+
+/// A weight's gradient as a sum of parts, each with a row of the phase's terms for each output.
+template <class T>
+class GradientParts {
+ public:
+  /// `gradient` is row-major.
+  GradientParts(const Phase& phase, T* gradient, Index count, Scratch& scratch);
+
+  T* part(Index i) const { return parts_ + i * phase_.outputs() * phase_.depth(); }
+  /// Sums them, in order, into the gradient.
+  void finish() const;
+
+ private:
+  const Phase& phase_;
+  T* gradient_;
+  Index count_;
+  T* parts_;
+};
+
+/// How many parts to cut a sum over `terms` into, if it has `blocks` independent blocks already. It
+/// depends on the shape alone.
+inline Index part_count(Index terms, Index least_terms, Index blocks) {
+  constexpr Index wanted_tasks = 32;
+  return std::clamp<Index>(terms / least_terms, 1, ceil_div(wanted_tasks, blocks));
+}
+
+// As a matrix product whose left factor is gathered from the input a few rows at a time.
+template <class T>
+void convolve_patches(const Phase& phase, T* result, const T* input, const T* weight);
+template <class T>
+void weight_gradient_by_patches(const Phase& phase, T* gradient, const T* input,
+                                const T* cotangent);
+
+// By Winograd's F(4x4, 3x3). Each returns false, and leaves its result to be computed otherwise, if
+// the phase does not suit it or a value is not finite: that would spread over a whole tile.
+bool convolve_tiles(const Phase& phase, float* result, const float* input, const float* weight);
+bool weight_gradient_by_tiles(const Phase& phase, float* gradient, const float* input,
+                              const float* cotangent);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,303 @@
+// Convolution as an implicit matrix product. The windows become rows only a few at a time, in the
+// first-level cache, just as a packed product would copy its left factor.
+
+#include "backends/cpu/convolution.h"
+#include "treadle/runtime.h"
+
+namespace treadle::cpu {
+namespace {
+
+using kernels::Segment;
+using kernels::widest_vector;
+
+constexpr Index row_step = 6;  // The height of the register tile.
+constexpr Index column_step = 64;
+// A block of the weight stays in the second-level cache.
+constexpr Index most_columns = 256;
+constexpr Index most_terms = 384;
+
+template <class T>
+const kernels::PatchKernels<T>& patch_kernels() {
+  return kernels::active_window_kernels().patches->of<T>();
+}
+
+// The length of equal pieces of `total`, as few as `most` allows.
+Index even_share(Index total, Index most, Index multiple) {
+  return round_up(ceil_div(total, ceil_div(total, most)), multiple);
+}
+
+// Calls `f(tap, channel, length)` for each tap's share of `count` terms from `first` on.
+template <class F>
+void for_each_tap(const Phase& phase, Index first, Index count, const F& f) {
+  Index channel = first % phase.group_channels;
+  for (Index tap = first / phase.group_channels; count > 0; ++tap, channel = 0) {
+    const Index length = std::min(count, phase.group_channels - channel);
+    f(tap, channel, length);
+    count -= length;
+  }
+}
+
+// Some terms of one group's patches.
+class PatchColumns {
+ public:
+  PatchColumns(const Phase& phase, Index group, Index first, Index count)
+      : windows_(phase.windows), stride_(round_up(count, widest_vector) + widest_vector) {
+    const WindowAxis& pixels = windows_.axes[2];
+    for_each_tap(phase, first, count, [&](Index tap, Index channel, Index length) {
+      const Index line = tap / pixels.taps;
+      const Segment next{line / windows_.axes[1].taps, line % windows_.axes[1].taps,
+                         pixels.input(0, tap % pixels.taps) * windows_.channels +
+                             group * phase.group_channels + channel,
+                         length};
+      Segment* last = segments_.empty() ? nullptr : &segments_.back();
+      if (last != nullptr && last->z == next.z && last->y == next.y &&
+          last->start + last->length == next.start) {
+        last->length += length;
+      } else {
+        segments_.push_back(next);
+      }
+    });
+  }
+
+  Index stride() const { return stride_; }
+
+  template <class T>
+  void gather(T* out, const T* input, Index pixel, Index count) const {
+    const auto kernel = patch_kernels<T>().gather;
+    for_each_stretch(windows_, pixel, count, [&](const Stretch& stretch, Index done) {
+      kernel(out + done * stride_, stride_, input, windows_, stretch, segments_.data(),
+             std::ssize(segments_));
+    });
+  }
+
+ private:
+  const Windows& windows_;
+  Index stride_;
+  SmallVector<Segment, 16> segments_;
+};
+
+// Whether the phase's pixels follow each other in the result.
+bool fills_result(const Phase& phase) {
+  return output_pixels(phase.windows) * phase.outputs() == phase.windows.batch * phase.image_stride;
+}
+
+// Some pixels and some outputs of one group.
+struct ResultBlock {
+  Index group;
+  Index pixel;
+  Index pixels;
+  Index output;
+  Index outputs;
+};
+
+template <class T>
+void convolve_block(const Phase& phase, const ResultBlock& block, T* result, const T* input,
+                    const T* weight) {
+  constexpr Index gathered_bytes = 16384;
+  const kernels::PatchKernels<T>& loops = patch_kernels<T>();
+  Scratch shared;
+  const bool in_place = fills_result(phase);
+  const Index stride = in_place ? phase.outputs() : block.outputs;
+  T* sums = in_place ? result + block.pixel * stride + block.output
+                     : shared.take<T>(block.pixels * stride);
+
+  const Index depth = phase.depth();
+  const Index depth_step = even_share(depth, most_terms, widest_vector);
+  for (Index term = 0; term < depth; term += depth_step) {
+    Scratch scratch;
+    const WeightPanels<T> panels(block.outputs, std::min(depth_step, depth - term));
+    T* packed = scratch.take<T>(panels.size());
+    panels.pack(packed, phase, weight, block.output, term);
+    const PatchColumns columns(phase, block.group, term, panels.rows);
+    const Index height = round_up(gathered_bytes / Index{sizeof(T)} / columns.stride(), row_step);
+    T* patches = scratch.take<T>(height * columns.stride());
+    for (Index row = 0; row < block.pixels; row += height) {
+      const Index rows = std::min(height, block.pixels - row);
+      columns.gather(patches, input, block.pixel + row, rows);
+      loops.multiply({sums + row * stride, stride, patches, columns.stride(), 1, packed,
+                      panels.width, panels.rows * panels.width, rows, block.outputs, panels.rows,
+                      term > 0});
+    }
+  }
+  if (in_place) return;
+  for_each_stretch(phase.windows, block.pixel, block.pixels, [&](const Stretch& s, Index done) {
+    loops.copy_rows(result + phase.result_offset(s.image, s.z, s.y, s.x) + block.output,
+                    phase.pixel_strides[2], sums + done * stride, stride, s.count, block.outputs);
+  });
+}
+
+// Writes the sums over the block's pixels, for `terms`, to rows of the phase's depth.
+template <class T>
+void weight_gradient_block(const Phase& phase, const ResultBlock& block, Interval terms, T* sums,
+                           const T* input, const T* cotangent) {
+  constexpr Index most_pixels = 96;  // A panel of patches stays in the first-level cache.
+  const kernels::PatchKernels<T>& loops = patch_kernels<T>();
+  SmallVector<PatchColumns, most_columns / column_step> panels;
+  for (Index term = terms.begin; term < terms.end; term += column_step)
+    panels.push_back({phase, block.group, term, std::min(column_step, terms.end - term)});
+  Scratch scratch;
+  // An odd number of cache lines, so that the rows do not crowd into a few sets.
+  const Index stride = round_up(block.outputs, widest_vector) | widest_vector;
+  T* factors = scratch.take<T>(most_pixels * stride);
+  T* patches = scratch.take<T>(most_pixels * panels[0].stride());
+  const Index height = even_share(block.pixels, most_pixels, 1);
+  for (Index row = 0; row < block.pixels; row += height) {
+    const Index rows = std::min(height, block.pixels - row);
+    for_each_stretch(phase.windows, block.pixel + row, rows, [&](const Stretch& s, Index done) {
+      loops.copy_rows(factors + done * stride, stride,
+                      cotangent + phase.result_offset(s.image, s.z, s.y, s.x) + block.output,
+                      phase.pixel_strides[2], s.count, block.outputs);
+    });
+    Index term = terms.begin;
+    for (const PatchColumns& columns : panels) {
+      columns.gather(patches, input, block.pixel + row, rows);
+      loops.multiply({sums + block.output * phase.depth() + term, phase.depth(), factors, 1, stride,
+                      patches, columns.stride(), loops.panel_columns, block.outputs,
+                      std::min(column_step, terms.end - term), rows, row > 0});
+      term += column_step;
+    }
+  }
+}
+
+// Whether the phase's terms are adjacent and in order in a row-major weight.
+bool fills_weight(const Phase& phase) {
+  Index stride = phase.group_channels;
+  for (int axis = 2; axis >= 0; --axis) {
+    if (phase.windows.axes[axis].taps > 1 && phase.tap_strides[axis] != stride) return false;
+    stride *= phase.windows.axes[axis].taps;
+  }
+  return stride == phase.output_stride;
+}
+
+}  // namespace
+
+template <class T>
+WeightPanels<T>::WeightPanels(Index column_count, Index row_count)
+    : columns(column_count),
+      rows(row_count),
+      width(std::min(patch_kernels<T>().panel_columns, round_up(columns, widest_vector))) {}
+
+template <class T>
+void WeightPanels<T>::pack(T* out, const Phase& phase, const T* weight, Index output,
+                           Index term) const {
+  if (columns % widest_vector != 0) std::fill_n(out + size() - rows * width, rows * width, 0);
+  const auto pack_run = [&](Index offset, Index length) {
+    for (Index column = 0; column < columns; column += width) {
+      const T* from = weight + offset + (output + column) * phase.output_stride;
+      const Index count = std::min(width, columns - column);
+      T* to = out + column * rows;
+      phase.output_stride == 1
+          ? patch_kernels<T>().copy_rows(to, width, from, phase.channel_stride, length, count)
+          : kernels::active().copy->transposed(to, width, from, phase.output_stride, length, count,
+                                               sizeof(T));
+    }
+    out += length * width;
+  };
+  // Taps that follow each other in memory are packed as one run.
+  Index start = 0;
+  Index pending = 0;
+  for_each_tap(phase, term, rows, [&](Index tap, Index channel, Index length) {
+    const Index offset = phase.weight_offset(tap) + channel * phase.channel_stride;
+    if (pending > 0 && offset != start + pending * phase.channel_stride)
+      pack_run(start, std::exchange(pending, 0));
+    if (pending == 0) start = offset;
+    pending += length;
+  });
+  pack_run(start, pending);
+}
+
+template <class T>
+GradientParts<T>::GradientParts(const Phase& phase, T* gradient, Index count, Scratch& scratch)
+    : phase_(phase),
+      gradient_(gradient),
+      count_(count),
+      parts_(count == 1 && fills_weight(phase)
+                 ? gradient
+                 : scratch.take<T>(count * phase.outputs() * phase.depth())) {}
+
+template <class T>
+void GradientParts<T>::finish() const {
+  if (parts_ == gradient_) return;
+  const kernels::Loop add = kernels::active().elementwise->function(Fn::add, dtype_of<T>());
+  const Index depth = phase_.depth();
+  const Index channels = phase_.group_channels;
+  parallel_ranges(phase_.outputs(), (count_ + 1) * depth, [&](Index begin, Index end) {
+    T* sums = parts_ + begin * depth;
+    for (Index i = 1; i < count_; ++i)
+      add(sums, sums, part(i) + begin * depth, nullptr, (end - begin) * depth);
+    for (Index tap = 0; tap < tap_count(phase_.windows); ++tap) {
+      patch_kernels<T>().copy_rows(
+          gradient_ + phase_.weight_offset(tap) + begin * phase_.output_stride,
+          phase_.output_stride, sums + tap * channels, depth, end - begin, channels);
+    }
+  });
+}
+
+template <class T>
+void convolve_patches(const Phase& phase, T* result, const T* input, const T* weight) {
+  constexpr Index most_sums = 128 * 1024;
+  const Index pixels = output_pixels(phase.windows);
+  const Index outputs = phase.group_outputs;
+  const Index pixel_cost = phase.depth() * (outputs + 16) / 8 + outputs;
+  const Index threads = thread_count();
+  const Index wanted = std::min(task_count(pixels * phase.outputs(), ceil_div(pixel_cost, outputs)),
+                                threads > 2 ? 4 * threads : 2 * threads);
+  // A narrow block gathers the patches more often, and a short one packs the weight more often.
+  Index across = ceil_div(outputs, most_columns);
+  Index down = ceil_div(pixels, most_sums / std::max(column_step, outputs / across));
+  while (phase.groups * across * down < wanted) {
+    const bool can_narrow = outputs / across > column_step;
+    if (!can_narrow && pixels / down < 4 * row_step) break;
+    (can_narrow && pixels / down < 2 * outputs / across ? across : down) *= 2;
+  }
+  if (down > 1 && phase.groups * across % threads != 0) down = round_up(down, threads);
+  const Index width = round_up(ceil_div(outputs, across), column_step);
+  const Index height = round_up(ceil_div(pixels, down), row_step);
+  across = ceil_div(outputs, width);
+  down = ceil_div(pixels, height);
+  parallel_each(phase.groups * across * down, height * pixel_cost / across + 1024, [&](Index i) {
+    const Index group = i / across % phase.groups;
+    const Index pixel = i / across / phase.groups * height;
+    const Index output = i % across * width;
+    const ResultBlock block{group, pixel, std::min(height, pixels - pixel),
+                            group * outputs + output, std::min(width, outputs - output)};
+    convolve_block(phase, block, result, input, weight);
+  });
+}
+
+template <class T>
+void weight_gradient_by_patches(const Phase& phase, T* gradient, const T* input,
+                                const T* cotangent) {
+  const Index pixels = output_pixels(phase.windows);
+  const Index outputs = phase.group_outputs;
+  const Index depth = phase.depth();
+  const Index height = even_share(outputs, most_columns, row_step);
+  const Index width = even_share(depth, most_columns, column_step);
+  const Index down = ceil_div(outputs, height);
+  const Index across = ceil_div(depth, width);
+  const Index blocks = phase.groups * down * across;
+  const Index share = ceil_div(pixels, part_count(pixels, 512, blocks));
+  const Index count = ceil_div(pixels, share);
+  Scratch scratch;
+  const GradientParts<T> parts(phase, gradient, count, scratch);
+  parallel_each(count * blocks, share * (height + 16) * width / 8 + 1024, [&](Index i) {
+    const Index term = i % across * width;
+    const Index output = i / across % down * height;
+    const Index group = i / across / down % phase.groups;
+    const Index pixel = i / blocks * share;
+    const ResultBlock block{group, pixel, std::min(share, pixels - pixel), group * outputs + output,
+                            std::min(height, outputs - output)};
+    weight_gradient_block(phase, block, {term, std::min(depth, term + width)},
+                          parts.part(i / blocks), input, cotangent);
+  });
+  parts.finish();
+}
+
+template struct WeightPanels<float>;
+template class GradientParts<float>;
+template void convolve_patches(const Phase&, float*, const float*, const float*);
+template void convolve_patches(const Phase&, double*, const double*, const double*);
+template void weight_gradient_by_patches(const Phase&, float*, const float*, const float*);
+template void weight_gradient_by_patches(const Phase&, double*, const double*, const double*);
+
+}  // namespace treadle::cpu

@@ -1,0 +1,335 @@
+// Winograd's F(4x4, 3x3). A tile of 4x4 outputs takes 36 products for each channel and output,
+// where its windows would take 144. The transformed tiles are made and used block by block, in
+// cache.
+
+#include <array>
+#include <atomic>
+
+#include "backends/cpu/convolution.h"
+#include "base/system.h"
+#include "treadle/runtime.h"
+
+namespace treadle::cpu {
+namespace {
+
+using kernels::widest_vector;
+
+constexpr Index output_side = 4;
+constexpr Index input_side = 6;
+constexpr Index planes = input_side * input_side;
+constexpr Index taps = 9;
+constexpr Index tile_step = 6;  // The height of the register tile.
+
+const kernels::WinogradKernels& transforms() { return *kernels::active_window_kernels().winograd; }
+void multiply(const kernels::PanelProduct<float>& product) {
+  kernels::active_window_kernels().patches->single.multiply(product);
+}
+
+// A matrix for each of the 36 planes.
+struct Planes {
+  float* data;
+  Index row_stride;
+  Index stride;
+
+  float* at(Index plane, Index row = 0) const { return data + plane * stride + row * row_stride; }
+};
+
+// An odd number of cache lines, so that a tile's planes do not crowd into a few sets.
+Index plane_stride(Index size) { return round_up(size, widest_vector) | widest_vector; }
+
+Planes take_planes(Scratch& scratch, Index rows, Index columns) {
+  const Index row_stride = round_up(columns, widest_vector);
+  const Index stride = plane_stride(rows * row_stride);
+  return {scratch.take<float>(planes * stride), row_stride, stride};
+}
+
+// The phase's tiles, numbered in row-major order.
+class Tiling {
+ public:
+  explicit Tiling(const Phase& phase)
+      : phase_(phase),
+        down_(ceil_div(phase.windows.axes[1].outputs, output_side)),
+        across_(ceil_div(phase.windows.axes[2].outputs, output_side)) {}
+
+  Index count() const { return phase_.windows.batch * down_ * across_; }
+
+  /// Where a tile's inputs are, with `outside` for padding.
+  std::array<const float*, planes> inputs(Index tile, const float* input,
+                                          const float* outside) const {
+    const auto& [unused, lines, pixels] = phase_.windows.axes;
+    const auto [image, y, x] = corner(tile);
+    const Index pixel = phase_.windows.channels;
+    const Index line = pixels.inputs * pixel;
+    return square<input_side>(input + image * lines.inputs * line, outside,
+                              {y + lines.start, lines.inputs, line},
+                              {x + pixels.start, pixels.inputs, pixel});
+  }
+
+  /// Where its outputs are, with `outside` for those beyond the edge.
+  template <class T>
+  std::array<T*, output_side * output_side> outputs(Index tile, T* result, T* outside) const {
+    const auto& [unused, lines, pixels] = phase_.windows.axes;
+    const auto [image, y, x] = corner(tile);
+    return square<output_side>(result + phase_.result_offset(image, 0, 0, 0), outside,
+                               {y, lines.outputs, phase_.pixel_strides[1]},
+                               {x, pixels.outputs, phase_.pixel_strides[2]});
+  }
+
+ private:
+  struct Corner {
+    Index image;
+    Index y;
+    Index x;
+  };
+  struct Side {
+    Index first;
+    Index length;
+    Index stride;
+
+    bool has(Index i) const { return first + i >= 0 && first + i < length; }
+    Index offset(Index i) const { return (first + i) * stride; }
+  };
+
+  Corner corner(Index tile) const {
+    const Index row = tile / across_;
+    return {row / down_, row % down_ * output_side, tile % across_ * output_side};
+  }
+
+  template <Index Length, class T>
+  static std::array<T*, Length * Length> square(T* image, T* outside, Side rows, Side columns) {
+    std::array<T*, Length * Length> points;
+    for (Index i = 0; i < Length; ++i) {
+#pragma GCC unroll 6
+      for (Index j = 0; j < Length; ++j) {
+        points[i * Length + j] =
+            rows.has(i) && columns.has(j) ? image + (rows.offset(i) + columns.offset(j)) : outside;
+      }
+    }
+    return points;
+  }
+
+  const Phase& phase_;
+  Index down_;
+  Index across_;
+};
+
+bool suits_tiles(const Phase& phase) {
+  static const bool exact = environment_flag("TREADLE_EXACT");
+  const auto& [depth, lines, pixels] = phase.windows.axes;
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (exact || phase.groups > 1 || !is_plain(lines) || !is_plain(pixels)) return false;
+  if (depth.inputs > 1 || depth.outputs > 1 || depth.taps > 1 || depth.start != 0) return false;
+  // With few channels or tiles the transforms outweigh the products that they save, and so does
+  // the work on tiles that are mostly beyond the edge.
+  const Index tiles = Tiling(phase).count();
+  return phase.group_channels >= 16 && phase.group_outputs >= 16 && tiles >= 4 &&
+         output_pixels(phase.windows) >= 7 * tiles;
+}
+
+const float* take_zeros(Scratch& scratch, Index count) {
+  auto* zeros = scratch.take<float>(count);
+  std::fill_n(zeros, count, 0);
+  return zeros;
+}
+
+void expand_inputs(const Planes& out, const Tiling& tiling, Interval tiles, const float* input,
+                   const float* zeros, Index channels) {
+  for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+    transforms().input(out.at(0, tile - tiles.begin), out.stride,
+                       tiling.inputs(tile, input, zeros).data(), channels);
+  }
+}
+
+// The transformed weight, in blocks of a few channels and outputs. Each is laid out as panels.
+class WeightBlocks {
+ public:
+  WeightBlocks(const Phase& phase, const float* weight, Index channels, Index outputs)
+      : phase_(phase),
+        weight_(weight),
+        channels_(std::min(channels, phase.group_channels)),
+        outputs_(outputs),
+        deep_(ceil_div(phase.group_channels, channels_)),
+        stride_(plane_stride(panels(0, 0).size())) {}
+
+  Index channels() const { return channels_; }
+  Index outputs() const { return outputs_; }
+  WeightPanels<float> panels(Index channel, Index output) const {
+    return {std::min(outputs_, phase_.group_outputs - output),
+            std::min(channels_, phase_.group_channels - channel)};
+  }
+
+  /// Transforms all blocks, to be shared by all threads.
+  void prepare(Scratch& scratch) {
+    const Index count = deep_ * ceil_div(phase_.group_outputs, outputs_);
+    prepared_ = scratch.take<float>(count * planes * stride_);
+    parallel_each(count, 2 * planes * stride_, [&](Index i) {
+      transform(prepared_ + i * planes * stride_, i % deep_ * channels_, i / deep_ * outputs_);
+    });
+  }
+
+  /// One block, which is made in `scratch` unless all are prepared.
+  Planes block(Index channel, Index output, Scratch& scratch) const {
+    const Index number = output / outputs_ * deep_ + channel / channels_;
+    if (prepared_ != nullptr) return {prepared_ + number * planes * stride_, 0, stride_};
+    auto* data = scratch.take<float>(planes * stride_);
+    transform(data, channel, output);
+    return {data, 0, stride_};
+  }
+
+ private:
+  void transform(float* out, Index channel, Index output) const {
+    const WeightPanels<float> layout = panels(channel, output);
+    Scratch scratch;
+    auto* packed = scratch.take<float>(taps * stride_);
+    std::array<const float*, taps> points;
+    for (Index tap = 0; tap < taps; ++tap) {
+      points[tap] = packed + tap * stride_;
+      layout.pack(packed + tap * stride_, phase_, weight_, output,
+                  tap * phase_.group_channels + channel);
+    }
+    transforms().weight(out, stride_, points.data(), layout.size());
+  }
+
+  const Phase& phase_;
+  const float* weight_;
+  Index channels_;
+  Index outputs_;
+  Index deep_;
+  Index stride_;
+  float* prepared_ = nullptr;
+};
+
+bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval tiles,
+                    Interval outputs, float* result, const float* input) {
+  const Tiling tiling(phase);
+  const Index channels = phase.group_channels;
+  const Index count = tiles.end - tiles.begin;
+  Scratch shared;
+  const Planes inputs = take_planes(shared, count, channels);
+  const Planes sums = take_planes(shared, count, std::min(weights.outputs(), phase.group_outputs));
+  auto* discarded = shared.take<float>(weights.outputs());
+  expand_inputs(inputs, tiling, tiles, input, take_zeros(shared, channels), channels);
+  for (Index output = outputs.begin; output < outputs.end; output += weights.outputs()) {
+    for (Index channel = 0; channel < channels; channel += weights.channels()) {
+      Scratch scratch;
+      const WeightPanels<float> panels = weights.panels(channel, output);
+      const Planes factors = weights.block(channel, output, scratch);
+      for (Index plane = 0; plane < planes; ++plane) {
+        multiply({sums.at(plane), sums.row_stride, inputs.at(plane) + channel, inputs.row_stride, 1,
+                  factors.at(plane), panels.width, panels.rows * panels.width, count,
+                  panels.columns, panels.rows, channel > 0});
+      }
+    }
+    const Index width = std::min(weights.outputs(), outputs.end - output);
+    for (Index i = 0; i < count; ++i) {
+      const auto points = tiling.outputs(tiles.begin + i, result + output, discarded);
+      if (!transforms().result(points.data(), sums.at(0, i), sums.stride, width)) return false;
+    }
+  }
+  return true;
+}
+
+// Writes the sums over `tiles`, for some outputs and channels, to rows of the phase's depth.
+bool weight_gradient_block(const Phase& phase, Interval tiles, Interval outputs, Interval channels,
+                           float* part, const float* input, const float* cotangent) {
+  const Index most_tiles = 32;
+  const Tiling tiling(phase);
+  const Index height = outputs.end - outputs.begin;
+  const Index width = channels.end - channels.begin;
+  const Index total = tiles.end - tiles.begin;
+  const Index step = ceil_div(total, ceil_div(total, most_tiles));
+  const Index panel = kernels::active_window_kernels().patches->single.panel_columns;
+  Scratch scratch;
+  const Planes inputs = take_planes(scratch, step, width);
+  const Planes factors = take_planes(scratch, step, height);
+  const Planes sums = take_planes(scratch, height, width);
+  const float* zeros = take_zeros(scratch, std::max(height, width));
+  for (Index tile = tiles.begin; tile < tiles.end; tile += step) {
+    const Index count = std::min(step, tiles.end - tile);
+    expand_inputs(inputs, tiling, {tile, tile + count}, input + channels.begin, zeros, width);
+    for (Index i = 0; i < count; ++i) {
+      const auto points = tiling.outputs(tile + i, cotangent + outputs.begin, zeros);
+      transforms().cotangent(factors.at(0, i), factors.stride, points.data(), height);
+    }
+    for (Index plane = 0; plane < planes; ++plane) {
+      multiply({sums.at(plane), sums.row_stride, factors.at(plane), 1, factors.row_stride,
+                inputs.at(plane), inputs.row_stride, panel, height, width, count,
+                tile > tiles.begin});
+    }
+  }
+  for (Index row = 0; row < height; ++row) {
+    std::array<float*, taps> points;
+    for (Index tap = 0; tap < taps; ++tap)
+      points[tap] =
+          part + ((outputs.begin + row) * taps + tap) * phase.group_channels + channels.begin;
+    if (!transforms().weight_gradient(points.data(), sums.at(0, row), sums.stride, width))
+      return false;
+  }
+  return true;
+}
+
+// Piece `i` of `total`.
+Interval piece(Index i, Index length, Index total) {
+  return {i * length, std::min(total, (i + 1) * length)};
+}
+
+}  // namespace
+
+bool convolve_tiles(const Phase& phase, float* result, const float* input, const float* weight) {
+  if (!suits_tiles(phase)) return false;
+  const Index tiles = Tiling(phase).count();
+  const Index outputs = phase.group_outputs;
+  const Index threads = thread_count();
+  // A small weight is transformed once. A large one would come from memory four times as large, so
+  // each task transforms it again, for as many tiles as the cache holds.
+  const bool is_shared = tiles > 64 && outputs * phase.group_channels <= 256 * 256;
+  WeightBlocks weights(phase, weight, is_shared ? 128 : 32, 64);
+  Scratch scratch;
+  if (is_shared) weights.prepare(scratch);
+
+  Index down = ceil_div(tiles, is_shared ? 24 : 64);
+  if (is_shared) down = round_up(down, threads);
+  const Index height =
+      is_shared ? round_up(ceil_div(tiles, down), tile_step) : ceil_div(tiles, down);
+  down = ceil_div(tiles, height);
+  const Index wanted = down % threads == 0 || down >= 4 * threads ? 1 : threads;
+  const Index width = round_up(ceil_div(outputs, wanted), weights.outputs());
+  const Index across = ceil_div(outputs, width);
+  std::atomic<bool> finite = true;
+  parallel_for(down * across, [&](Index i) {
+    if (finite && !convolve_block(phase, weights, piece(i / across, height, tiles),
+                                  piece(i % across, width, outputs), result, input)) {
+      finite = false;
+    }
+  });
+  return finite;
+}
+
+bool weight_gradient_by_tiles(const Phase& phase, float* gradient, const float* input,
+                              const float* cotangent) {
+  if (!suits_tiles(phase)) return false;
+  const Index height = 64;
+  const Index width = 64;
+  const Index tiles = Tiling(phase).count();
+  const Index across = ceil_div(phase.group_channels, width);
+  const Index blocks = ceil_div(phase.group_outputs, height) * across;
+  const Index share = ceil_div(tiles, part_count(tiles, 96, blocks));
+  const Index count = ceil_div(tiles, share);
+  Scratch scratch;
+  const GradientParts<float> parts(phase, gradient, count, scratch);
+  std::atomic<bool> finite = true;
+  parallel_for(count * blocks, [&](Index i) {
+    if (finite && !weight_gradient_block(phase, piece(i / blocks, share, tiles),
+                                         piece(i % blocks / across, height, phase.group_outputs),
+                                         piece(i % across, width, phase.group_channels),
+                                         parts.part(i / blocks), input, cotangent)) {
+      finite = false;
+    }
+  });
+  if (finite) parts.finish();
+  return finite;
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,216 @@
+// Depthwise convolution and pooling, with the channels in the lanes.
+
+#include "kernels/isa/memory.h"
+#include "kernels/windows.h"
+
+namespace treadle::kernels {
+TREADLE_DECLARE_WINDOW_KERNELS(TREADLE_ISA)
+}
+
+namespace treadle::kernels::TREADLE_ISA {
+namespace {
+
+// The outputs that are computed side by side, to hide latency and to share the loads of weights.
+constexpr int abreast = 4;
+// This many terms are summed apart, which keeps a long sum accurate.
+constexpr Index summed_apart = 256;
+
+// A fold starts at `identity`, takes in each value with `add`, and combines its parts with `join`.
+template <class T>
+struct WeightedSum {
+  static constexpr T identity = 0;
+  const T* weights;
+  Index stride;
+
+  TREADLE_INLINE Vec<T> weight(Index tap, Index c) const {
+    return load(weights + tap * stride + c);
+  }
+  static TREADLE_INLINE Vec<T> add(Vec<T> sum, Vec<T> x, Vec<T> w) { return fma(x, w, sum); }
+  static TREADLE_INLINE Vec<T> join(Vec<T> a, Vec<T> b) { return a + b; }
+  static TREADLE_INLINE Vec<T> finish(Vec<T> sum) { return sum; }
+};
+
+template <class T>
+struct Average {
+  static constexpr T identity = 0;
+  T size;
+
+  static TREADLE_INLINE int weight(Index /*tap*/, Index /*c*/) { return 0; }
+  static TREADLE_INLINE Vec<T> add(Vec<T> sum, Vec<T> x, int /*w*/) { return sum + x; }
+  static TREADLE_INLINE Vec<T> join(Vec<T> a, Vec<T> b) { return a + b; }
+  TREADLE_INLINE Vec<T> finish(Vec<T> sum) const { return sum / size; }
+};
+
+template <class T>
+struct Maximum {
+  static constexpr T identity = -infinity<T>;
+
+  static TREADLE_INLINE int weight(Index /*tap*/, Index /*c*/) { return 0; }
+  static TREADLE_INLINE Vec<T> add(Vec<T> top, Vec<T> x, int /*w*/) { return join(top, x); }
+  static TREADLE_INLINE Vec<T> join(Vec<T> a, Vec<T> b) { return b != b ? b : max(b, a); }
+  static TREADLE_INLINE Vec<T> finish(Vec<T> top) { return top; }
+};
+
+// From one of the outputs abreast to the next, and how many values each has.
+struct Spacing {
+  Index input;
+  Index result;
+  Index values;
+};
+
+template <int Count, class T, class Fold>
+void fold_windows(T* out, const T* input, const LineWindows& windows, Index x, Interval taps,
+                  Spacing spacing, Fold fold) {
+  const Index first = windows.axis.input(x, 0) * windows.channels;
+  const Index tap_step = windows.axis.dilation * windows.channels;
+  const SourceLine* const lines = windows.lines;
+  const SourceLine* const lines_end = lines + windows.line_count;
+  out += x * windows.result_stride;
+  for_each_vector<T>(spacing.values, [&](Index c, auto step) TREADLE_INLINED {
+    Vec<T> totals[Count];
+    unroll<Count>([&](auto i) TREADLE_INLINED { totals[i] = splat(Fold::identity); });
+    for (const SourceLine* line = lines; line < lines_end; ++line) {
+      for (Index tap = taps.begin; tap < taps.end;) {
+        Vec<T> parts[Count];
+        unroll<Count>([&](auto i) TREADLE_INLINED { parts[i] = splat(Fold::identity); });
+        const T* from = input + (line->offset + first + tap * tap_step + c);
+        const Index end = min(taps.end, tap + summed_apart);
+        do {
+          const auto weight = fold.weight(line->tap + tap, c);
+          unroll<Count>([&](auto i) TREADLE_INLINED {
+            parts[i] = Fold::add(parts[i], step.load(from + i * spacing.input), weight);
+          });
+          from += tap_step;
+        } while (++tap < end);
+        unroll<Count>([&](auto i) TREADLE_INLINED { totals[i] = Fold::join(totals[i], parts[i]); });
+      }
+    }
+    unroll<Count>([&](auto i) TREADLE_INLINED {
+      step.store(out + i * spacing.result + c, fold.finish(totals[i]));
+    });
+  });
+}
+
+template <class T, class Fold>
+void slide(T* out, const T* input, const LineWindows& windows, Fold fold) {
+  const WindowAxis& axis = windows.axis;
+  const Spacing by_pixel{axis.stride * windows.channels, windows.result_stride, windows.channels};
+  // A single channel has neighbouring outputs in the lanes instead.
+  const bool has_one_channel = by_pixel.input == 1 && by_pixel.result == 1;
+  const Interval all{0, axis.taps};
+  const Index whole_end = min(windows.outputs.end, axis.outputs_inside(axis.taps - 1).end);
+  for (Index x = windows.outputs.begin; x < windows.outputs.end;) {
+    const Index whole = axis.input(x, 0) >= 0 ? whole_end - x : 0;
+    if (whole >= abreast) {
+      const Index each = has_one_channel ? min<Index>(whole / abreast, lanes<T>) : 1;
+      fold_windows<abreast>(out, input, windows, x, all,
+                            has_one_channel ? Spacing{each, each, each} : by_pixel, fold);
+      x += abreast * each;
+    } else {
+      fold_windows<1>(out, input, windows, x, axis.taps_inside(x), by_pixel, fold);
+      ++x;
+    }
+  }
+}
+
+template <class T>
+void convolve(T* out, const T* input, const LineWindows& windows, const T* weights, Index stride) {
+  slide(out, input, windows, WeightedSum<T>{weights, stride});
+}
+template <class T>
+void maximum(T* out, const T* input, const LineWindows& windows) {
+  slide(out, input, windows, Maximum<T>{});
+}
+template <class T>
+void average(T* out, const T* input, const LineWindows& windows, T window_size) {
+  slide(out, input, windows, Average<T>{window_size});
+}
+
+template <class T>
+void weight_gradient(T* sums, Index weight_stride, const T* input, const LineWindows& windows,
+                     const T* cotangent) {
+  const WindowAxis& axis = windows.axis;
+  const Index x_step = axis.stride * windows.channels;
+  const Index g_step = windows.result_stride;
+  for (Index tap = 0; tap < axis.taps; ++tap) {
+    const Interval inside = axis.outputs_inside(tap);
+    const Index begin = max(inside.begin, windows.outputs.begin);
+    const Index count = min(inside.end, windows.outputs.end) - begin;
+    for (Index line = 0; count > 0 && line < windows.line_count; ++line) {
+      const T* x = input + (windows.lines[line].offset + axis.input(begin, tap) * windows.channels);
+      const T* g = cotangent + begin * g_step;
+      T* to = sums + (windows.lines[line].tap + tap) * weight_stride;
+      for_each_vector<T>(windows.channels, [&](Index c, auto step) TREADLE_INLINED {
+        Vec<T> chains[abreast] = {};
+        const auto add = [&](Vec<T>& sum, Index i) TREADLE_INLINED {
+          sum = fma(step.load(x + i * x_step + c), step.load(g + i * g_step + c), sum);
+        };
+        Index i = 0;
+        for (; i + abreast <= count; i += abreast)
+          unroll<abreast>([&](auto j) TREADLE_INLINED { add(chains[j], i + j); });
+        for (; i < count; ++i) add(chains[0], i);
+        store(to + c, load(to + c) + ((chains[0] + chains[1]) + (chains[2] + chains[3])));
+      });
+    }
+  }
+}
+
+// Calls `f(at, step, visit)` for each vector of results. `visit(lines, g)` calls `g(offset)` for
+// each input of its window that is in those lines.
+template <class T, class F>
+TREADLE_INLINE void for_each_window(const LineWindows windows, F f) {
+  const Index tap_step = windows.axis.dilation * windows.channels;
+  for (Index x = windows.outputs.begin; x < windows.outputs.end; ++x) {
+    const Interval taps = windows.axis.taps_inside(x);
+    const Index first = windows.axis.input(x, taps.begin) * windows.channels;
+    for_each_vector<T>(windows.channels, [&](Index c, auto step) TREADLE_INLINED {
+      f(x * windows.result_stride + c, step, [&](Interval lines, auto g) TREADLE_INLINED {
+        for (Index line = lines.begin; line < lines.end; ++line) {
+          Index offset = windows.lines[line].offset + first + c;
+          for (Index tap = taps.begin; tap < taps.end; ++tap, offset += tap_step) g(offset);
+        }
+      });
+    });
+  }
+}
+
+template <class T>
+void maximum_gradient(T* gradient, Interval written, const LineWindows& windows, const T* cotangent,
+                      const T* input, const T* result) {
+  const Interval all{0, windows.line_count};
+  for_each_window<T>(windows, [=](Index at, auto step, auto visit) TREADLE_INLINED {
+    const Vec<T> top = step.load(result + at);
+    const auto is_chosen = [&](Index offset) TREADLE_INLINED {
+      const Vec<T> x = step.load(input + offset);
+      return (x == top) | (x != x);
+    };
+    decltype(top == top) ties{};
+    visit(all, [&](Index offset) TREADLE_INLINED { ties = is_chosen(offset) ? ties + 1 : ties; });
+    const Vec<T> share = step.load(cotangent + at) / convert<Vec<T>>(ties);
+    visit(written, [&](Index offset) TREADLE_INLINED {
+      const Vec<T> sum = step.load(gradient + offset);
+      step.store(gradient + offset, is_chosen(offset) ? sum + share : sum);
+    });
+  });
+}
+
+template <class T>
+void average_gradient(T* gradient, Interval written, const LineWindows& windows, const T* cotangent,
+                      T window_size) {
+  for_each_window<T>(windows, [=](Index at, auto step, auto visit) TREADLE_INLINED {
+    const Vec<T> share = step.load(cotangent + at) / window_size;
+    visit(written, [&](Index offset) TREADLE_INLINED {
+      step.store(gradient + offset, step.load(gradient + offset) + share);
+    });
+  });
+}
+
+template <class T>
+constexpr ChannelKernels<T> table = {convolve<T>, weight_gradient<T>,  maximum<T>,
+                                     average<T>,  maximum_gradient<T>, average_gradient<T>};
+
+}  // namespace
+
+const Precisions<ChannelKernels> channelwise = {table<float>, table<double>};
+
+}  // namespace treadle::kernels::TREADLE_ISA

@@ -4,14 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
-#include "base/thread_pool.h"
-#include "core/primitive.h"
-#include "treadle/ops/layout.h"
 
 namespace treadle {
 namespace {
@@ -31,25 +30,6 @@ std::string without_links(std::filesystem::path path) {
   }
   return path;
 }
-
-struct Load final : Primitive {
-  Load(std::shared_ptr<const InputFile> source, Index start)
-      : file(std::move(source)), offset(start) {}
-  const char* name() const override { return "Load"; }
-  bool evaluate_directly(const Call& call) const override {
-    allocate(call.out());
-    constexpr Index piece = 2 << 20;
-    const auto bytes = static_cast<Index>(call.outputs[0].nbytes());
-    parallel_for(ceil_div(bytes, piece), [&](Index i) {
-      file->read(call.out().data + i * piece, offset + i * piece,
-                 std::min(piece, bytes - i * piece));
-    });
-    return true;
-  }
-
-  std::shared_ptr<const InputFile> file;
-  Index offset;
-};
 
 }  // namespace
 
@@ -82,32 +62,16 @@ void InputFile::read(void* out, Index offset, Index bytes) const {
   }
 }
 
-std::string InputFile::describe_impostor() const {
-  if (size_ == 0) return "empty";
-  std::string start(std::min<Index>(size_, 256), '\0');
-  read(start.data(), 0, std::ssize(start));
-  if (start.starts_with("version https://git-lfs"))
-    return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
-  if (start.starts_with("\x93NUMPY")) return "a NumPy .npy file";
-  if (start.starts_with("PK\x03\x04"))
-    return "a zip archive, such as an .npz file or a PyTorch checkpoint";
-  if (start.starts_with("GGUF")) return "a GGUF file";
-  const std::size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  const bool is_text = start.find('\0') == std::string::npos;
-  if (is_text && first != std::string::npos && start[first] == '<')
-    return "an HTML or XML page, perhaps from a failed download";
-  return "";
-}
-
-Array lazy_read(std::shared_ptr<const InputFile> file, Index offset, const Shape& shape,
-                Dtype dtype) {
-  return make_array(shape, dtype, primitive<Load>(std::move(file), offset), {}, DeviceType::cpu);
+std::shared_ptr<const ByteReader> open_file(const std::string& path) {
+  return std::make_shared<InputFile>("load", path);
 }
 
 OutputFile::OutputFile(const char* op, const std::string& path)
     : op_(op), path_(without_links(checked_path(op, path))) {
   struct stat old{};
   const bool replaces = stat(path_.c_str(), &old) == 0;
+  // Renaming would replace a write-protected file, or a link in a loop, where writing does not.
+  check(replaces ? faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0 : errno == ENOENT);
   require<FileError>(!replaces || S_ISREG(old.st_mode), op,
                      "cannot write '{}': it is not a regular file", path_);
   const std::string prefix =
@@ -131,11 +95,6 @@ void OutputFile::write(const void* data, std::size_t bytes) {
     check(count >= 0 || errno == EINTR);
     done += std::max<ssize_t>(count, 0);
   }
-}
-
-void OutputFile::write(const Array& array) {
-  const Array dense = is_row_major(array.shape(), array.strides()) ? array : contiguous(array);
-  write(dense.data(), dense.nbytes());
 }
 
 void OutputFile::commit() {

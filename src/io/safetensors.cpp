@@ -3,30 +3,41 @@
 
 #include "io/safetensors.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "io/file.h"
+#include "io/input.h"
+#include "io/output.h"
 
 namespace treadle {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::uint64_t most_header_bytes = 100'000'000;  // The format's own limit.
+constexpr int most_nesting = 16;  // A valid header needs three levels.
 constexpr const char* metadata_key = "__metadata__";
 constexpr const char* dtype_names[dtype_count] = {"BOOL", "U8",  "U16",  "U32", "U64",
                                                   "I8",   "I16", "I32",  "I64", "F16",
                                                   "F32",  "F64", "BF16", "C64"};
 
+bool nests_too_deep(std::string_view json) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size() && depth <= most_nesting; ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (!in_string) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+  }
+  return depth > most_nesting;
+}
+
 class HeaderReader {
  public:
-  explicit HeaderReader(const std::string& path)
-      : file_(std::make_shared<InputFile>("load", path)) {}
+  explicit HeaderReader(std::shared_ptr<const ByteReader> reader)
+      : input_(std::move(reader), FileFormat::safetensors) {}
 
   Safetensors read() {
     const Json header = parse();
@@ -36,9 +47,9 @@ class HeaderReader {
         contents.arrays.emplace(name, tensor(name, entry));
         continue;
       }
-      check(entry.is_object() || entry.is_null(), "its metadata is not an object");
+      input_.check(entry.is_object() || entry.is_null(), "its metadata is not an object");
       for (const auto& [key, value] : entry.items()) {
-        check(value.is_string(), "the metadata value of '" + key + "' is not a string");
+        input_.check(value.is_string(), "the metadata value of '{}' is not a string", key);
         contents.metadata.emplace(key, value.get<std::string>());
       }
     }
@@ -46,30 +57,14 @@ class HeaderReader {
   }
 
  private:
-  void check(bool condition, const std::string& fault) const {
-    if (condition) return;
-    const std::string impostor = file_->describe_impostor();
-    fail<FileError>("load", "'{}' is not a valid safetensors file: {}", file_->path(),
-                    impostor.empty() ? fault : "it is " + impostor);
-  }
-
-  void check_present(std::uint64_t end, const std::string& what) const {
-    check(end <= static_cast<std::uint64_t>(file_->size()),
-          "it is truncated, since " + what + " ends at byte " + std::to_string(end) + " of " +
-              std::to_string(file_->size()));
-  }
-
   Json parse() {
-    std::uint64_t length = 0;
-    check_present(sizeof length, "the header's length");
-    file_->read(&length, 0, sizeof length);
-    check(length <= most_header_bytes, "its header claims " + std::to_string(length) + " bytes");
-    data_start_ = sizeof length + length;
-    check_present(data_start_, "the header");
-    std::string text(length, '\0');
-    file_->read(text.data(), sizeof length, std::ssize(text));
+    const auto length = number_at<std::uint64_t>(input_.bytes(0, 8, "the header's length").data());
+    input_.check_limit(length, most_header_bytes, "the header");
+    const std::string text = input_.bytes(8, length, "the header");
+    data_start_ = 8 + std::ssize(text);
+    input_.check(!nests_too_deep(text), "its header nests more than {} deep", most_nesting);
     Json header = Json::parse(text, nullptr, false);
-    check(header.is_object(), "its header is not a JSON object");
+    input_.check(header.is_object(), "its header is not a JSON object");
     return header;
   }
 
@@ -78,9 +73,9 @@ class HeaderReader {
       return n.is_number_unsigned() && n.get<std::uint64_t>() < (1ULL << 62);
     };
     const auto found = entry.find(key);
-    check(found != entry.end() && found->is_array() && found->size() <= max_rank &&
-              std::all_of(found->begin(), found->end(), is_count),
-          tensor_name + " has no valid " + key);
+    input_.check(found != entry.end() && found->is_array() && found->size() <= max_rank &&
+                     std::all_of(found->begin(), found->end(), is_count),
+                 "{} has no valid {}", tensor_name, key);
     Shape values;
     for (const Json& n : *found) values.push_back(n.get<Index>());
     return values;
@@ -88,11 +83,12 @@ class HeaderReader {
 
   Dtype dtype_of_entry(const std::string& tensor_name, const Json& entry) const {
     const auto found = entry.find("dtype");
-    check(found != entry.end() && found->is_string(), tensor_name + " has no valid dtype");
+    input_.check(found != entry.end() && found->is_string(), "{} has no valid dtype", tensor_name);
     const auto text = found->get<std::string>();
     if (text == "F8_E4M3" || text == "F8_E8M0") return Dtype::uint8;  // Their bytes, as in MLX.
     const auto* known = std::ranges::find(dtype_names, text);
-    check(known != std::end(dtype_names), tensor_name + " has the unsupported dtype " + text);
+    input_.check(known != std::end(dtype_names), "{} has the unsupported dtype {}", tensor_name,
+                 text);
     return static_cast<Dtype>(known - std::begin(dtype_names));
   }
 
@@ -101,18 +97,16 @@ class HeaderReader {
     const Dtype dtype = dtype_of_entry(label, entry);
     const Shape shape = numbers(label, entry, "shape");
     const Shape range = numbers(label, entry, "data_offsets");
-    double extent = 1;
-    for (const Index length : shape) extent *= static_cast<double>(std::max<Index>(length, 1));
-    check(extent < 0x1p59 && range.size() == 2 &&
-              range[1] - range[0] == element_count(shape) * static_cast<Index>(size_of(dtype)),
-          label + " of " + name_of(dtype) + " with shape " + Shown(shape).text() +
-              " does not match its data_offsets " + Shown(range).text());
-    check_present(data_start_ + range[1], label);
-    return lazy_read(file_, static_cast<Index>(data_start_) + range[0], shape, dtype);
+    const Index bytes = input_.element_count(shape, label) * static_cast<Index>(size_of(dtype));
+    input_.check(range.size() == 2 && range[1] - range[0] == bytes,
+                 "{} of {} with shape {} does not match its data_offsets {}", label, dtype, shape,
+                 range);
+    input_.check_present(data_start_ + range[0], bytes, label);
+    return input_.array(data_start_ + range[0], {shape, dtype});
   }
 
-  std::shared_ptr<const InputFile> file_;
-  std::uint64_t data_start_ = 0;
+  Input input_;
+  Index data_start_ = 0;
 };
 
 std::string header_text(const char* op, const Json& header) {
@@ -127,12 +121,8 @@ std::string header_text(const char* op, const Json& header) {
   }
 }
 
-}  // namespace
-
-Safetensors load_safetensors(const std::string& path) { return HeaderReader(path).read(); }
-
-void write_safetensors(const char* op, const std::string& path, const NamedArrays& arrays,
-                       const Metadata& metadata) {
+void write(const char* op, ByteWriter& writer, const NamedArrays& arrays,
+           const Metadata& metadata) {
   require(!arrays.contains(metadata_key), op, "the name '{}' is reserved", metadata_key);
   // Wider elements come first, so that every tensor is aligned.
   std::vector<const NamedArrays::value_type*> order;
@@ -156,22 +146,31 @@ void write_safetensors(const char* op, const std::string& path, const NamedArray
   const std::string text = header_text(op, header);
   eval(values);
 
-  OutputFile file(op, path);
-  const std::uint64_t length = text.size();
-  file.write(&length, sizeof length);
-  file.write(text.data(), text.size());
-  for (const Array& array : values) file.write(array);
-  file.commit();
+  Record().number<std::uint64_t>(text.size()).text(text).write_to(writer);
+  for (const Array& array : values) write_elements(writer, array);
+}
+
+}  // namespace
+
+Safetensors load_safetensors(std::shared_ptr<const ByteReader> reader) {
+  return HeaderReader(std::move(reader)).read();
+}
+
+Safetensors load_safetensors(const std::string& path) { return load_safetensors(open_file(path)); }
+
+void write_safetensors(const char* op, const std::string& path, const NamedArrays& arrays,
+                       const Metadata& metadata) {
+  write_file(op, path, [&](ByteWriter& file) { write(op, file, arrays, metadata); });
+}
+
+void save_safetensors(ByteWriter& writer, const NamedArrays& arrays, const Metadata& metadata) {
+  write("save_safetensors", writer, arrays, metadata);
 }
 
 void save_safetensors(const std::string& path, const NamedArrays& arrays,
                       const Metadata& metadata) {
-  const std::string_view extension = ".safetensors";
-  const bool has_extension =
-      path.size() >= extension.size() &&
-      strcasecmp(path.c_str() + path.size() - extension.size(), ".safetensors") == 0;
-  write_safetensors("save_safetensors", has_extension ? path : path + std::string(extension),
-                    arrays, metadata);
+  write_safetensors("save_safetensors", with_extension(path, FileFormat::safetensors), arrays,
+                    metadata);
 }
 
 }  // namespace treadle

@@ -1,46 +1,188 @@
-#include <nanobind/stl/map.h>
-
 #include "bindings.h"
-#include "treadle/io.h"
+#include "file_objects.h"
 
 namespace treadle::python {
 namespace {
 
-std::string path_of(nb::handle file) {
-  const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(file));
+[[noreturn]] void refuse(const char* op, const std::string& reason) {
+  throw std::invalid_argument(std::string("[") + op + "] " + reason);
+}
+
+// Text in a file need not be UTF-8, as with a tokenizer's pieces. Such bytes pass as they do in
+// paths.
+nb::object decoded(const std::string& text) {
+  PyObject* object = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal(object);
+}
+
+std::string encoded(const char* op, nb::handle text, const char* what) {
+  if (!PyUnicode_Check(text.ptr()))
+    refuse(op, std::string(what) + " must be a string, got " + nb::inst_name(text).c_str());
+  const auto bytes = nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"));
   return {bytes.c_str(), bytes.size()};
 }
 
-nb::object load(nb::handle file, const std::optional<std::string>& format, bool return_metadata,
-                Stream /*s*/) {
-  if (format.value_or("safetensors") != "safetensors") {
-    throw std::invalid_argument("[load] the format must be 'safetensors', got '" +
-                                format.value_or("") + "'");
-  }
-  const Safetensors contents = load_safetensors(path_of(file));
-  const nb::object arrays = nb::cast(contents.arrays, nb::rv_policy::copy);
-  return return_metadata ? nb::make_tuple(arrays, contents.metadata) : arrays;
+nb::object value_to_python(const GgufValue& value) {
+  if (const auto* array = std::get_if<Array>(&value)) return nb::cast(Array(*array));
+  if (const auto* text = std::get_if<std::string>(&value)) return decoded(*text);
+  nb::list texts;
+  for (const std::string& text : std::get<std::vector<std::string>>(value))
+    texts.append(decoded(text));
+  return texts;
 }
 
-void save_tensors(nb::handle file, const NamedArrays& arrays, nb::handle metadata) {
-  Metadata strings;
-  if (!metadata.is_none() && !nb::try_cast(metadata, strings)) {
-    throw std::invalid_argument("[save_safetensors] the metadata must be a dict of strings");
+template <class Map>
+nb::object dict_of(const Map& entries) {
+  nb::dict dict;
+  for (const auto& [name, value] : entries) dict[decoded(name)] = value_to_python(value);
+  return dict;
+}
+
+template <class Map>
+Map map_of(const char* op, nb::handle mapping, const auto& convert) {
+  Map entries;
+  if (mapping.is_none()) return entries;
+  if (!nb::hasattr(mapping, "items"))
+    refuse(op, std::string("a dict is needed, got ") + nb::inst_name(mapping).c_str());
+  for (const nb::handle item : mapping.attr("items")()) {
+    const std::string name = encoded(op, item[0], "a name");
+    entries.emplace(name, convert(op, name, nb::object(item[1])));
   }
-  const std::string path = path_of(file);
-  without_gil([&] { save_safetensors(path, arrays, strings); });
+  return entries;
+}
+
+Array array_value(const char* op, const std::string& name, nb::handle value) {
+  if (const Array* array = as_array(value)) return *array;
+  if (!is_array_like(value))
+    refuse(op, "'" + name + "' must be an array, got " + nb::inst_name(value).c_str());
+  return nb::cast<Array>(value);
+}
+
+std::string text_value(const char* op, const std::string& name, nb::handle value) {
+  return encoded(op, value, ("the metadata '" + name + "'").c_str());
+}
+
+GgufValue gguf_value(const char* op, const std::string& name, nb::handle value) {
+  if (const Array* array = as_array(value)) return *array;
+  if (PyUnicode_Check(value.ptr())) return text_value(op, name, value);
+  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
+    refuse(op, "the metadata '" + name + "' must be an array, a string or a list of strings, got " +
+                   nb::inst_name(value).c_str());
+  }
+  const std::string what = "each item of the metadata '" + name + "'";
+  std::vector<std::string> texts;
+  for (const nb::handle item : value) texts.push_back(encoded(op, item, what.c_str()));
+  return texts;
+}
+
+// What any format holds.
+struct Contents {
+  OptionalArray single;
+  Gguf named;
+};
+
+Contents read(const std::shared_ptr<const ByteReader>& reader, FileFormat format) {
+  if (format == FileFormat::npy) return {treadle::load(reader), {}};
+  if (format == FileFormat::npz) return {{}, {load_npz(reader), {}}};
+  if (format == FileFormat::gguf) return {{}, load_gguf(reader)};
+  Safetensors file = load_safetensors(reader);
+  return {{}, {std::move(file.arrays), GgufMetadata(file.metadata.begin(), file.metadata.end())}};
+}
+
+nb::object load_any(nb::handle file, const std::optional<std::string>& format_name,
+                    bool return_metadata, Stream /*s*/) {
+  const std::optional<FileFormat> named = file_format_named(format_name.value_or(""));
+  if (format_name && !named)
+    refuse("load", "the format must be npy, npz, safetensors or gguf, got '" + *format_name + "'");
+  const std::optional<std::string> path = as_path("load", file, "read");
+  const std::shared_ptr<const ByteReader> reader = path ? open_file(*path) : reader_of(file);
+  const FileFormat format = named ? *named : file_format_of(*reader);
+  if (return_metadata && (format == FileFormat::npy || format == FileFormat::npz))
+    refuse("load", "only safetensors and GGUF files have metadata to return");
+
+  Contents contents;
+  const auto read_contents = [&] { contents = read(reader, format); };
+  path ? without_gil(read_contents) : read_contents();
+  if (contents.single) return nb::cast(*std::move(contents.single));
+  const nb::object arrays = dict_of(contents.named.arrays);
+  return return_metadata ? nb::make_tuple(arrays, dict_of(contents.named.metadata)) : arrays;
+}
+
+// `write` takes a path or a writer, and saves `arrays` there.
+void save_to(const char* op, nb::handle file, const NamedArrays& arrays, const auto& write) {
+  if (const std::optional<std::string> path = as_path(op, file, "write"))
+    return without_gil([&] { write(*path); });
+  Arrays values;
+  for (const auto& [name, array] : arrays) values.push_back(array);
+  without_gil([&] { eval(values); });
+  FileObjectWriter writer(op, file);
+  write(writer);
+  writer.flush();
+}
+
+void save_array(nb::handle file, Array array) {
+  save_to("save", file, {{"", array}}, [&](auto& target) { save(target, array); });
+}
+
+NamedArrays archive_members(const char* op, const nb::args& args, const nb::kwargs& kwargs) {
+  auto arrays = map_of<NamedArrays>(op, kwargs, array_value);
+  for (std::size_t i = 0; i < args.size(); ++i) {
+    const std::string name = "arr_" + std::to_string(i);
+    if (!arrays.emplace(name, array_value(op, name, args[i])).second)
+      refuse(op, "the keyword '" + name + "' is also the name of a positional array");
+  }
+  return arrays;
+}
+
+void save_archive(nb::handle file, const nb::args& args, const nb::kwargs& kwargs) {
+  const NamedArrays arrays = archive_members("savez", args, kwargs);
+  save_to("savez", file, arrays, [&](auto& target) { savez(target, arrays); });
+}
+
+void save_compressed_archive(nb::handle file, const nb::args& args, const nb::kwargs& kwargs) {
+  const char* op = "savez_compressed";
+  const NamedArrays arrays = archive_members(op, args, kwargs);
+  save_to(op, file, arrays, [&](auto& target) { savez_compressed(target, arrays); });
+}
+
+void save_tensors(nb::handle file, nb::handle named, nb::handle metadata) {
+  const char* op = "save_safetensors";
+  const auto arrays = map_of<NamedArrays>(op, named, array_value);
+  const auto texts = map_of<Metadata>(op, metadata, text_value);
+  save_to(op, file, arrays, [&](auto& target) { save_safetensors(target, arrays, texts); });
+}
+
+void save_model(nb::handle file, nb::handle named, nb::handle metadata) {
+  const char* op = "save_gguf";
+  const auto arrays = map_of<NamedArrays>(op, named, array_value);
+  const auto values = map_of<GgufMetadata>(op, metadata, gguf_value);
+  save_to(op, file, arrays, [&](auto& target) { save_gguf(target, arrays, values); });
 }
 
 }  // namespace
 
 void bind_files(nb::module_& core) {
-  core.def("load", load, "file"_a, "format"_a = nb::none(), "return_metadata"_a = false,
-           nb::kw_only(), "stream"_a = nb::none(),
-           nb::sig("def load(file: object, format: str | None = None, return_metadata: bool = "
-                   "False, *, stream: object = None) -> typing.Any"),
-           "The arrays of a safetensors file, by name. Each is read when it is first needed.");
+  core.def(
+      "load", load_any, "file"_a, "format"_a = nb::none(), "return_metadata"_a = false,
+      nb::kw_only(), "stream"_a = nb::none(),
+      nb::sig("def load(file: object, format: str | None = None, return_metadata: bool = "
+              "False, *, stream: object = None) -> typing.Any"),
+      "The array of an npy file, or the dict of arrays of an npz, safetensors or GGUF file.\n\n"
+      "`file` is a path or a binary file object. With no `format`, the extension tells it, or "
+      "else the contents. With `return_metadata`, the result is (arrays, metadata).");
+  core.def("save", save_array, "file"_a, "arr"_a,
+           "Writes one array as npy, to a path or a binary file object.");
+  core.def("savez", save_archive, "file"_a, "args"_a, "kwargs"_a,
+           "Writes arrays as npz. Those without a keyword are named arr_0, arr_1 and so on.");
+  core.def("savez_compressed", save_compressed_archive, "file"_a, "args"_a, "kwargs"_a,
+           "As `savez`, with each array deflated.");
   core.def("save_safetensors", save_tensors, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
-           "Writes named arrays and string metadata. The file appears whole or not at all.");
+           "Writes a dict of arrays, and a dict of strings, as safetensors.");
+  core.def(
+      "save_gguf", save_model, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
+      "Writes a dict of arrays as GGUF. A value of the metadata is a string, a list of strings "
+      "or an array of at most one axis.");
 }
 
 }  // namespace treadle::python

@@ -29,7 +29,7 @@ LAYERS = [
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half memory runtime scalar shape small_vector",
-    "src/core": "array stream",
+    "src/core": "array printing stream",
     "src/ops": "fast linalg ops random",
     "src/transforms": "transforms",
     "src/nn": "nn",

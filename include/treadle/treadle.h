@@ -11,6 +11,7 @@
 #include "treadle/nn.h"
 #include "treadle/ops.h"
 #include "treadle/optim.h"
+#include "treadle/printing.h"
 #include "treadle/random.h"
 #include "treadle/runtime.h"
 #include "treadle/transforms.h"

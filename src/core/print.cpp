@@ -1,20 +1,40 @@
+#include <cmath>
+#include <cstdio>
 #include <ostream>
 
 #include "base/error.h"
 #include "treadle/array.h"
+#include "treadle/printing.h"
 
 namespace treadle {
 namespace {
 
 constexpr Index edge_items = 3;
+constexpr int most_precision = 1074;  // No double has a digit beyond.
 
-void append(std::string& text, const Array& array, const char* data, int axis) {
+std::atomic<int> shared_precision{PrintOptions().precision};
+
+std::string fixed_text(const char* format, int precision, double value) {
+  char text[most_precision + 320];
+  std::snprintf(text, sizeof text, format, precision, std::isnan(value) ? std::fabs(value) : value);
+  return text;
+}
+
+std::string element_text(const Scalar& number, int precision) {
+  if (precision < 0 || number.kind() < Scalar::Kind::real) return Shown(number).text();
+  const bool has_imag = number.kind() == Scalar::Kind::complex;
+  return fixed_text("%.*f", precision, number.real()) +
+         (has_imag ? fixed_text("%+.*fj", precision, number.imag()) : "");
+}
+
+void append(std::string& text, const Array& array, Index offset, int axis, int precision) {
   if (axis == array.ndim()) {
-    text += Shown(Scalar::load(array.dtype(), data)).text();
+    const char* data = static_cast<const char*>(array.data());
+    const auto size = static_cast<Index>(array.itemsize());
+    text += element_text(Scalar::load(array.dtype(), data + offset * size), precision);
     return;
   }
   const Index length = array.shape()[axis];
-  const Index stride = array.strides()[axis] * static_cast<Index>(array.itemsize());
   const std::size_t indent = sizeof "array(" + axis;
   const std::string separator = axis + 1 == array.ndim() ? ", " : ",\n" + std::string(indent, ' ');
   text += '[';
@@ -24,20 +44,24 @@ void append(std::string& text, const Array& array, const char* data, int axis) {
       text += "..." + separator;
       i = length - edge_items;
     }
-    append(text, array, data + i * stride, axis + 1);
+    append(text, array, offset + i * array.strides()[axis], axis + 1, precision);
   }
   text += ']';
 }
 
 }  // namespace
 
+PrintOptions get_printoptions() { return {shared_precision}; }
+
+void set_printoptions(PrintOptions options) {
+  require(options.precision <= most_precision, "set_printoptions",
+          "the precision must be at most {}, got {}", most_precision, options.precision);
+  shared_precision = options.precision;
+}
+
 std::string to_string(const Array& array) {
   std::string text = "array(";
-  if (array.size() == 0) {
-    text += "[]";
-  } else {
-    append(text, array, static_cast<const char*>(array.data()), 0);
-  }
+  append(text, array, 0, 0, shared_precision);
   return text + ", dtype=" + name_of(array.dtype()) + ")";
 }
 

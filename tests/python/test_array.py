@@ -85,12 +85,11 @@ class TestConstruction:
         records = np.array([(1, 2.5), (3, 4.5)], dtype="u1,f4")
         check(mx.array(records["f1"]), [2.5, 4.5])
 
-    def test_swaps_or_refuses_the_other_byte_order(self):
-        try:
-            result = mx.array(np.array([1, 2], ">i4"))
-        except (TypeError, ValueError):
-            return
-        check(result, [1, 2])
+    @pytest.mark.parametrize("code", [">i2", ">u8", ">f4", ">f8", ">c8", ">c16", "<c16"])
+    def test_reads_either_byte_order_in_every_layout(self, code):
+        source = (numbers("int8") * (1 + 2j if "c" in code else 1)).astype(code)
+        for view in VIEWS.values():
+            check(mx.array(view(source)), view(source))
 
     def test_reads_buffers(self):
         check(mx.array(array.array("h", [1, -2])), [1, -2], dtype=mx.int16)
@@ -112,6 +111,17 @@ class TestConstruction:
     def test_refuses_what_is_no_array(self, value):
         with pytest.raises((TypeError, ValueError), match=r"^\[array\]"):
             mx.array(value)
+
+    @pytest.mark.parametrize(
+        "value", [[[1, 2], [3]], [1, [2]], [[1], 2], [mx.ones(1), 1.0], [1.0, mx.ones(1)]], ids=repr
+    )
+    def test_says_when_lengths_are_not_uniform(self, value):
+        with pytest.raises(ValueError, match=r"^\[array\].*non-uniform lengths: at depth 1"):
+            mx.array(value)
+
+    def test_asks_an_object_for_its_array(self):
+        check(mx.array(mx.ArrayLike([1, 2]), mx.float16), [1, 2], dtype=mx.float16)
+        check(mx.ones(2) + mx.ArrayLike(mx.arange(2)), [1, 2])
 
     def test_refuses_endless_nesting(self):
         loop = []
@@ -217,12 +227,26 @@ class TestAttributes:
             ),
             (mx.arange(2000), "array([0, 1, 2, ..., 1997, 1998, 1999], dtype=int32)"),
             (mx.zeros((0, 3)), "array([], dtype=float32)"),
+            (mx.zeros((2, 0)), "array([[],\n       []], dtype=float32)"),
             (mx.array([1 + 2j]), "array([1+2j], dtype=complex64)"),
             (mx.array([mx.nan, -mx.inf], mx.bfloat16), "array([nan, -inf], dtype=bfloat16)"),
         ],
     )
     def test_repr(self, x, text):
         assert repr(x) == str(x) == text
+
+    def test_print_options_last_for_their_block(self):
+        x = mx.array([1 / 3, -mx.nan, 2], mx.float64)
+        with mx.printoptions(precision=2):
+            assert repr(x) == "array([0.33, nan, 2.00], dtype=float64)"
+            assert repr(mx.array(1 - 2j)) == "array(1.00-2.00j, dtype=complex64)"
+            assert repr(mx.array(3)) == "array(3, dtype=int32)"
+            mx.set_printoptions(9)
+            assert mx.get_printoptions().precision == 9
+            assert repr(x[0]) == "array(0.333333333, dtype=float64)"
+            with pytest.raises(ValueError, match=r"^\[set_printoptions\]"):
+                mx.set_printoptions(10**9)
+        assert repr(x) == "array([0.333333, nan, 2], dtype=float64)"
 
 
 class TestCopies:
@@ -235,6 +259,17 @@ class TestCopies:
             x = view(mx.array(numbers("int32"), getattr(mx, name)))
             check(clone(x), to_numpy(x), dtype=x.dtype)
         assert clone(x.dtype) == x.dtype
+
+    @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+    def test_every_pickle_protocol(self, protocol):
+        check(pickle.loads(pickle.dumps(mx.arange(3), protocol)), [0, 1, 2])
+
+    def test_the_state_that_mlx_pickles(self):
+        x = mx.array.__new__(mx.array)
+        x.__setstate__((np.array([0x3F80, 0xC000], np.uint16), 12))
+        check(x, [1, -2], dtype=mx.bfloat16)
+        with pytest.raises(ValueError, match=r"^\[array\].*pickle"):
+            mx.array.__new__(mx.array).__setstate__(("float128", (1,), bytes(16)))
 
     @pytest.mark.parametrize(
         "clone", [copy.copy, copy.deepcopy, VIEWS["transposed"], mx.array, mx.stop_gradient]
@@ -289,8 +324,13 @@ class TestOperators:
         x = mx.array([1])
         assert (operator.eq(x, None), operator.ne(x, "text")) == (False, True)
         assert x + Reflecting() == "reflected"
-        with pytest.raises((TypeError, ValueError)):
-            x * "text"
+        for other in ("text", [1], (1,)):
+            with pytest.raises(ValueError, match=r"^\[mul\]"):
+                x[0] * other
+
+    def test_dividing_at_an_index_loses_no_digits(self):
+        assert mx.array([2**60 + 1, 10]).at[1].divide(2.5).tolist() == [2**60 + 1, 4]
+        assert mx.ones(1, mx.float64).at[0].divide(0.3).item() == 1 / 0.3
 
 
 def promoted(a, b):
@@ -351,3 +391,36 @@ class TestDtypes:
         names = {getattr(mx, name): name for name in DTYPES}
         assert len(names) == 14
         assert names[mx.zeros(1).dtype] == "float32"
+
+
+class TestArrayApi:
+    def test_the_namespace_is_the_module(self):
+        for version in (None, "2021.12", mx.__array_api_version__):
+            assert mx.ones(1).__array_namespace__(api_version=version) is mx
+        with pytest.raises(ValueError, match="1999.12"):
+            mx.ones(1).__array_namespace__(api_version="1999.12")
+
+    @pytest.mark.parametrize("name", NUMPY_DTYPES)
+    def test_kinds_match_numpy(self, name):
+        kinds = (
+            "bool,signed integer,unsigned integer,integral,real floating,complex floating,numeric"
+        )
+        for kind in [*kinds.split(","), ("bool", "integral")]:
+            assert mx.isdtype(getattr(mx, name), kind) == np.isdtype(getattr(np, name), kind)
+        assert mx.isdtype(getattr(mx, name), (mx.int8,)) == (name == "int8")
+        with pytest.raises(ValueError, match=r"^\[isdtype\].*'real'"):
+            mx.isdtype(getattr(mx, name), ("numeric", "real"))
+
+    def test_a_cast_is_possible_where_promotion_makes_it(self):
+        for a, b in itertools.product(DTYPES, repeat=2):
+            assert mx.can_cast(mx.ones(1, getattr(mx, a)), getattr(mx, b)) == (promoted(a, b) == b)
+
+    def test_the_info_is_true(self):
+        info = mx.__array_namespace_info__()
+        assert mx.ones((1,) * info.capabilities()["max dimensions"]).item() == 1
+        assert info.default_device() in info.devices()
+        assert info.default_dtypes()["integral"] == mx.array(1).dtype
+        assert info.dtypes(kind="real floating") == {"float32": mx.float32, "float64": mx.float64}
+        assert info.dtypes().keys() == np.__array_namespace_info__().dtypes().keys() - {
+            "complex128"
+        }

@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "foreign.h"
 #include "treadle/ops.h"
 
 namespace treadle::python {
@@ -10,6 +11,11 @@ namespace {
 struct ArrayIterator {
   Array array;
   Index next = 0;
+};
+
+// `mx.ArrayLike`.
+struct ArrayProvider {
+  Array array;
 };
 
 Index length_of(const Array& a) {
@@ -22,8 +28,12 @@ nb::object item(const Array& a) {
 }
 
 nb::bytes row_major_bytes(const Array& a) {
-  const Array dense = evaluated(contiguous(a));
-  return nb::bytes(dense.data(), dense.nbytes());
+  const Array ready = evaluated(a);
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(ready.nbytes()));
+  if (bytes == nullptr) throw nb::python_error();
+  auto result = nb::steal<nb::bytes>(bytes);
+  ready.copy_to(PyBytes_AS_STRING(bytes), ready.dtype());
+  return result;
 }
 
 // A pickle holds the dtype's name, the shape and the row-major bytes.
@@ -31,17 +41,47 @@ nb::tuple get_state(const Array& a) {
   return nb::make_tuple(name_of(a.dtype()), a.shape(), row_major_bytes(a));
 }
 
-void set_state(Array* self, const std::tuple<std::string, Shape, nb::bytes>& state) {
-  const auto& [name, shape, bytes] = state;
-  for (int i = 0; i < dtype_count; ++i) {
+// Pickle's protocols 0 and 1 cannot make an extension's object by themselves.
+nb::tuple reduce_for_pickle(nb::handle self) {
+  return nb::make_tuple(nb::module_::import_("copyreg").attr("__newobj__"),
+                        nb::make_tuple(self.type()), self.attr("__getstate__")());
+}
+
+Array from_state(const nb::tuple& state) {
+  // MLX's pickles hold a NumPy array, of uint16 for bfloat16, and the dtype's number.
+  int number = 0;
+  if (state.size() == 2 && nb::try_cast(state[1], number) && number >= 0 && number < dtype_count) {
+    const Loan memory = borrow_buffer("array", state[0]);
+    return view(copy_of(*memory, memory->dtype), static_cast<Dtype>(number));
+  }
+  std::tuple<std::string, Shape, nb::bytes> fields;
+  const auto& [name, shape, bytes] = fields;
+  const bool is_ours = nb::try_cast(state, fields);
+  for (int i = 0; is_ours && i < dtype_count; ++i) {
     const auto dtype = static_cast<Dtype>(i);
     if (name != name_of(dtype)) continue;
     const Array raw =
         Array::copy_of(bytes.data(), {static_cast<Index>(bytes.size())}, Dtype::uint8);
-    new (self) Array(evaluated(reshape(view(raw, dtype), shape)));
-    return;
+    return reshape(view(raw, dtype), shape);
   }
-  throw std::invalid_argument("[array] the pickle has the unknown dtype '" + name + "'");
+  throw std::invalid_argument("[array] the pickle holds no array of a known dtype");
+}
+
+void set_state(Array* self, const nb::tuple& state) {
+  new (self) Array(evaluated(from_state(state)));
+}
+
+// Arrays are lazy, so memory that its owner goes on writing is shared only by `from_dlpack`.
+Array asarray(nb::handle value, std::optional<Dtype> dtype, std::optional<bool> copy) {
+  if (copy == false) {
+    throw std::invalid_argument(
+        "[asarray] copy=False is not supported; from_dlpack shares the memory of a tensor or a "
+        "buffer");
+  }
+  const Array result = to_array(value, dtype);
+  const Array* source = as_array(value);
+  return copy && source != nullptr && source->id() == result.id() ? full(result.shape(), result)
+                                                                  : result;
 }
 
 // NumPy calls this when the buffer protocol fails, and then shows the real error.
@@ -49,7 +89,9 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
   evaluated(nb::cast<Array>(self));
   const nb::object memory = nb::steal(PyMemoryView_FromObject(self.ptr()));
   if (!memory.is_valid()) throw nb::python_error();
-  return nb::module_::import_("numpy").attr(copy.is(Py_True) ? "array" : "asarray")(memory, dtype);
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  if (copy.is_none()) return numpy.attr("asarray")(memory, dtype);
+  return numpy.attr("array")(memory, dtype, "copy"_a = copy);
 }
 
 void bind_attributes(nb::class_<Array>& array) {
@@ -104,6 +146,7 @@ void bind_conversions(nb::class_<Array>& array) {
             return item(a).attr("__format__")(format);
           },
           nb::sig("def __format__(self, format: str, /) -> str"))
+      .def("__reduce__", reduce_for_pickle)
       .def("__getstate__", get_state)
       .def("__setstate__", set_state)
       .def("__copy__", [](const Array& a) { return a; })
@@ -141,7 +184,19 @@ void bind_array(nb::module_& core) {
     length_of(a);
     return ArrayIterator{a};
   });
-  core.def("asarray", to_array, "a"_a, "dtype"_a = nb::none(), "`a` as an array.");
+  nb::class_<ArrayProvider>(core, "ArrayLike",
+                            "Stands for an array, as any object with `__mlx_array__` does.")
+      .def(
+          "__init__",
+          [](ArrayProvider* self, nb::handle value) { new (self) ArrayProvider{to_array(value)}; },
+          "value"_a)
+      .def("__mlx_array__", [](const ArrayProvider& self) { return self.array; });
+  core.def("asarray", asarray, "a"_a, "dtype"_a = nb::none(), nb::kw_only(), "copy"_a = nb::none(),
+           "`a` as an array. Another library's memory is copied, so `copy` cannot be False; "
+           "`from_dlpack` shares it.");
+  bind_array_api(core);
+  bind_dlpack(core);
+  bind_printing(core);
   // Libraries such as transformers recognise an array by this name.
   array.attr("__module__") = "mlx.core";
 }

@@ -1,8 +1,7 @@
 #include "convert.h"
 
-#include <cstring>
-
 #include "bindings.h"
+#include "foreign.h"
 #include "treadle/ops.h"
 
 namespace treadle::python {
@@ -16,23 +15,32 @@ bool is_nested(nb::handle object) {
   throw std::invalid_argument("[array] " + reason);
 }
 
-// Anything but nested lists, with no dtype narrowed yet.
-Array single_value(nb::handle object) {
-  if (const Array* array = as_array(object)) return *array;
-  if (nb::hasattr(object, "__mlx_array__")) return nb::cast<Array>(object.attr("__mlx_array__")());
-  if (PyObject_CheckBuffer(object.ptr()) != 0) return from_buffer(object);
-  if (nb::hasattr(object, "__array__")) return from_buffer(object.attr("__array__")());
+[[noreturn]] void refuse_ragged(std::size_t depth, const std::string& one,
+                                const std::string& other) {
+  refuse("the nested lists have non-uniform lengths: at depth " + std::to_string(depth) +
+         ", one item has " + one + " and another " + other);
+}
+
+std::string shape_text(const Array& array) {
+  return std::string("shape ") + nb::repr(nb::cast(array.shape())).c_str();
+}
+
+// Anything but numbers and nested lists.
+Array converted(nb::handle object, std::optional<Dtype> dtype) {
+  const char* op = "array";
+  if (const Array* array = as_array(object)) return astype(*array, dtype.value_or(array->dtype()));
+  if (nb::hasattr(object, "__mlx_array__")) {
+    const nb::object provided = object.attr("__mlx_array__")();
+    if (as_array(provided) != nullptr) return converted(provided, dtype);
+    refuse(std::string("__mlx_array__ must give an array, got ") + nb::inst_name(provided).c_str());
+  }
+  if (PyObject_CheckBuffer(object.ptr()) != 0) return copy_of(*borrow_buffer(op, object), dtype);
+  if (nb::hasattr(object, "__dlpack__")) return copy_of(*borrow_dlpack(op, object), dtype);
+  if (nb::hasattr(object, "__array__"))
+    return copy_of(*borrow_buffer(op, object.attr("__array__")()), dtype);
   if (PyLong_Check(object.ptr()))
     refuse("the integer " + std::string(nb::str(object).c_str()) + " does not fit in 64 bits");
   refuse(std::string("cannot make an array from a value of type ") + nb::inst_name(object).c_str());
-}
-
-// Data from elsewhere becomes float32 unless float64 is asked for.
-Array converted(nb::handle object, std::optional<Dtype> dtype) {
-  const Array value = single_value(object);
-  const bool narrows = value.dtype() == Dtype::float64 && as_array(object) == nullptr;
-  const Array result = astype(value, dtype.value_or(narrows ? Dtype::float32 : value.dtype()));
-  return value.is_evaluated() && as_array(object) == nullptr ? evaluated(result) : result;
 }
 
 // The leaves of nested lists. Depth is bounded by the most axes that an array may have.
@@ -62,12 +70,11 @@ class NestedValues {
   }
 
  private:
-  // False if a leaf is no plain number.
+  // False unless every leaf is a plain number, and all lie equally deep.
   bool collect_numbers(nb::handle object, std::size_t axis) {
     if (!is_nested(object)) {
       const std::optional<Scalar> number = as_scalar(object);
-      if (!number) return false;
-      if (axis != shape_.size()) refuse("the nested lists differ in depth");
+      if (!number || axis != shape_.size()) return false;
       const Dtype dtype = number->default_dtype();
       natural_ = dtype == Dtype::uint64 && !is_inexact(natural_)  ? dtype
                  : natural_ == Dtype::uint64 && is_integer(dtype) ? natural_
@@ -77,10 +84,8 @@ class NestedValues {
     }
     const Index length = PySequence_Fast_GET_SIZE(object.ptr());
     if (axis == shape_.size()) return false;
-    if (length != shape_[axis]) {
-      refuse("the nested lists differ in length along axis " + std::to_string(axis) + ": " +
-             std::to_string(shape_[axis]) + " and " + std::to_string(length));
-    }
+    if (length != shape_[axis])
+      refuse_ragged(axis, "length " + std::to_string(shape_[axis]), std::to_string(length));
     for (Index i = 0; i < length; ++i) {
       if (!collect_numbers(PySequence_Fast_GET_ITEM(object.ptr(), i), axis + 1)) return false;
     }
@@ -91,7 +96,11 @@ class NestedValues {
     if (!is_nested(object) || nb::len(object) == 0) return to_array(object, wanted_);
     if (depth == max_rank) refuse("the lists nest more than " + std::to_string(max_rank) + " deep");
     Arrays items;
-    for (const nb::handle item : nb::tuple(object)) items.push_back(stack_all(item, depth + 1));
+    for (const nb::handle item : nb::tuple(object)) {
+      items.push_back(stack_all(item, depth + 1));
+      if (items.back().shape() != items[0].shape())
+        refuse_ragged(depth + 1, shape_text(items[0]), shape_text(items.back()));
+    }
     return stack(items);
   }
 
@@ -105,9 +114,13 @@ class NestedValues {
 nb::object list_from(const Array& array, const char* data, int axis) {
   if (axis == array.ndim()) return to_python(Scalar::load(array.dtype(), data));
   const Index stride = array.strides()[axis] * static_cast<Index>(array.itemsize());
-  nb::list items;
-  for (Index i = 0; i < array.shape()[axis]; ++i)
-    items.append(list_from(array, data + i * stride, axis + 1));
+  nb::object items = nb::steal(PyList_New(array.shape()[axis]));
+  if (!items.is_valid()) throw nb::python_error();
+  for (Index i = 0; i < array.shape()[axis]; ++i) {
+    nb::object item = list_from(array, data + i * stride, axis + 1);
+    if (!item.is_valid()) throw nb::python_error();
+    PyList_SET_ITEM(items.ptr(), i, item.release().ptr());
+  }
   return items;
 }
 

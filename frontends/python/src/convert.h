@@ -11,11 +11,9 @@ Array to_array(nb::handle object, std::optional<Dtype> dtype = {});
 /// Nested lists, or a number for a 0-d array.
 nb::object to_list(const Array& array);
 
-/// The buffer protocol of `array`.
-int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept;
-void release_buffer(PyObject* self, Py_buffer* view) noexcept;
-
-/// A copy of the memory that `object` shows through the buffer protocol, in its own dtype.
-Array from_buffer(nb::handle object);
+/// The parts of the `array` class, and of the module, that `bind_array` adds.
+void bind_array_api(nb::module_& core);
+void bind_dlpack(nb::module_& core);
+void bind_printing(nb::module_& core);
 
 }  // namespace treadle::python

@@ -100,9 +100,24 @@ Array matmul_operands(Operand a, Operand b, Stream s) {
   return matmul(a.to_array(), b.to_array(), s);
 }
 
+bool is_sequence(PyObject* p) { return PyUnicode_Check(p) || PyList_Check(p) || PyTuple_Check(p); }
+
+class Sequence : public nb::object {
+  NB_OBJECT_DEFAULT(Sequence, object, "str | list | tuple", is_sequence)
+};
+
 void bind_operators(nb::class_<Array>& array) {
   const auto forward = [&](const std::string& name, Binary f) {
     array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); },
+              nb::is_operator());
+    if (f == equal || f == not_equal) return;
+    // Python would go on to repeat such a sequence, by a 0-d array.
+    array.def(("__" + name + "__").c_str(),
+              [name](const Array& /*a*/, const Sequence& b) -> Array {
+                throw std::invalid_argument("[" + name +
+                                            "] an operand must be an array or a number, got " +
+                                            nb::inst_name(b).c_str());
+              },
               nb::is_operator());
   };
   const std::pair<const char*, Binary> comparisons[] = {{"eq", equal},   {"ne", not_equal},

@@ -89,10 +89,12 @@ void bind_at(nb::module_& core) {
   def_update("minimum", Update::minimum, nullptr);
   at.def(
       "divide",
-      [](const ArrayAt& self, Operand value) {
-        const Array divisors = ArrayAt{ones_like(self.array), self.subscripts}.updated(
-            value.to_array(), Update::multiply);
-        return astype(self.array / divisors, self.array.dtype());
+      [](const ArrayAt& self, nb::handle value) {
+        const Array& a = self.array;
+        const Dtype exact = is_inexact(a.dtype()) ? a.dtype() : Dtype::float64;
+        const Array divisors = ArrayAt{ones_like(a, exact), self.subscripts}.updated(
+            to_array(value, exact), Update::multiply);
+        return where(equal(divisors, 1), a, astype(a / divisors, a.dtype()));
       },
       "value"_a);
   array_class().def_prop_ro(

@@ -1,0 +1,48 @@
+#include "treadle/printing.h"
+
+#include "bindings.h"
+#include "convert.h"
+
+namespace treadle::python {
+namespace {
+
+// `with mx.printoptions(...):`. It may be entered again while it is open.
+struct PrintOptionsContext {
+  PrintOptions options;
+  std::vector<PrintOptions> outer;
+
+  PrintOptionsContext& enter() {
+    const PrintOptions current = get_printoptions();
+    set_printoptions(options);
+    outer.push_back(current);
+    return *this;
+  }
+  void leave(const nb::args& /*error*/) {
+    if (outer.empty()) return;
+    set_printoptions(outer.back());
+    outer.pop_back();
+  }
+};
+
+}  // namespace
+
+void bind_printing(nb::module_& core) {
+  const int usual = PrintOptions().precision;
+  nb::class_<PrintOptions>(core, "PrintOptions", "How arrays are shown.")
+      .def(nb::init<int>(), "precision"_a = usual)
+      .def_rw("precision", &PrintOptions::precision,
+              "Digits after the point; if negative, six significant digits.");
+  nb::class_<PrintOptionsContext>(core, "_PrintOptionsContext", "What `printoptions` gives.")
+      .def("__enter__", &PrintOptionsContext::enter, nb::rv_policy::reference)
+      .def("__exit__", &PrintOptionsContext::leave);
+  core.def("get_printoptions", get_printoptions, "How arrays are shown now.");
+  core.def(
+      "set_printoptions", [](int precision) { set_printoptions({precision}); },
+      "precision"_a = usual,
+      "Shows floats with `precision` digits after the point; if negative, six significant ones.");
+  core.def(
+      "printoptions", [](int precision) { return PrintOptionsContext{{precision}, {}}; },
+      "precision"_a = usual, "`set_printoptions` for the length of a `with` block.");
+}
+
+}  // namespace treadle::python

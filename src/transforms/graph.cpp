@@ -53,9 +53,12 @@ Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
     for (std::size_t i = 0; i < sources.size(); ++i)
       step.sources.push_back(number_of(site.inputs[i], sources[i]));
 
-    Key key{reinterpret_cast<std::uintptr_t>(site.primitive.get()),
-            static_cast<std::uint64_t>(traced.dtype),
-            static_cast<std::uint64_t>(traced.stream.index()), sources.size()};
+    // A result can be taken out of its tuple only once, so merged tuples must share their outputs.
+    const auto* output = dynamic_cast<const Output*>(site.primitive.get());
+    Key key{
+        output != nullptr ? output->index : reinterpret_cast<std::uintptr_t>(site.primitive.get()),
+        static_cast<std::uint64_t>(traced.dtype), static_cast<std::uint64_t>(traced.stream.index()),
+        sources.size()};
     key.insert(key.end(), step.sources.begin(), step.sources.end());
     key.insert(key.end(), traced.shape.begin(), traced.shape.end());
     const auto [entry, is_new] =

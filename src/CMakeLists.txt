@@ -6,7 +6,7 @@ add_library(treadle::treadle ALIAS treadle)
 target_compile_features(treadle PUBLIC cxx_std_20)
 target_include_directories(treadle PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_include_directories(treadle SYSTEM PRIVATE ${json_include_dir})
-target_link_libraries(treadle PRIVATE treadle_options Threads::Threads ZLIB::ZLIB)
+target_link_libraries(treadle PRIVATE treadle_options Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB)
 target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")

@@ -26,6 +26,12 @@ Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype = Dtype
               const OptionalArray& key = {}, Stream s = {});
 Array normal(const Shape& shape, Dtype dtype = Dtype::float32, Operand loc = 0, Operand scale = 1,
              const OptionalArray& key = {}, Stream s = {});
+/// Normal vectors along the last axis, in float32 or float64. The leading axes of `mean` and `cov`
+/// broadcast with `shape`. The lower triangle of `cov` is read, and gives NaN unless the matrix is
+/// positive semidefinite.
+Array multivariate_normal(const Array& mean, const Array& cov, const Shape& shape = {},
+                          Dtype dtype = Dtype::float32, const OptionalArray& key = {},
+                          Stream s = {});
 /// Standard normal, restricted to the bounds. The shape defaults to theirs.
 Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>& shape = {},
                        Dtype dtype = Dtype::float32, const OptionalArray& key = {}, Stream s = {});

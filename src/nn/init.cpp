@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "treadle/linalg.h"
 #include "treadle/ops.h"
 #include "treadle/random.h"
 
@@ -70,6 +71,25 @@ Array identity(const Shape& shape, Dtype dtype) {
   require(shape.size() == 2 && shape[0] == shape[1], "identity",
           "needs a square matrix, got shape {}", shape);
   return treadle::identity(shape[0], dtype);
+}
+
+Array orthogonal(const Shape& shape, double gain, Dtype dtype) {
+  const char* op = "orthogonal";
+  require(shape.size() == 2, op, "needs a matrix, got a {}D array of shape {}", shape.size(),
+          shape);
+  require(is_floating(dtype), op, "the dtype must be floating, got {}", dtype);
+  // A corner of a square matrix has MLX's numbers, but beyond this side that wastes too much.
+  constexpr Index longest_square = 4096;
+  const Index longer = std::max(shape[0], shape[1]);
+  const Index shorter = std::min(shape[0], shape[1]);
+  const bool is_square = longer <= longest_square;
+  const bool is_wide = shape[0] < shape[1];
+  require(shorter >= 0, op, "lengths must not be negative, got shape {}", shape);
+  const Array drawn =
+      random::normal({longer, is_square ? longer : shorter}, promote_types(dtype, Dtype::float32));
+  const auto [q, r] = linalg::qr(is_wide ? drawn : slice(drawn, {0, 0}, shape));
+  const Array columns = q * where(diagonal(r) < 0, -1, 1) * gain;
+  return astype(slice(is_wide && !is_square ? transpose(columns) : columns, {0, 0}, shape), dtype);
 }
 
 Array sparse(const Shape& shape, double sparsity, double mean, double deviation, Dtype dtype) {

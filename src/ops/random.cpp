@@ -6,8 +6,10 @@
 #include <complex>
 #include <numbers>
 
+#include "ops/linalg.h"
 #include "ops/reduce.h"
 #include "treadle/ops/indexing.h"
+#include "treadle/ops/matmul.h"
 #include "treadle/ops/sort.h"
 #include "treadle/random.h"
 
@@ -145,6 +147,29 @@ Array normal(const Shape& shape, Dtype dtype, Operand loc, Operand scale, const 
   const Array standard =
       astype(erfinv(symmetric(op, shape, lane_dtype(dtype), key)), dtype) * std::numbers::sqrt2;
   return shifted(op, standard, loc, scale);
+}
+
+Array multivariate_normal(const Array& mean, const Array& cov, const Shape& shape, Dtype dtype,
+                          const OptionalArray& key, Stream s) {
+  const char* op = "multivariate_normal";
+  const StreamScope scope(s);
+  require(dtype == Dtype::float32 || dtype == Dtype::float64, op,
+          "the dtype must be float32 or float64, got {}", dtype);
+  require(!is_complex(mean.dtype()) && !is_complex(cov.dtype()), op,
+          "the mean and the covariance must be real, got {} and {}", mean.dtype(), cov.dtype());
+  require(mean.ndim() >= 1 && cov.ndim() >= 2 && mean.shape(-1) == cov.shape(-1), op,
+          "the covariance must have a row and a column for each element of the mean, got mean {} "
+          "and covariance {}",
+          mean.shape(), cov.shape());
+  checked_count(op, shape);
+  const Array root =
+      linalg::matrix_function(op, linalg::MatrixFn::hermitian_root, astype(cov, dtype))[0];
+  const Shape batch = broadcast_shapes(
+      op, shape, broadcast_shapes(op, part(mean.shape(), 0, -1), part(cov.shape(), 0, -2)));
+  const Array standard = normal(join(batch, {mean.shape(-1)}), dtype, 0, 1, key);
+  return astype(mean, dtype) + (cov.ndim() == 2
+                                    ? matmul(standard, root)
+                                    : squeeze(matmul(linalg::as_row(standard), root), -2));
 }
 
 Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>& shape, Dtype dtype,

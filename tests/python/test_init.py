@@ -54,6 +54,25 @@ def test_sparse_zeroes_a_fixed_number_in_each_row(sparsity, zeros):
     assert (len(np.unique(dropped, axis=0)) > 1) == (0 < zeros < 10)
 
 
+@pytest.mark.parametrize("shape", [(5, 5), (7, 3), (3, 7), (5000, 2), (2, 5000), (0, 3)])
+def test_orthogonal_is_orthonormal_times_the_gain(shape):
+    weight = np.array(init.orthogonal(2.0)(mx.zeros(shape)))
+    assert weight.shape == shape
+    rows = weight if shape[0] < shape[1] else weight.T
+    np.testing.assert_allclose(rows @ rows.T, 4 * np.eye(min(shape)), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3)])
+def test_orthogonal_is_a_corner_of_the_factor_of_a_square_draw(shape):
+    mx.random.seed(0)
+    q, r = np.linalg.qr(np.array(mx.random.normal((3, 3))))
+    mx.random.seed(0)
+    weight = init.orthogonal(dtype=mx.float16)(mx.zeros(shape))
+    assert weight.dtype == mx.float16
+    expected = (q * np.sign(np.diag(r)))[: shape[0], : shape[1]]
+    np.testing.assert_allclose(np.array(weight), expected, atol=5e-4)
+
+
 @pytest.mark.parametrize(
     ("make", "fan"),
     [
@@ -89,6 +108,7 @@ def test_an_embedding_starts_normal():
         (lambda: init.glorot_normal()(mx.zeros((2,))), "at least two axes"),
         (lambda: init.he_uniform()(mx.zeros((2, 2)), "fan"), "got 'fan'"),
         (lambda: init.sparse(0.5)(mx.zeros((2,))), "needs a matrix"),
+        (lambda: init.orthogonal()(mx.zeros((2, 2, 2))), "got a 3D array"),
         (lambda: init.sparse(2)(mx.zeros((2, 2))), r"in \[0, 1\]"),
         (lambda: nn.Linear(0, 2), "at least one feature"),
     ],

@@ -3,8 +3,8 @@ import threading
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check, to_numpy
 
 random = mx.random
@@ -191,3 +191,23 @@ def test_permutation_is_even_and_keeps_slices_whole():
     check(mx.sort(shuffled[0]), np.arange(30))
     check(shuffled[1], shuffled[0] + 30)
     assert shuffled[0].tolist() != list(range(30))
+
+
+def test_multivariate_normal_gives_the_numbers_of_mlx():
+    mean, cov = mx.array([1, 2]), mx.array([[2, 0.5], [0.5, 1]])
+    drawn = random.multivariate_normal(mean, cov, (2,), key=random.key(0))
+    check(drawn, [[3.38089, 1.64418], [1.36278, 1.54866]], 1e-5, mx.float32)
+
+
+def test_multivariate_normal_has_each_mean_and_covariance():
+    means = np.array([[0.0, 5.0], [-3.0, 1.0]])
+    covs = np.array([[[2, -1], [-1, 1]], [[1, 1], [1, 1.0]]])
+    drawn = random.multivariate_normal(mx.array(means), mx.array(covs), (COUNT, 1), key=KEY)
+    assert drawn.shape == (COUNT, 2, 2)
+    for i in range(2):
+        np.testing.assert_allclose(to_numpy(drawn)[:, i].mean(0), means[i], atol=0.05)
+        np.testing.assert_allclose(np.cov(to_numpy(drawn)[:, i].T), covs[i], atol=0.1)
+
+
+def test_multivariate_normal_of_an_indefinite_covariance_is_nan():
+    check(random.multivariate_normal(mx.zeros(2), mx.array([[1, 2], [2, 1]])), [np.nan] * 2)

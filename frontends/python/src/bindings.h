@@ -23,6 +23,7 @@ void bind_fast(nb::module_& core);
 void bind_files(nb::module_& core);
 void bind_indexing(nb::module_& core);
 void bind_layout(nb::module_& core);
+void bind_linalg(nb::module_& core);
 void bind_nn(nb::module_& core);
 void bind_optim(nb::module_& core);
 void bind_products(nb::module_& core);

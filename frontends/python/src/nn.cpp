@@ -60,6 +60,7 @@ void bind_initializers(nb::module_& m) {
   m.def("glorot_normal", &init::glorot_normal);
   m.def("glorot_uniform", &init::glorot_uniform);
   m.def("identity", &init::identity);
+  m.def("orthogonal", &init::orthogonal);
   m.def("scaled_normal", &init::scaled_normal);
   m.def("scaled_uniform", &init::scaled_uniform);
   m.def("sparse", &init::sparse);

@@ -1,7 +1,6 @@
-// Matrix products, dense and quantized, and linear algebra.
+// Matrix products, dense and quantized.
 
 #include "bindings.h"
-#include "treadle/linalg.h"
 #include "treadle/ops/matmul.h"
 #include "treadle/ops/quantized.h"
 
@@ -82,9 +81,6 @@ void bind_quantized(nb::module_& m) {
 void bind_products(nb::module_& core) {
   bind_dense(core);
   bind_quantized(core);
-  nb::module_ m = core.def_submodule("linalg", "Linear algebra.");
-  def_op(m, "norm", linalg::norm, "The norm of vectors along one axis, or of matrices along two.",
-         "a"_a, "ord"_a = nb::none(), "axis"_a = nb::none(), "keepdims"_a = false);
 }
 
 }  // namespace treadle::python

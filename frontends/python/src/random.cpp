@@ -71,6 +71,14 @@ void bind_random(nb::module_& core) {
       "Normal, by default with mean 0 and deviation 1.", scalar, dtype, "loc"_a = none,
       "scale"_a = none);
   def_draw(
+      "multivariate_normal",
+      [](const Array& mean, const Array& cov, const Shape& shape, OptionalDtype type, Key key,
+         Stream s) {
+        return random::multivariate_normal(mean, cov, shape, or_float(type), key, s);
+      },
+      "Normal vectors along the last axis. `cov` must be positive semidefinite, or they are NaN.",
+      "mean"_a, "cov"_a, scalar, dtype);
+  def_draw(
       "truncated_normal",
       [](Operand lower, Operand upper, const OptionalShape& shape, OptionalDtype type, Key key,
          Stream s) {

@@ -33,6 +33,9 @@ Array he_uniform(const Shape& shape, Fan fan = Fan::in, double gain = 1,
 
 /// The identity matrix. `shape` must be square.
 Array identity(const Shape& shape, Dtype dtype = Dtype::float32);
+/// `gain` times a uniformly drawn matrix whose rows or columns, whichever are fewer, are
+/// orthonormal.
+Array orthogonal(const Shape& shape, double gain = 1, Dtype dtype = Dtype::float32);
 /// A normal matrix in which a share `sparsity` of each row, rounded up, is zero.
 Array sparse(const Shape& shape, double sparsity, double mean = 0, double deviation = 1,
              Dtype dtype = Dtype::float32);

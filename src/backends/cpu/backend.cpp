@@ -7,8 +7,8 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() {
     for (const auto add : {add_attention, add_convolution, add_copies, add_elementwise,
-                           add_generators, add_indexing, add_matmul, add_normalization, add_pooling,
-                           add_quantized, add_reductions, add_softmax, add_sorting}) {
+                           add_generators, add_indexing, add_linalg, add_matmul, add_normalization,
+                           add_pooling, add_quantized, add_reductions, add_softmax, add_sorting}) {
       add(routines_);
     }
   }

@@ -34,6 +34,7 @@ void add_copies(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_generators(Routines& routines);
 void add_indexing(Routines& routines);
+void add_linalg(Routines& routines);
 void add_matmul(Routines& routines);
 void add_normalization(Routines& routines);
 void add_pooling(Routines& routines);

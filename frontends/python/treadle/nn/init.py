@@ -17,6 +17,7 @@ __all__ = [
     "he_uniform",
     "identity",
     "normal",
+    "orthogonal",
     "sparse",
     "uniform",
 ]
@@ -62,6 +63,11 @@ def he_normal(dtype: mx.Dtype = mx.float32) -> Callable[..., mx.array]:
 def he_uniform(dtype: mx.Dtype = mx.float32) -> Callable[..., mx.array]:
     """As `he_normal`, but uniform."""
     return lambda a, mode="fan_in", gain=1.0: _nn.he_uniform(a.shape, mode, gain, dtype)
+
+
+def orthogonal(gain: float = 1.0, dtype: mx.Dtype = mx.float32) -> _Initializer:
+    """`gain` times a matrix whose rows or columns, whichever are fewer, are orthonormal."""
+    return lambda a: _nn.orthogonal(a.shape, gain, dtype)
 
 
 def sparse(

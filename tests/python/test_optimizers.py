@@ -206,6 +206,14 @@ def test_a_subclass_needs_only_the_two_hooks():
     assert descend(Counting(), 10.0, [1.0, 1.0, 1.0]).item() == 4
 
 
+def test_a_subclass_may_wrap_a_built_in_rule():
+    class Doubled(optim.SGD):
+        def apply_single(self, gradient, parameter, state):
+            return super().apply_single(2 * gradient, parameter, state)
+
+    assert descend(Doubled(1.0, momentum=0.5), 10.0, [1.0, 1.0]).item() == 5
+
+
 def test_settings_may_change_between_updates():
     optimizer = optim.SGD(1.0)
     optimizer.learning_rate, optimizer.weight_decay = 0.5, 1.0

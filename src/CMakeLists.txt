@@ -1,10 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS
   base/*.cpp kernels/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp transforms/*.cpp
-  nn/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
+  nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
 add_library(treadle SHARED ${sources})
 add_library(treadle::treadle ALIAS treadle)
 target_compile_features(treadle PUBLIC cxx_std_20)
-target_include_directories(treadle PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(treadle PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_include_directories(treadle SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle PRIVATE treadle_options Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB)
 target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)

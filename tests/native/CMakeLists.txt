@@ -6,6 +6,8 @@ target_link_libraries(native_tests PRIVATE treadle treadle_options GTest::gtest)
 target_compile_options(native_tests PRIVATE -O1)
 target_precompile_headers(native_tests PRIVATE support.h)
 
+add_subdirectory(peer)
+
 function(add_native_run name environment)
   add_test(NAME ${name} COMMAND native_tests --gtest_brief=1 ${ARGN})
   set_tests_properties(${name} PROPERTIES

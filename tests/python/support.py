@@ -4,9 +4,11 @@ import collections
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
+
 import treadle.core as mx
 
 INTEGERS = ["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
@@ -53,6 +55,14 @@ def labelled(cases):
         suffix = f" #{seen[label]}" if seen[label] > 1 else ""
         parameters.append(pytest.param(*values, id=label + suffix))
     return parameters
+
+
+def native_program(name):
+    """The path of a program that is built with the native tests. Without it, the test skips."""
+    path = Path(__file__).parents[2] / "build/dev" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not built; ./dev test without arguments builds it")
+    return path
 
 
 def check_engine_works():

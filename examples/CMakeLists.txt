@@ -1,0 +1,5 @@
+find_package(ZLIB REQUIRED)
+
+add_executable(fashion_mnist fashion_mnist.cpp)
+target_link_libraries(fashion_mnist PRIVATE treadle::treadle treadle_options ZLIB::ZLIB)
+target_compile_options(fashion_mnist PRIVATE -O1)  # The work is in the library.

@@ -229,8 +229,9 @@ void Module::quantize_chosen(
 }
 
 void Module::save_weights(const std::string& path) const {
-  require(path.ends_with(".safetensors"), "save_weights", "the name must end in .safetensors: {}",
-          path);
+  if (path.ends_with(".npz")) return savez(path, parameters());
+  require(path.ends_with(".safetensors"), "save_weights",
+          "the name must end in .safetensors or .npz: {}", path);
   save_safetensors(path, parameters());
 }
 
@@ -252,7 +253,13 @@ void Module::load_weights(const NamedArrays& weights, bool strict) {
 }
 
 void Module::load_weights(const std::string& path, bool strict) {
-  load_weights(load_safetensors(path).arrays, strict);
+  const std::shared_ptr<const ByteReader> file = open_file(path);
+  switch (file_format_of(*file)) {
+    case FileFormat::safetensors: return load_weights(load_safetensors(file).arrays, strict);
+    case FileFormat::npz: return load_weights(load_npz(file), strict);
+    case FileFormat::gguf: return load_weights(load_gguf(file).arrays, strict);
+    case FileFormat::npy: fail("load_weights", "{} holds no named arrays", path);
+  }
 }
 
 void Module::freeze(const std::vector<std::string>& keys, bool recurse) {

@@ -119,6 +119,7 @@ TEST(Module, ARefusedChangeLeavesTheParameters) {
   weights.emplace("gain", ones({}));
   EXPECT_ERROR(model.update(weights), "not in model: gain");
   EXPECT_ERROR(model.save_weights("weights.txt"), "must end in");
+  EXPECT_THROW(model.load_weights("absent.npz"), FileError);
   EXPECT_TRUE(same(model.state(), before));
   model.load_weights(weights, /*strict=*/false);
   EXPECT_TRUE(identical(model.parameters().at("body.layers.0.bias"), weights.begin()->second));

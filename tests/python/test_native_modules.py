@@ -141,7 +141,7 @@ def train(model, optimizer, steps):
     return flat({"model": model.parameters(), "optimizer": optimizer.state, "random_key": key})
 
 
-@pytest.fixture(scope="module", params=[".safetensors"])
+@pytest.fixture(scope="module", params=[".safetensors", ".npz"])
 def exchange(request, tmp_path_factory):
     """The folder in which both sides have left their files, and the extension of the weights."""
     peer, folder = native_program("tests/native/peer/module_peer"), tmp_path_factory.mktemp("peer")

@@ -123,11 +123,12 @@ class Module : public Stateful {
   void quantize_chosen(
       const std::function<std::optional<Quantization>(const std::string&, const Module&)>& choose);
 
-  /// Writes the parameters to a file whose name ends in ".safetensors".
+  /// Writes the parameters to a file whose name ends in ".safetensors" or ".npz".
   void save_weights(const std::string& path) const;
   /// With `strict`, names and shapes must be exactly the module's. Without it, unknown names are
   /// ignored and shapes may change. For quantized weights, call `quantize` first.
   void load_weights(const NamedArrays& weights, bool strict = true);
+  /// The same from a safetensors, npz or GGUF file.
   void load_weights(const std::string& path, bool strict = true);
 
   /// Takes parameters out of training: all, or those whose own name is in `keys`, such as "bias".

@@ -37,6 +37,8 @@
   X(floor, "Floor", 1, floating, same)              \
   X(ceil, "Ceil", 1, floating, same)                \
   X(round, "Round", 1, inexact, same)               \
+  X(to_fp8, "ToFP8", 1, floating, same)             \
+  X(from_fp8, "FromFP8", 1, floating, same)         \
   X(conjugate, "Conjugate", 1, inexact, same)       \
   X(imag, "Imag", 1, inexact, same)                 \
   X(bitwise_invert, "BitwiseInvert", 1, bits, same) \

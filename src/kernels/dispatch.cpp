@@ -18,7 +18,7 @@
 #define TREADLE_KERNEL_SET(base, variant)                                               \
   KernelSet {                                                                           \
     #variant, &base::elementwise, &base::copy, &base::fold, &base::random, &base::rows, \
-        &base::matmul, &base::attention, &variant::integer_matmul                       \
+        &base::matmul, &base::quantize, &base::attention, &variant::integer_matmul      \
   }
 
 namespace treadle {

@@ -78,6 +78,13 @@ struct RowKernels {
   void (*rotate)(T* out, const T* x, const T* cos, const T* sin, bool interleaved, Index pairs);
 };
 
+/// What quantized codes stand for.
+enum class Coding : std::uint8_t {
+  affine,       ///< `scale * code + bias`.
+  microscaled,  ///< An E2M1 or E4M3 float, times an E8M0 scale.
+  nvfp4,        ///< An E2M1 float, times an E4M3 scale.
+};
+
 /// A matrix stored as lines of adjacent elements, dense or quantized.
 struct Lines {
   const void* data = nullptr;
@@ -91,6 +98,7 @@ struct Lines {
   const void* scales = nullptr;
   const void* biases = nullptr;
   Index scale_stride = 0;  ///< From line to line, for biases too.
+  Coding coding = Coding::affine;
 };
 
 /// A block of a product. `column` is a multiple of `column_step`.
@@ -116,14 +124,22 @@ struct MatmulKernels {
   /// For few rows: streams `b` once. `a` is row-major, `depth` wide.
   void (*streamed)(T* out, Index stride, const T* a, const Lines& b, const Block& block,
                    T* scratch);
-  /// Reads `count` values of a line from `start`; for quantized lines both are multiples of 32.
+  /// Reads `count` values of a line from `start`; for quantized lines both are multiples of 32, or
+  /// of a smaller group.
   void (*read)(T* out, const Lines& lines, Index line, Index start, Index count);
-  /// Quantizes whole groups.
-  void (*quantize)(std::uint32_t* codes, T* scales, T* biases, const T* x, Index count, int bits,
-                   int group_size);
 };
 
-/// A product of half-precision rows, rounded to int8 group by group, with 4-bit or 8-bit lines.
+/// Each quantizes the whole groups among `count` values.
+template <class T>
+struct QuantizeKernels {
+  void (*affine)(std::uint32_t* codes, T* scales, T* biases, const T* x, Index count, int bits,
+                 int group_size);
+  /// Only for float.
+  void (*minifloat)(std::uint32_t* codes, std::uint8_t* scales, const float* x, Index count,
+                    int bits, Coding coding);
+};
+
+/// A product of half-precision rows, rounded to int8 group by group, with affine or mxfp4 lines.
 struct IntegerProduct {
   Index tile_rows;
   Index (*tile_bytes)(Index depth, int group_size);
@@ -212,6 +228,7 @@ struct Precisions {
   extern const RandomKernels random;                   \
   extern const Precisions<RowKernels> rows;            \
   extern const Precisions<MatmulKernels> matmul;       \
+  extern const Precisions<QuantizeKernels> quantize;   \
   extern const Precisions<AttentionKernels> attention; \
   extern const IntegerMatmulKernels integer_matmul;    \
   }
@@ -224,6 +241,7 @@ struct KernelSet {
   const RandomKernels* random;
   const Precisions<RowKernels>* rows;
   const Precisions<MatmulKernels>* matmul;
+  const Precisions<QuantizeKernels>* quantize;
   const Precisions<AttentionKernels>* attention;
   const IntegerMatmulKernels* integer_matmul;
 };

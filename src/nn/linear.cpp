@@ -35,15 +35,10 @@ Array bilinear(const Array& x1, const Array& x2, const Array& weight, const Opti
 Array quantized_embedding(const Array& indices, const QuantizedArray& table,
                           const Quantization& format) {
   const Array picked = expand_dims(indices, 0);  // Even a single row is dequantized as a matrix.
-  QuantizedArray rows{take(table.codes, picked, 0), take(table.scales, picked, 0), {}};
+  QuantizedArray rows{
+      take(table.codes, picked, 0), take(table.scales, picked, 0), {}, table.global_scale};
   if (table.biases) rows.biases = take(*table.biases, picked, 0);
   return squeeze(dequantize(rows, format), 0);
-}
-
-Array round_to_quantized(const Array& x, const Quantization& format) {
-  const Array constant = stop_gradient(x);
-  const Array rounded = dequantize(quantize(expand_dims(constant, 0), format), format, x.dtype());
-  return squeeze(rounded, 0) + (x - constant);
 }
 
 }  // namespace treadle::nn

@@ -70,7 +70,7 @@ Array binary_slope(Fn fn, const Array& a, const Array& b, const Array& y, const 
 bool Elementwise::is_differentiable() const {
   const FunctionInfo& row = info(fn);
   const bool is_stepped = fn == Fn::sign || fn == Fn::floor || fn == Fn::ceil || fn == Fn::round ||
-                          fn == Fn::floor_divide;
+                          fn == Fn::floor_divide || fn == Fn::to_fp8 || fn == Fn::from_fp8;
   return !is_stepped && row.result != Result::truth && row.domain != Domain::bits &&
          row.domain != Domain::boolean;
 }

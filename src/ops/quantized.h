@@ -1,31 +1,41 @@
 #pragma once
 
+#include "kernels/kernels.h"
 #include "ops/rules.h"
 #include "treadle/ops/quantized.h"
 
 namespace treadle {
 
+using kernels::Coding;
+
 /// A checked `Quantization`.
 struct Packing {
   int group_size;
   int bits;
+  Coding coding;
+
+  /// The number of arrays that hold a matrix: codes, scales and, if affine, biases.
+  std::size_t parts() const { return coding == Coding::affine ? 3 : 2; }
 };
 
-/// Results: codes, scales and biases.
+/// Results: the parts.
 struct Quantize final : Constant {
   explicit Quantize(Packing format) : packing(format) {}
   const char* name() const override { return "Quantize"; }
+  Recipe recipe(const Site& site) const override;
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override;
 
   Packing packing;
 };
 
-/// Inputs: codes, scales and biases. The result has the lane dtype of the scales, or a narrower
-/// one.
+/// Inputs: the parts. The result has the lane dtype of affine scales, or a narrower one.
 struct Dequantize final : Differentiable {
   explicit Dequantize(Packing format) : packing(format) {}
   const char* name() const override { return "Dequantize"; }
+  Recipe recipe(const Site& site) const override;
+  bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,
@@ -36,12 +46,13 @@ struct Dequantize final : Differentiable {
   Packing packing;
 };
 
-/// Inputs: `x`, codes, scales and biases; if `gathered`, then the indices for `x` and for the
-/// codes.
+/// Inputs: `x` and the parts; if `gathered`, then the indices for `x` and for the codes.
 struct QuantizedMatmul final : Primitive {
   QuantizedMatmul(Packing format, bool transposed, bool with_indices)
       : packing(format), transpose(transposed), gathered(with_indices) {}
   const char* name() const override { return gathered ? "GatherQMM" : "QuantizedMatmul"; }
+  Recipe recipe(const Site& site) const override;
+  bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,

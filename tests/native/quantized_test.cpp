@@ -5,16 +5,45 @@
 namespace treadle::test {
 namespace {
 
-std::vector<Quantization> every_format() {
+std::vector<Quantization> affine_formats() {
   std::vector<Quantization> formats;
-  for (int bits : {2, 3, 4, 5, 6, 8}) {
+  for (int bits : {1, 2, 3, 4, 5, 6, 8}) {
     for (int group_size : {32, 64, 128}) formats.push_back({group_size, bits});
   }
   return formats;
 }
 
+std::vector<Quantization> every_format() {
+  std::vector<Quantization> formats = affine_formats();
+  for (const char* mode : {"mxfp4", "mxfp8", "nvfp4"}) formats.push_back(Quantization::of(mode));
+  return formats;
+}
+
+/// A float of one sign bit, `bits` in all, and that many of mantissa.
+double minifloat(int code, int bits, int mantissa_bits) {
+  if (bits == 8 && code % 128 == 127) return nan;
+  const int exponent = code % (1 << (bits - 1)) >> mantissa_bits;
+  const int bias = (1 << (bits - mantissa_bits - 2)) - 1;
+  const double fraction = std::ldexp(code % (1 << mantissa_bits), -mantissa_bits);
+  const double size = std::ldexp((exponent > 0) + fraction, std::max(exponent, 1) - bias);
+  return code >> (bits - 1) != 0 ? -size : size;
+}
+
+double element_of(double code, const Quantization& format) {
+  return format.mode == "affine"
+             ? code
+             : minifloat(static_cast<int>(code), format.bits, format.bits == 4 ? 1 : 3);
+}
+
+double scale_of(double stored, const Quantization& format) {
+  if (format.mode == "affine") return stored;
+  return format.mode == "nvfp4" ? minifloat(static_cast<int>(stored), 8, 3)
+                                : std::exp2(stored - 127);
+}
+
 std::string name_of_format(const Quantization& format) {
-  return std::to_string(format.bits) + " bits in groups of " + std::to_string(format.group_size);
+  return format.mode + ", " + std::to_string(format.bits) + " bits in groups of " +
+         std::to_string(format.group_size);
 }
 
 /// The two terms of each weight.
@@ -32,7 +61,7 @@ struct Terms {
 Terms unpack(const QuantizedArray& w, const Quantization& format) {
   const Dense words = w.codes;
   const Dense scales = w.scales;
-  const Dense biases = w.biases.value();
+  const Dense biases = w.biases ? Dense(*w.biases) : Dense(scales.shape);
   Shape shape = scales.shape;
   shape.back() *= format.group_size;
   Terms terms{Dense(shape), Dense(shape)};
@@ -41,7 +70,8 @@ Terms unpack(const QuantizedArray& w, const Quantization& format) {
     auto stream = static_cast<std::uint64_t>(words[word]);
     if (word + 1 < words.size()) stream |= static_cast<std::uint64_t>(words[word + 1]) << 32;
     const auto code = static_cast<double>((stream >> (i * format.bits % 32)) % (1 << format.bits));
-    terms.scaled_codes[i] = scales[i / format.group_size] * code;
+    terms.scaled_codes[i] =
+        scale_of(scales[i / format.group_size], format) * element_of(code, format);
     terms.biases[i] = biases[i / format.group_size];
   }
   return terms;
@@ -54,6 +84,16 @@ QuantizedArray random_weights(const Shape& shape, Dtype dtype, const Quantizatio
   Shape groups = shape;
   words.back() = shape.back() * format.bits / 32;
   groups.back() /= format.group_size;
+  if (format.mode != "affine") {
+    Dense codes = random_array(words, Dtype::uint32, {1, 0, 0x1p32});
+    for (double& word : codes.values) {  // No byte is left as the code of NaN.
+      const auto bits = static_cast<std::uint32_t>(word);
+      if (format.bits == 8) word = bits ^ (((bits & 0x7f7f7f7f) + 0x01010101) >> 7 & 0x01010101);
+    }
+    const double one = format.mode == "nvfp4" ? 56 : 127 - format.bits;
+    return {array_of(codes, Dtype::uint32, layout),
+            random_array(groups, Dtype::uint8, {2, one - 4, one, layout})};
+  }
   const double step = 1.0 / (1 << format.bits);
   return {random_array(words, Dtype::uint32, {1, 0, 0x1p32, layout}),
           random_array(groups, dtype, {2, -step, step, layout}),
@@ -74,7 +114,7 @@ Array whole_activations(const Shape& shape, Dtype dtype, int group_size, Layout 
 bool may_round_activations(Dtype dtype, bool transpose, const Quantization& format) {
   const char* exact = std::getenv("TREADLE_EXACT");
   if (exact != nullptr && std::string_view(exact) == "1") return false;
-  return is_half(dtype) && transpose && (format.bits == 4 || format.bits == 8);
+  return is_half(dtype) && transpose && (format.mode == "affine" || format.mode == "mxfp4");
 }
 
 /// Rounding moves each activation by at most half a step, which is 1/127 of the largest in its
@@ -133,7 +173,8 @@ TEST(Dequantize, ScalesAndShiftsEveryCode) {
         const Values bounds = map_f64(terms.sizes(), [=](double size) {
                                 return size * compute_epsilon(dtype);
                               }).values;
-        EXPECT_TRUE(close(dequantize(w, format), terms.values(), computed(dtype, 1).plus(bounds)))
+        EXPECT_TRUE(
+            close(dequantize(w, format, dtype), terms.values(), computed(dtype, 1).plus(bounds)))
             << name_of_format(format) << "; " << describe(w.codes);
       }
     }
@@ -142,7 +183,7 @@ TEST(Dequantize, ScalesAndShiftsEveryCode) {
 
 TEST(Quantize, StaysWithinAStepAndRoundsToNearest) {
   int turn = 0;
-  for (const Quantization& format : every_format()) {
+  for (const Quantization& format : affine_formats()) {
     for (Dtype dtype : float_dtypes) {
       const Layout layout = layouts[++turn % 7];
       const Array w = random_array({2, 5, 384}, dtype, {.low = -1, .high = 3, .layout = layout});
@@ -160,6 +201,55 @@ TEST(Quantize, StaysWithinAStepAndRoundsToNearest) {
       EXPECT_LT(std::sqrt(squares / w.size()), 0.35 * step + stored / 4);
     }
   }
+}
+
+TEST(Quantize, PicksTheNearestSmallFloatUnderAFittingScale) {
+  int turn = 0;
+  for (const char* mode : {"mxfp4", "mxfp8", "nvfp4"}) {
+    const Quantization format = Quantization::of(mode);
+    for (Dtype dtype : float_dtypes) {
+      const Array w = random_array({2, 3, 5 * format.group_size}, dtype,
+                                   {.low = -9, .high = 7, .layout = layouts[++turn % 7]});
+      const QuantizedArray packed = quantize(w, format);
+      const Dense wanted = w;
+      const Dense values = unpack(packed, format).values();
+      const Dense scales = packed.scales;
+      for (Index i = 0; i < wanted.size(); ++i) {
+        const double scale = scale_of(scales[i / format.group_size], format);
+        double least = inf;
+        for (int code = 0; code < 1 << format.bits; ++code)
+          least = std::fmin(least, std::abs(scale * element_of(code, format) - wanted[i]));
+        ASSERT_NEAR(std::abs(values[i] - wanted[i]), least, 2e-6) << mode << " at " << i;
+        if (i % format.group_size != 0) continue;
+        const Values sizes = magnitudes(wanted).values;
+        const double filled = *std::max_element(&sizes[i], &sizes[i] + format.group_size) / scale /
+                              (format.bits == 4 ? 6 : 448);
+        ASSERT_TRUE(format.mode == "nvfp4" ? std::abs(filled - 1) <= 0.0625
+                                           : filled > 0.5 && filled <= 1)
+            << mode << ": " << filled;
+      }
+    }
+  }
+}
+
+TEST(Quantize, KeepsNanInItsGroup) {
+  for (const Quantization& format : every_format()) {
+    Dense w(Shape{1, 2 * format.group_size});
+    w[3] = nan;
+    const Dense values = dequantize(quantize(array_of(w, Dtype::float32), format), format);
+    EXPECT_TRUE(std::isnan(values[3]) && values[format.group_size] == 0) << name_of_format(format);
+  }
+}
+
+TEST(Fp8, ConvertsEveryCodeAndRoundsTiesToEven) {
+  Dense codes(Shape{256});
+  Dense values(Shape{256});
+  for (int code = 0; code < 256; ++code)
+    values[code] = minifloat(static_cast<int>(codes[code] = code), 8, 3);
+  EXPECT_TRUE(close(from_fp8(array_of(codes, Dtype::uint8), Dtype::float32), values));
+  EXPECT_TRUE(close(to_fp8(from_fp8(array_of(codes, Dtype::uint8), Dtype::float32)), codes));
+  EXPECT_TRUE(close(to_fp8(vector_of({1.0625, 1.1875, 0x1p-10, 0x3p-10, 500, -inf})),
+                    Dense({6}, {56, 58, 0, 2, 126, 254})));
 }
 
 TEST(Quantize, KeepsConstantGroups) {
@@ -195,7 +285,7 @@ TEST(QuantizedMatmul, TunedFormatsWithEveryCountOfRows) {
 }
 
 TEST(QuantizedMatmul, RowsOfEveryCountOfGroups) {
-  for (int bits : {4, 8}) {
+  for (int bits : {3, 4, 6, 8}) {
     for (int group_size : {32, 64, 128}) {
       for (Index groups : {1, 2, 3, 4, 7, 8, 15, 16, 17, 35}) {
         const Index depth = groups * group_size;
@@ -236,7 +326,7 @@ TEST(QuantizedMatmul, EveryLayoutAndBatch) {
 }
 
 TEST(QuantizedMatmul, LargestCodesAndActivationsDoNotSaturate) {
-  for (int bits : {4, 8}) {
+  for (int bits : {4, 6, 8}) {
     const QuantizedArray w{full({5, 32 * bits}, 0xffffffffU, Dtype::uint32),
                            ones({5, 8}, Dtype::bfloat16), zeros({5, 8}, Dtype::bfloat16)};
     for (Index rows : {1, 20}) {

@@ -115,10 +115,6 @@ void bind_quantized_layers(nb::module_& m) {
            int group_size, int bits, const std::string& mode) {
           return nn::quantized_embedding(ids, {codes, scales, biases}, {group_size, bits, mode});
         });
-  m.def("round_to_quantized",
-        [](const Array& x, int group_size, int bits, const std::string& mode) {
-          return nn::round_to_quantized(x, {group_size, bits, mode});
-        });
 }
 
 void bind_recurrent_layers(nb::module_& m) {

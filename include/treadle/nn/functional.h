@@ -26,8 +26,6 @@ Array bilinear(const Array& x1, const Array& x2, const Array& weight,
 /// The rows of `table` at `indices`. Only those rows are dequantized.
 Array quantized_embedding(const Array& indices, const QuantizedArray& table,
                           const Quantization& format = {});
-/// `x` as it is after quantizing and dequantizing, with the gradient of the identity.
-Array round_to_quantized(const Array& x, const Quantization& format = {});
 
 // Dropout.
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/product.h"
 
 #include "base/system.h"
+#include "ops/quantized.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -73,8 +74,9 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
 
 bool uses_integers(const Job& job) {
   static const bool exact = environment_flag("TREADLE_EXACT");
-  return !exact && is_half(job.a.dtype) && is_half(job.b.dtype) && job.a.along_depth &&
-         job.b.along_depth && (job.b.bits == 4 || job.b.bits == 8);
+  const bool is_mxfp4 = job.b.coding == Coding::microscaled && job.b.bits == 4;
+  return !exact && is_half(job.a.dtype) && job.a.along_depth && job.b.along_depth &&
+         job.b.bits != 0 && (is_half(job.b.dtype) || is_mxfp4);
 }
 
 void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {
@@ -231,20 +233,21 @@ Factor::Factor(const Array& array, bool is_right) : batch_(part(array.shape(), 0
   lines_.stride = node(arrays_[0]).strides[lines_.along_depth ? free_axis : depth_axis];
 }
 
-Factor::Factor(std::span<const Array> parts, int bits, int group_size, bool along_depth)
+Factor::Factor(std::span<const Array> parts, const Packing& packing, bool along_depth)
     : batch_(part(parts[0].shape(), 0, -2)) {
   const auto line_stride = [&](const Array& x) { return node(x).strides[batch_.size()]; };
   // Scales and biases must share their stride.
-  const bool agree = node(parts[1]).strides == node(parts[2]).strides;
+  const bool agree = node(parts[1]).strides == node(parts.back()).strides;
   hold(with_adjacent_rows(parts[0]));
-  for (const Array& x : parts.subspan(1, 2))
+  for (const Array& x : parts.subspan(1))
     hold(agree ? with_adjacent_rows(x) : dense_copy(node(x), x.shape()));
   lines_ = {.dtype = parts[1].dtype(),
             .stride = line_stride(arrays_[0]),
             .along_depth = along_depth,
-            .bits = bits,
-            .group_size = group_size,
-            .scale_stride = line_stride(arrays_[1])};
+            .bits = packing.bits,
+            .group_size = packing.group_size,
+            .scale_stride = line_stride(arrays_[1]),
+            .coding = packing.coding};
 }
 
 void Factor::hold(Array array) {
@@ -260,7 +263,7 @@ Lines Factor::matrix(Index number) const {
   lines.data = start(0);
   if (lines.bits == 0) return lines;
   lines.scales = start(1);
-  lines.biases = start(2);
+  lines.biases = arrays_.size() > 2 ? start(2) : nullptr;
   return lines;
 }
 

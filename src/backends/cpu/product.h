@@ -6,6 +6,10 @@
 
 #include "backends/cpu/backend.h"
 
+namespace treadle {
+struct Packing;
+}
+
 namespace treadle::cpu {
 
 /// The matrices on one side of a product.
@@ -14,7 +18,7 @@ class Factor {
   /// The left factor, or with `is_right` the right one, in the last two axes of `array`.
   Factor(const Array& array, bool is_right);
   /// Quantized matrices, whose rows are the lines.
-  Factor(std::span<const Array> codes_scales_biases, int bits, int group_size, bool along_depth);
+  Factor(std::span<const Array> codes_scales_biases, const Packing& packing, bool along_depth);
 
   /// The leading axes.
   const Shape& batch() const { return batch_; }

@@ -8,7 +8,7 @@ namespace {
 constexpr Index tile = 4096;
 
 template <class T>
-void quantize_as(Packing packing, const Call& call) {
+void quantize_affine(Packing packing, const Call& call) {
   const Reader in = reader(call.in());
   allocate(call.out(0));
   auto* codes = reinterpret_cast<std::uint32_t*>(call.out(0).data);
@@ -21,7 +21,7 @@ void quantize_as(Packing packing, const Call& call) {
     T* group_biases = scratch.take<T>(tile / packing.group_size);
     for (Index start = begin * tile; start < end * tile; start += tile) {
       const Index count = std::min(tile, call.in().size - start);
-      kernels::active().matmul->of<T>().quantize(codes + start / 32 * packing.bits, group_scales,
+      kernels::active().quantize->of<T>().affine(codes + start / 32 * packing.bits, group_scales,
                                                  group_biases, in.lanes(start, count, buffer),
                                                  count, packing.bits, packing.group_size);
       scales.write(start / packing.group_size, count / packing.group_size, group_scales);
@@ -30,12 +30,31 @@ void quantize_as(Packing packing, const Call& call) {
   });
 }
 
+void quantize_minifloats(Packing packing, const Call& call) {
+  const Reader in = reader(call.in());
+  allocate(call.out(0));
+  allocate(call.out(1));
+  auto* codes = reinterpret_cast<std::uint32_t*>(call.out(0).data);
+  auto* scales = reinterpret_cast<std::uint8_t*>(call.out(1).data);
+  parallel_ranges(ceil_div(call.in().size, tile), 16 * tile, [&](Index begin, Index end) {
+    Scratch scratch;
+    auto* buffer = scratch.take<float>(tile);
+    for (Index start = begin * tile; start < end * tile; start += tile) {
+      const Index count = std::min(tile, call.in().size - start);
+      kernels::active().quantize->single.minifloat(
+          codes + start / 32 * packing.bits, scales + start / packing.group_size,
+          in.lanes(start, count, buffer), count, packing.bits, packing.coding);
+    }
+  });
+}
+
 void quantize(const Quantize& op, const Call& call) {
-  visit_precision(call.in().dtype, [&]<class T>(T) { quantize_as<T>(op.packing, call); });
+  if (op.packing.coding != Coding::affine) return quantize_minifloats(op.packing, call);
+  visit_precision(call.in().dtype, [&]<class T>(T) { quantize_affine<T>(op.packing, call); });
 }
 
 void dequantize(const Dequantize& op, const Call& call) {
-  const Factor matrices(call.inputs, op.packing.bits, op.packing.group_size, true);
+  const Factor matrices(call.inputs, op.packing, true);
   const Index columns = call.out().shape.back();
   const Index rows = call.out().shape[matrices.batch().size()];
   const Writer out = writer(call.out());
@@ -54,13 +73,12 @@ void dequantize(const Dequantize& op, const Call& call) {
 }
 
 void quantized_matmul(const QuantizedMatmul& op, const Call& call) {
-  multiply(call.out(),
-           {op.gathered ? "gather_qmm" : "quantized_matmul",
-            {with_adjacent_rows(call.inputs[0]), false},
-            {call.inputs.subspan(1, 3), op.packing.bits, op.packing.group_size, op.transpose},
-            call.in().shape.back(),
-            op.gathered ? &call.in(4) : nullptr,
-            op.gathered ? &call.in(5) : nullptr});
+  multiply(call.out(), {op.gathered ? "gather_qmm" : "quantized_matmul",
+                        {with_adjacent_rows(call.inputs[0]), false},
+                        {call.inputs.subspan(1, op.packing.parts()), op.packing, op.transpose},
+                        call.in().shape.back(),
+                        op.gathered ? &call.in(call.inputs.size() - 2) : nullptr,
+                        op.gathered ? &node(call.inputs.back()) : nullptr});
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ Index position_of(const AttentionGroup& group, Index row) {
 template <class T>
 void read_mask(T* out, const AttentionGroup& group, Index row, Index key, Index count) {
   const Index start = group.offset(group.mask, row) + key;
-  if (!group.mask_is_bool) return read_line(out, {group.mask.data, group.k.dtype}, 0, start, count);
+  if (!group.mask_is_bool)
+    return read_dense(out, {group.mask.data, group.k.dtype}, 0, start, count);
   const auto* allowed = static_cast<const std::uint8_t*>(group.mask.data) + start;
   for (Index i = 0; i < count; ++i) out[i] = allowed[i] != 0 ? 0 : -infinity<T>;
 }
@@ -101,7 +102,7 @@ class RowBlock {
     for (Index key = first_key_; key < end_key_; key += key_block) {
       const Index count = min(key_block, end_key_ - key);
       score(key, count);
-      const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, value_width);
+      const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, value_width);
       multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false},
                count, lanes_);
       for (Index i = 0; i < lanes_; i += lanes<T>) {
@@ -119,7 +120,7 @@ class RowBlock {
       multiply(Product<T>{k_gradient + key * key_width, key_width, slopes, side, 1, q_rows_,
                           key_stride_, rows_, true},
                count, key_width);
-      const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, key_width);
+      const Rows<T> k = view_lines<true>(buffer_, group_.k, key, count, 0, key_width);
       multiply(Product<T>{q_sum, side, k.data, 1, k.stride, slopes, side, count, true}, key_width,
                lanes_);
     }
@@ -148,7 +149,7 @@ class RowBlock {
     __builtin_memset(rows, 0, lanes_ * stride * sizeof(T));
     for (Index r = 0; r < rows_; ++r) {
       T* row = rows + r * stride;
-      read_line(row, {source.data, group_.k.dtype}, 0, group_.offset(source, row_ + r), width);
+      read_dense(row, {source.data, group_.k.dtype}, 0, group_.offset(source, row_ + r), width);
       for (Index d = 0; d < width; d += lanes<T>) store(row + d, load(row + d) * gain);
     }
     transpose_values(panel, side, rows, stride, lanes_, width);
@@ -166,7 +167,7 @@ class RowBlock {
 
   // Fills `scores_` for `count` keys, with masks applied.
   void score(Index key, Index count) {
-    const Rows<T> k = view_lines(buffer_, group_.k, key, count, 0, group_.key_width);
+    const Rows<T> k = view_lines<true>(buffer_, group_.k, key, count, 0, group_.key_width);
     multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false},
              count, lanes_);
     if (group_.mask.data != nullptr) apply_mask(key, count);
@@ -215,13 +216,13 @@ class RowBlock {
       top_[r] = -infinity<T>;
       total_[r] = group_.sinks != nullptr ? 1 : 0;
       if (group_.sinks != nullptr)
-        read_line(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
+        read_dense(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
     }
     for (Index key = first_key_; key < end_key_; key += key_block) {
       const Index count = min(key_block, end_key_ - key);
       score(key, count);
       for (Index i = 0; i < lanes_; i += lanes<T>) exponentiate(i, count);
-      const Rows<T> v = view_lines(buffer_, group_.v, key, count, 0, width);
+      const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, width);
       multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width,
                lanes_);
     }

@@ -4,62 +4,16 @@
 // bias `b`, the group's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the rounded
 // values too, so that the rounding error is multiplied by the weights and not by the larger codes.
 
-#include "kernels/isa/math.h"
-#include "kernels/isa/memory.h"
+#include "kernels/isa/integer_codes.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
-
-constexpr int width = lanes<float>;
-constexpr std::uint32_t low_nibbles = 0x0f0f0f0f;
-
-/// Adds to each lane the dot product of its four codes, each below 16, and its four int8 values.
-TREADLE_INLINE Vi dot_nibbles(Vi sum, Vu codes, Vu values) {
-#if defined(__AVX512VNNI__)
-  // Spelt out, since GCC 12 copies the accumulator around the intrinsic.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(values));
-  return sum;
-#elif defined(__AVX512F__)
-  const __m512i pairs = _mm512_maddubs_epi16(as<__m512i>(codes), as<__m512i>(values));
-  return sum + as<Vi>(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
-#elif defined(__AVX2__)
-  const __m256i pairs = _mm256_maddubs_epi16(as<__m256i>(codes), as<__m256i>(values));
-  return sum + as<Vi>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-#elif defined(__ARM_FEATURE_DOTPROD)
-  return vdotq_s32(sum, as<int8x16_t>(codes), as<int8x16_t>(values));
-#elif defined(__aarch64__)
-  const auto a = as<int8x16_t>(codes);
-  const auto b = as<int8x16_t>(values);
-  return vpadalq_s16(sum,
-                     vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
-#else
-  using Words = Vec<std::int16_t>;
-  const auto a = as<Words>(codes);
-  const auto b = as<Words>(values);
-  const auto pairs = [](Words x, Words y) {
-    return as<Vi>(_mm_madd_epi16(as<__m128i>(x), as<__m128i>(y)));
-  };
-  return sum + pairs(a & 0xff, b << 8 >> 8) + pairs(a >> 8, b >> 8);
-#endif
-}
-
-/// The same for codes of `Bits` bits. Only VNNI takes whole unsigned bytes without saturating.
-template <int Bits>
-TREADLE_INLINE Vi dot(Vi sum, Vu codes, Vu values) {
-#if !defined(__AVX512VNNI__)
-  if constexpr (Bits == 8) {
-    return dot_nibbles(sum, codes & low_nibbles, values) +
-           (dot_nibbles(Vi{}, (codes >> 4) & low_nibbles, values) << 4);
-  }
-#endif
-  return dot_nibbles(sum, codes, values);
-}
 
 TREADLE_INLINE void store_low_bytes(char* out, Vi v) {
 #if defined(__AVX512F__)
   store_bits(out, _mm512_cvtepi32_epi8(as<__m512i>(v)));
 #else
-  const auto bytes = as<Vec<char> >(v);
+  const auto bytes = as<Vec<char>>(v);
   store_bits(out, shuffle<width>(bytes, bytes, [](int i) { return 4 * i; }));
 #endif
 }
@@ -110,16 +64,6 @@ void round_line(const RoundedRow& out, const Lines& x, Index line, Index depth, 
   });
 }
 
-// Calls `f(bits, S{})` for the format of `w`.
-template <class F>
-TREADLE_INLINE void visit_format(const Lines& w, F f) {
-  const auto with_bits = [&](auto bits) TREADLE_INLINED {
-    w.dtype == Dtype::float16 ? f(bits, Float16{}) : f(bits, BFloat16{});
-  };
-  w.bits == 4 ? with_bits(std::integral_constant<int, 4>{})
-              : with_bits(std::integral_constant<int, 8>{});
-}
-
 // Few rows: the weights are read in place, once and in order.
 namespace streamed {
 
@@ -148,65 +92,77 @@ void pack(void* tile, const Lines& x, Index row, Index /*rows*/, Index depth, co
 }
 
 constexpr int lines_at_once = 4;
-constexpr Index prefetch_words = 1024;
+constexpr Index prefetch_bytes = 4096;
 
-template <int Bits, int Count, class S>
-TREADLE_INLINE void dot_lines(float* out, const char* tile, const RowLayout& layout, const Lines& w,
-                              Index line, Index depth) {
+// Past the last of `count` lines, that one is repeated.
+template <class C>
+TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayout& layout,
+                              const Lines& w, Index line, Index count, Index groups) {
   const auto* x_scales = reinterpret_cast<const float*>(tile);
-  const auto* first = reinterpret_cast<const std::uint32_t*>(tile + layout.values());
-  const std::uint32_t* second = first + layout.plane / 4;
-  const auto* codes = static_cast<const std::uint32_t*>(w.data) + line * w.stride;
-  const S* scales = static_cast<const S*>(w.scales) + line * w.scale_stride;
-  const S* biases = static_cast<const S*>(w.biases) + line * w.scale_stride;
-  const Index stride = w.stride;
-  const Index scale_stride = w.scale_stride;
-  const int word_shift = __builtin_ctz(w.group_size * Bits / 32);  // From a word to its group.
+  const auto* values = reinterpret_cast<const std::uint32_t*>(tile + layout.values());
+  const Index plane_words = layout.plane / 4;
+  const int cell_shift = __builtin_ctz(w.group_size / C::codes);  // From a cell to its group.
+  const char* lines[lines_at_once];
+  unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
+    lines[j] = static_cast<const char*>(w.data) + (line + min<Index>(j, count - 1)) * w.stride * 4;
+  });
+  // The lines that come next are asked for in the order of their addresses.
+  const char* ahead = lines[0] + lines_at_once * w.stride * 4 + prefetch_bytes;
+  const Index scale_size = w.dtype == Dtype::uint8 ? 1 : 2;
 
-  Vf totals[Count] = {};
-  const Index groups = depth * Bits / 32 >> word_shift;
-  for_each_vector<float>(groups, [&](Index group, auto group_step) TREADLE_INLINED {
-    Vf factors[Count];
-    unroll<Count>([&](auto j) TREADLE_INLINED {
-      const Index at = j * scale_stride + group;
-      __builtin_prefetch(scales + Count * group + j * width + 256);
-      __builtin_prefetch(biases + Count * group + j * width + 256);
-      factors[j] = group_step.load(scales + at) * load(x_scales + group);
-      totals[j] =
-          fma(group_step.load(biases + at), load(x_scales + layout.groups + group), totals[j]);
+  Vf totals[lines_at_once] = {};
+  for (Index group = 0; group < groups; group += width) {
+    const Index left = min<Index>(width, groups - group);
+    Vf factors[lines_at_once];
+    unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
+      const Index next =
+          (line * w.scale_stride + lines_at_once * group + j * width + 256) * scale_size;
+      __builtin_prefetch(static_cast<const char*>(w.scales) + next);
+      __builtin_prefetch(static_cast<const char*>(w.biases != nullptr ? w.biases : w.scales) +
+                         next);
+      Vf biases;
+      C::load_factors(factors[j], biases, w,
+                      (line + min<Index>(j, count - 1)) * w.scale_stride + group, left);
+      factors[j] *= load(x_scales + group);
+      totals[j] = fma(biases, load(x_scales + layout.groups + group), totals[j]);
     });
-    const Index start = group << word_shift;
-    for_each_vector<float>(group_step.count << word_shift, [&](Index i, auto step) TREADLE_INLINED {
-      const Index word = start + i;
-      const Vi lane_groups = (iota<Vi>() + static_cast<int>(i)) >> word_shift;
-      unroll<Count>([&](auto j) TREADLE_INLINED {
-        __builtin_prefetch(codes + Count * word + j * width + Count * stride + prefetch_words);
-        const Vu c = step.load(codes + j * stride + word);
-        Vi sum = dot<Bits>(Vi{}, Bits == 4 ? c & low_nibbles : c, load(first + word));
-        if constexpr (Bits == 4) sum = dot<Bits>(sum, (c >> 4) & low_nibbles, load(second + word));
+    const Index start = group << cell_shift;
+    for_each_vector<float>(left << cell_shift, [&](Index i, auto step) TREADLE_INLINED {
+      const Index cell = start + i;
+      const Vi lane_groups = (iota<Vi>() + static_cast<int>(i)) >> cell_shift;
+      unroll<(lines_at_once * C::bytes(width) + 63) / 64>([&](auto j) TREADLE_INLINED {
+        __builtin_prefetch(ahead + lines_at_once * C::bytes(cell) + 64 * j);
+      });
+      unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
+        const Vu cells = C::load(lines[j] + C::bytes(cell), step);
+        Vi sum{};
+        unroll<C::planes>([&](auto p) TREADLE_INLINED {
+          sum = dot<C::split>(sum, C::plane(cells, p), load(values + p * plane_words + cell));
+        });
         totals[j] = fma(convert<Vf>(sum), permute(factors[j], lane_groups), totals[j]);
       });
     });
-  });
-  sum_each<Count>(totals, out);
+  }
+  sum_each<lines_at_once>(totals, totals_out);
+}
+
+template <class C>
+__attribute__((noinline)) void multiply_cells(float* out, Index stride, const char* tiles,
+                                              const Lines w, const Block& block) {
+  const RowLayout layout(block.depth, w.group_size);
+  const Index groups = block.depth / w.group_size;
+  for (Index j = 0; j < block.columns; j += lines_at_once) {
+    for (Index row = 0; row < block.rows; ++row) {
+      dot_lines<C>(out + row * stride + j, tiles + row * layout.bytes(), layout, w,
+                   block.column + j, block.columns - j, groups);
+    }
+  }
 }
 
 void multiply(float* out, Index stride, const void* tiles, const Lines& w, const Block& block,
               float* /*scratch*/) {
-  const RowLayout layout(block.depth, w.group_size);
-  visit_format(w, [&]<class Bits, class S>(Bits, S) {
-    const auto dot_rows = [&]<class Count>(Count, Index j) TREADLE_INLINED {
-      for (Index row = 0; row < block.rows; ++row) {
-        dot_lines<Bits::value, Count::value, S>(
-            out + row * stride + j, static_cast<const char*>(tiles) + row * layout.bytes(), layout,
-            w, block.column + j, block.depth);
-      }
-    };
-    Index j = 0;
-    for (; j + lines_at_once <= block.columns; j += lines_at_once) {
-      dot_rows(std::integral_constant<int, lines_at_once>{}, j);
-    }
-    for (; j < block.columns; ++j) dot_rows(std::integral_constant<int, 1>{}, j);
+  visit_cells(w, [&]<class C>(C) {
+    multiply_cells<C>(out, stride, static_cast<const char*>(tiles), w, block);
   });
 }
 
@@ -243,54 +199,59 @@ struct Panel {
   float* biases;
 };
 
-template <int Bits, class S>
-void unpack(const Panel& panel, const Lines& w, Index line, Index count, Index k, Index depth) {
-  const auto* codes = static_cast<const std::uint32_t*>(w.data) + k * Bits / 32;
-  const Index words = depth * Bits / 32;
+template <class C>
+void unpack_codes(const Panel& panel, const Lines& w, const Index* lines, Index k, Index depth) {
+  const char* codes = static_cast<const char*>(w.data) + C::bytes(k / C::codes);
+  const Index cells = depth / C::codes;
   for (Index first = 0; first < tile_columns; first += width) {
-    Index lines[width];  // Past the last line, it is repeated.
-    for (int i = 0; i < width; ++i) lines[i] = line + min(first + i, count - 1);
-
-    for_each_vector<float>(words, [&](Index word, auto step) TREADLE_INLINED {
+    for_each_vector<float>(cells, [&](Index cell, auto step) TREADLE_INLINED {
       Vu square[width];
       unroll<width>([&](auto i) TREADLE_INLINED {
-        const std::uint32_t* from = codes + lines[i] * w.stride + word;
-        __builtin_prefetch(from + words, 0, 2);
-        square[i] = step.load(from);
+        const char* from = codes + lines[first + i] * w.stride * 4 + C::bytes(cell);
+        __builtin_prefetch(from + C::bytes(cells), 0, 2);
+        square[i] = C::load(from, step);
       });
       transpose(square);
-      std::uint32_t* to = panel.codes + word * (8 / Bits) * tile_columns + first;
-      unroll<width>([&](auto i) TREADLE_INLINED {
-        if constexpr (Bits == 4) {
-          store(to + (i / 4 * 8 + i % 4) * tile_columns, square[i] & low_nibbles);
-          store(to + (i / 4 * 8 + i % 4 + 4) * tile_columns, (square[i] >> 4) & low_nibbles);
-        } else {
-          store(to + i * tile_columns, square[i]);
-        }
+      std::uint32_t* to = panel.codes + cell * C::planes * tile_columns + first;
+      unroll<width * C::planes>([&](auto n) TREADLE_INLINED {
+        constexpr int i = n / C::planes;
+        constexpr int p = n % C::planes;
+        store(to + (i / 4 * 4 * C::planes + 4 * p + i % 4) * tile_columns, C::plane(square[i], p));
       });
     });
-
-    const auto spread = [&](float* to, const void* values) {
-      const S* from = static_cast<const S*>(values) + k / w.group_size;
-      const Index groups = depth / w.group_size;
-      for (Index group = 0; group < groups; group += width) {
-        const Index left = min<Index>(width, groups - group);
-        Vf square[width];
-        unroll<width>([&](auto i) TREADLE_INLINED {
-          square[i] = load(from + lines[i] * w.scale_stride + group, left);
-        });
-        transpose(square);
-        unroll<width>([&](auto i) TREADLE_INLINED {
-          store(to + (group + i) * tile_columns + first, square[i]);
-        });
-      }
-    };
-    spread(panel.scales, w.scales);
-    spread(panel.biases, w.biases);
   }
 }
 
-template <int Bits, int Rows>
+template <class C>
+void unpack_factors(const Panel& panel, const Lines& w, const Index* lines, Index k, Index depth) {
+  const Index groups = depth / w.group_size;
+  for (Index first = 0; first < tile_columns; first += width) {
+    for (Index group = 0; group < groups; group += width) {
+      Vf squares[2][width];
+      for (int i = 0; i < width; ++i) {
+        C::load_factors(squares[0][i], squares[1][i], w,
+                        lines[first + i] * w.scale_stride + k / w.group_size + group,
+                        min<Index>(width, groups - group));
+      }
+      for (int kind = 0; kind < 2; ++kind) {
+        transpose(squares[kind]);
+        float* to = (kind == 0 ? panel.scales : panel.biases) + group * tile_columns + first;
+        unroll<width>([&](auto i)
+                          TREADLE_INLINED { store(to + i * tile_columns, squares[kind][i]); });
+      }
+    }
+  }
+}
+
+void unpack(const Panel& panel, const Lines& w, Index line, Index count, Index k, Index depth) {
+  Index lines[tile_columns];  // Past the last line, it is repeated.
+  for (int i = 0; i < tile_columns; ++i) lines[i] = line + min<Index>(i, count - 1);
+  visit_cells(w, [&]<class C>(C) { unpack_codes<C>(panel, w, lines, k, depth); });
+  (w.coding == Coding::affine ? unpack_factors<Cells<4>>
+                              : unpack_factors<Cells<4, true>>)(panel, w, lines, k, depth);
+}
+
+template <bool Split, int Rows>
 __attribute__((noinline)) void multiply_tile(float* out, Index stride, const char* values,
                                              const float* x_scales, const Panel& panel,
                                              Index groups, int group_size) {
@@ -310,7 +271,7 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
         unroll<Rows>([&](auto r) TREADLE_INLINED {
           const Vu x = splat(load_bits<std::uint32_t>(values + 32 * r + 4 * word));
           unroll<tile_vectors>(
-              [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Bits>(sums[r][v], line[v], x); });
+              [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Split>(sums[r][v], line[v], x); });
         });
       });
       codes += 8 * tile_columns;
@@ -338,25 +299,25 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
   for (Index row = 0; row < block.rows; ++row) {
     __builtin_memset(out + row * stride, 0, padded(block.columns, tile_columns) * sizeof(float));
   }
-  visit_format(w, [&]<class Bits, class S>(Bits, S) {
-    for (Index j = 0; j < block.columns; j += tile_columns) {
-      for (Index k = 0; k < block.depth; k += depth_block) {
-        const Index depth = min(depth_block, block.depth - k);
-        unpack<Bits::value, S>(panel, w, block.column + j, block.columns - j, k, depth);
-        const char* tile = static_cast<const char*>(tiles);
-        for (Index row = 0; row < block.rows; row += tile_rows, tile += tile_stride) {
-          const auto* x_scales = reinterpret_cast<const float*>(tile + tile_rows * block.depth);
-          with_constant<tile_rows>(
-              min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-                multiply_tile<Bits::value, Rows::value>(out + row * stride + j, stride,
+  for (Index j = 0; j < block.columns; j += tile_columns) {
+    for (Index k = 0; k < block.depth; k += depth_block) {
+      const Index depth = min(depth_block, block.depth - k);
+      unpack(panel, w, block.column + j, block.columns - j, k, depth);
+      const char* tile = static_cast<const char*>(tiles);
+      for (Index row = 0; row < block.rows; row += tile_rows, tile += tile_stride) {
+        const auto* x_scales = reinterpret_cast<const float*>(tile + tile_rows * block.depth);
+        with_constant<tile_rows>(
+            min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
+              (w.bits == 8
+                   ? multiply_tile<splits_bytes, Rows::value>
+                   : multiply_tile<false, Rows::value>)(out + row * stride + j, stride,
                                                         tile + tile_rows * k,
                                                         x_scales + k / w.group_size * 2 * tile_rows,
                                                         panel, depth / w.group_size, w.group_size);
-              });
-        }
+            });
       }
     }
-  });
+  }
 }
 
 }  // namespace packed

@@ -6,6 +6,7 @@
 #include <concepts>
 
 #include "kernels/isa/math.h"
+#include "kernels/isa/minifloat.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
@@ -235,6 +236,12 @@ TREADLE_INLINE Vf tanh(Vf x) { return TREADLE_ISA::tanh(x); }
 TREADLE_INLINE Vf erf(Vf x) { return TREADLE_ISA::erf(x); }
 TREADLE_INLINE Vf erfinv(Vf x) { return TREADLE_ISA::erfinv(x); }
 TREADLE_INLINE Vf sigmoid(Vf x) { return TREADLE_ISA::sigmoid(x); }
+
+// An E4M3 code is held as a number.
+TREADLE_INLINE Vf to_fp8(Vf x) { return convert<Vf>(E4M3::encode(x)); }
+TREADLE_INLINE Vf from_fp8(Vf code) { return E4M3::decode(convert<Vi>(code)); }
+inline double to_fp8(double x) { return to_fp8(splat(static_cast<float>(x)))[0]; }
+inline double from_fp8(double code) { return from_fp8(splat(static_cast<float>(code)))[0]; }
 
 inline Complex round(Complex z) { return {round(z.re), round(z.im)}; }
 inline Complex log2(Complex z) { return multiply(log(z), {1.44269504F, 0}); }

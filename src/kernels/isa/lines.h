@@ -2,64 +2,86 @@
 
 // Reading `Lines`, whatever they are stored as.
 
-#include "kernels/isa/memory.h"
+#include "kernels/isa/codes.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
-/// Calls `f(i, codes)` for each vector among the 32 codes that fill `Bits` words.
-template <int Bits, class F>
-TREADLE_INLINE void unpack_codes(const std::uint32_t* words, F f) {
-  unroll<32 / lanes<float>>([&]<class Part>(Part) TREADLE_INLINED {
-    constexpr int first = Part::value * lanes<float>;
-    const Vu shift = generate<Vu>([](int i) { return (first + i) * Bits % 32; });
-    const auto word = [](int i) { return (first + i) * Bits / 32; };
-    const auto next_word = [](int i) { return min((first + i) * Bits / 32 + 1, Bits - 1); };
-    const auto pick = [&](auto index) TREADLE_INLINED {
-      if constexpr (lanes<float> >= Bits) {
-        const Vu all = Bits == lanes<float> ? load(words) : load(words, Index{Bits});
-        return shuffle(all, all, index);
+/// Calls `f(out, words, scale, bias)` for each `Run` codes of a line.
+template <int Bits, int Run, class T, class F>
+TREADLE_INLINE void for_each_run(T* out, const Lines& lines, Index line, Index start, Index count,
+                                 F f) {
+  const auto* words = static_cast<const std::uint32_t*>(lines.data) + line * lines.stride;
+  const int group_shift = __builtin_ctz(lines.group_size);
+  const Index end = start + count;
+  for (Index k = start; k < end;) {
+    const Index first = k >> group_shift;
+    const Index groups = min<Index>(lanes<float>, ((end - 1) >> group_shift) + 1 - first);
+    const Index at = line * lines.scale_stride + first;
+    T scales[lanes<float>];
+    T biases[lanes<float>];
+    const auto read = [&](T* to, const void* from) TREADLE_INLINED {
+      if (lines.dtype == Dtype::float64) {
+        for (Index i = 0; i < groups; ++i)
+          to[i] = static_cast<T>(static_cast<const double*>(from)[at + i]);
       } else {
-        return generate<Vu>([&](int i) { return words[index(i)]; });
+        store_bits(to, convert<Vec<T, lanes<float>>>(load_scales(lines, from, at, groups)));
       }
     };
-    Vu codes = pick(word) >> shift;
-    if constexpr (32 % Bits != 0) codes |= pick(next_word) << 1 << (31 - shift);
-    f(first, as<Vi>(codes & ((1U << Bits) - 1)));
-  });
+    read(scales, lines.scales);
+    read(biases, lines.biases != nullptr ? lines.biases : lines.scales);
+    for (const Index stop = min(end, (first + groups) << group_shift); k < stop; k += Run) {
+      const Index group = (k >> group_shift) - first;
+      f(out + (k - start), words + k / Run * (Run * Bits / 32), scales[group], biases[group]);
+    }
+  }
 }
 
-template <int Bits, class S>
-void dequantize_line(Computed<S>* out, const Lines& lines, Index line, Index start, Index count) {
-  using T = Computed<S>;
-  const auto* words = static_cast<const std::uint32_t*>(lines.data) + line * lines.stride;
-  const S* scales = static_cast<const S*>(lines.scales) + line * lines.scale_stride;
-  const S* biases = static_cast<const S*>(lines.biases) + line * lines.scale_stride;
-  const int group_shift = __builtin_ctz(lines.group_size);
-  for (Index k = start; k < start + count; k += 32, out += 32) {
-    const T scale = scales[k >> group_shift];
-    const T bias = biases[k >> group_shift];
-    unpack_codes<Bits>(words + k / 32 * Bits, [&](int i, Vi codes) TREADLE_INLINED {
-      if constexpr (std::is_same_v<T, float>) {
-        store(out + i, fma(convert<Vf>(codes), splat(scale), splat(bias)));
-      } else {
-        for (int j = 0; j < lanes<float>; ++j) out[i + j] = codes[j] * scale + bias;
-      }
-    });
-  }
+template <int Bits, class T>
+__attribute__((noinline)) void read_affine(T* out, const Lines& lines, Index line, Index start,
+                                           Index count) {
+  for_each_run<Bits, 32>(out, lines, line, start, count,
+                         [](T* to, const std::uint32_t* words, T scale, T bias) TREADLE_INLINED {
+                           unpack_codes<Bits, 32>(words, [&](int i, Vi codes) TREADLE_INLINED {
+                             if constexpr (std::is_same_v<T, float>) {
+                               store(to + i, fma(convert<Vf>(codes), splat(scale), splat(bias)));
+                             } else {
+                               store_bits(to + i,
+                                          convert<Vec<T, lanes<float>>>(codes) * scale + bias);
+                             }
+                           });
+                         });
+}
+
+template <class Element, class T>
+__attribute__((noinline)) void read_minifloats(T* out, const Lines& lines, Index line, Index start,
+                                               Index count) {
+  for_each_run<Element::bits, 16>(
+      out, lines, line, start, count,
+      [](T* to, const std::uint32_t* words, T scale, T) TREADLE_INLINED {
+        unpack_codes<Element::bits, 16>(words, [&](int i, Vi codes) TREADLE_INLINED {
+          store_bits(to + i, convert<Vec<T, lanes<float>>>(Element::decode(codes)) * scale);
+        });
+      });
+}
+
+/// For lines that are not quantized.
+template <class T>
+void read_dense(T* out, const Lines& lines, Index line, Index start, Index count) {
+  visit_storage<T>(lines.dtype, [&]<class S>(S) TREADLE_INLINED {
+    copy_values(out, static_cast<const S*>(lines.data) + line * lines.stride + start, count);
+  });
 }
 
 template <class T>
 void read_line(T* out, const Lines& lines, Index line, Index start, Index count) {
-  visit_storage<T>(lines.dtype, [&]<class S>(S) TREADLE_INLINED {
-    if (lines.bits == 0) {
-      return copy_values(out, static_cast<const S*>(lines.data) + line * lines.stride + start,
-                         count);
-    }
-    with_constant<8>(lines.bits, [&]<class Bits>(Bits) TREADLE_INLINED {
-      if constexpr (Bits::value != 7)
-        dequantize_line<Bits::value, S>(out, lines, line, start, count);
-    });
+  if (lines.bits == 0) return read_dense(out, lines, line, start, count);
+  if (lines.coding != Coding::affine) {
+    return (lines.bits == 4 ? read_minifloats<E2M1, T> : read_minifloats<E4M3, T>)(out, lines, line,
+                                                                                   start, count);
+  }
+  with_constant<8>(lines.bits, [&]<class Bits>(Bits) TREADLE_INLINED {
+    if constexpr (Bits::value != 7) read_affine<Bits::value>(out, lines, line, start, count);
   });
 }
 
@@ -77,14 +99,20 @@ TREADLE_INLINE bool is_stored_as(const Lines& lines) {
 
 /// Part of `height` lines: in place if they are stored as `T`, else converted into `buffer`, with
 /// rows padded to whole vectors.
-template <class T>
+template <bool IsDense = false, class T>
 TREADLE_INLINE Rows<T> view_lines(T* buffer, const Lines& lines, Index line, Index height,
                                   Index start, Index count) {
   if (is_stored_as<T>(lines)) {
     return {static_cast<const T*>(lines.data) + line * lines.stride + start, lines.stride};
   }
   const Index stride = padded(count, lanes<T>);
-  for (Index i = 0; i < height; ++i) read_line(buffer + i * stride, lines, line + i, start, count);
+  for (Index i = 0; i < height; ++i) {
+    if constexpr (IsDense) {
+      read_dense(buffer + i * stride, lines, line + i, start, count);
+    } else {
+      read_line(buffer + i * stride, lines, line + i, start, count);
+    }
+  }
   return {buffer, stride};
 }
 

@@ -1,4 +1,3 @@
-#include "kernels/isa/lanes.h"
 #include "kernels/isa/lines.h"
 #include "kernels/isa/tile.h"
 
@@ -160,47 +159,8 @@ void streamed(T* out, Index stride, const T* a, const Lines& b, const Block& blo
   streamed_across_depth(out, stride, a, b, block, scratch);
 }
 
-template <int Bits>
-TREADLE_INLINE void pack_codes(std::uint32_t* words, const std::int32_t* codes) {
-  std::uint32_t packed_words[Bits + 1] = {};
-  unroll<32>([&](auto i) TREADLE_INLINED {
-    const std::uint64_t placed = static_cast<std::uint64_t>(codes[i]) << (i * Bits % 32);
-    packed_words[i * Bits / 32] |= static_cast<std::uint32_t>(placed);
-    packed_words[i * Bits / 32 + 1] |= static_cast<std::uint32_t>(placed >> 32);
-  });
-  __builtin_memcpy(words, packed_words, Bits * sizeof *words);
-}
-
-// Code 0 stands for the group's value of largest size, exactly, and the step is then stretched so
-// that zero has a code too. The scale is negative where that value is the maximum.
 template <class T>
-void quantize(std::uint32_t* words, T* scales, T* biases, const T* x, Index count, int bits,
-              int group_size) {
-  const auto top_code = static_cast<T>((1 << bits) - 1);
-  for (Index group = 0; group < count / group_size; ++group, x += group_size) {
-    const auto value = [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); };
-    const T low = fold_vectors<T>(group_size, x[0], value, lane::minimum<Vec<T>>);
-    const T high = fold_vectors<T>(group_size, x[0], value, lane::maximum<Vec<T>>);
-    const bool from_low = lane::abs(low) > lane::abs(high);
-    const T anchor = from_low ? low : high;
-    const T step = max((high - low) / top_code, static_cast<T>(1e-7)) * (from_low ? 1 : -1);
-    const T steps_to_zero = lane::round(anchor / step);
-    const T scale = scales[group] = steps_to_zero == 0 ? step : anchor / steps_to_zero;
-    const T bias = biases[group] = steps_to_zero == 0 ? 0 : anchor;
-    for (int first = 0; first < group_size; first += 32, words += bits) {
-      std::int32_t codes[32];
-      for (int i = 0; i < 32; ++i) {
-        const T code = lane::round((x[first + i] - bias) / scale);
-        codes[i] = static_cast<std::int32_t>(min(max(code, T{0}), top_code));
-      }
-      with_constant<8>(
-          bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
-    }
-  }
-}
-
-template <class T>
-constexpr MatmulKernels<T> table = {packed<T>, streamed<T>, read_line<T>, quantize<T>};
+constexpr MatmulKernels<T> table = {packed<T>, streamed<T>, read_line<T>};
 
 }  // namespace
 

@@ -224,13 +224,8 @@ class QQLinear(_Quantized):
             self.quantize()
         super()._set_training_mode(mode)
 
-    def _rounded(self, x: mx.array) -> mx.array:
-        return _nn.round_to_quantized(x, self.group_size, self.bits, self.mode)
-
     def __call__(self, x: mx.array) -> mx.array:
-        if self._quantized:
-            return self._project(self._rounded(x), None)
-        return _nn.linear(self._rounded(x), self._rounded(self["weight"]), None)
+        return mx.qqmm(x, self["weight"], self.get("scales"), self.group_size, self.bits, self.mode)
 
     @classmethod
     def from_linear(

@@ -1,0 +1,74 @@
+#pragma once
+
+// Taking quantized codes out of their stream of bits.
+
+#include "kernels/isa/memory.h"
+#include "kernels/isa/minifloat.h"
+
+namespace treadle::kernels::TREADLE_ISA {
+namespace {
+
+/// Field `first + i` of `Bits` bits in lane `i`. `source` holds just the words that these fields
+/// fill.
+template <int Bits, int First = 0>
+TREADLE_INLINE Vu fields_of(Vu source) {
+  const Vu shift = generate<Vu>([](int i) { return (First + i) * Bits % 32; });
+  Vu fields = shuffle(source, source, [](int i) { return (First + i) * Bits / 32; }) >> shift;
+  if constexpr (32 % Bits != 0) {
+    const Vu next =
+        shuffle(source, source, [](int i) { return min((First + i) * Bits / 32 + 1, lanes<float> - 1); });
+    fields |= next << 1 << (31 - shift);
+  }
+  return fields & ((1U << Bits) - 1);
+}
+
+/// The first `bytes` at `p`, and zeros. With AVX2, they must be whole words.
+TREADLE_INLINE Vu load_words(const void* p, Index bytes) {
+  return as<Vu>(load_bits<Vec<std::uint8_t>>(p, bytes));
+}
+
+/// Calls `f(i, codes)` for each vector among the `Count` codes at `words`.
+template <int Bits, int Count, class F>
+TREADLE_INLINE void unpack_codes(const std::uint32_t* words, F f) {
+  constexpr int width = lanes<float>;
+  if constexpr (Bits * Count <= 32 * width) {
+    const Vu source = load_words(words, Bits * Count / 8);
+    unroll<Count / width>([&]<class Part>(Part) TREADLE_INLINED {
+      f(Part::value * width, as<Vi>(fields_of<Bits, Part::value * width>(source)));
+    });
+  } else {
+    unroll<2>([&](int half) TREADLE_INLINED {
+      const auto* start = reinterpret_cast<const char*>(words) + half * Bits * Count / 16;
+      const Vu source = load_words(start, Bits * Count / 16);
+      unroll<Count / 2 / width>([&]<class Part>(Part) TREADLE_INLINED {
+        f(half * Count / 2 + Part::value * width,
+          as<Vi>(fields_of<Bits, Part::value * width>(source)));
+      });
+    });
+  }
+}
+
+/// The first `count` bytes, one to a lane, and zeros.
+TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, Index count) {
+#if defined(__AVX512F__)
+  return as<Vi>(_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((1U << count) - 1, p)));
+#else
+#if defined(__AVX2__)
+  if (count == lanes<float>) return as<Vi>(_mm256_cvtepu8_epi32(_mm_loadu_si64(p)));
+#endif
+  return generate<Vi>([&](int i) { return i < count ? p[i] : 0; });
+#endif
+}
+
+/// `count` scales of `lines`, at most a vector, from number `at` on; the other lanes are finite.
+TREADLE_INLINE Vf load_scales(const Lines& lines, const void* scales, Index at, Index count) {
+  if (lines.dtype == Dtype::bfloat16) return load(static_cast<const BFloat16*>(scales) + at, count);
+  if (lines.dtype == Dtype::float16) return load(static_cast<const Float16*>(scales) + at, count);
+  if (lines.dtype == Dtype::float32) return load(static_cast<const float*>(scales) + at, count);
+  const Vi codes = load_bytes(static_cast<const std::uint8_t*>(scales) + at, count);
+  if (lines.coding == Coding::nvfp4) return E4M3::decode(codes);
+  return iota<Vi>() < static_cast<int>(count) ? decode_e8m0(codes) : Vf{};
+}
+
+}  // namespace
+}  // namespace treadle::kernels::TREADLE_ISA

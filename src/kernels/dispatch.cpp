@@ -15,10 +15,10 @@
 #endif
 
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                               \
-  KernelSet {                                                                           \
-    #variant, &base::elementwise, &base::copy, &base::fold, &base::random, &base::rows, \
-        &base::matmul, &base::quantize, &base::attention, &variant::integer_matmul      \
+#define TREADLE_KERNEL_SET(base, variant)                                                       \
+  KernelSet {                                                                                   \
+    #variant, &base::elementwise, &base::copy, &base::fold, &base::sort, &base::random,         \
+        &base::rows, &base::matmul, &base::quantize, &base::attention, &variant::integer_matmul \
   }
 
 namespace treadle {
@@ -29,6 +29,7 @@ TREADLE_DECLARE_KERNELS(baseline)
 TREADLE_DECLARE_KERNELS(avx2)
 TREADLE_DECLARE_KERNELS(avx512)
 TREADLE_DECLARE_KERNELS(avx512_vnni)
+TREADLE_DECLARE_KERNELS(avx512_bf16)
 #else
 TREADLE_DECLARE_KERNELS(neon)
 TREADLE_DECLARE_KERNELS(neon_dot)
@@ -48,7 +49,14 @@ std::vector<KernelSet> supported_sets() {
     return sets;
   }
   sets.push_back(TREADLE_KERNEL_SET(avx512, avx512));
-  if (__builtin_cpu_supports("avx512vnni")) sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
+  if (!__builtin_cpu_supports("avx512vnni")) return sets;
+  sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
+  if (!__builtin_cpu_supports("avx512bf16")) return sets;
+  KernelSet with_bfloat16 = sets.back();
+  with_bfloat16.name = "avx512_bf16";
+  with_bfloat16.packed_bfloat16 = avx512_bf16::packed_bfloat16;
+  // Its dot product doubles the rate on AMD's cores. On the others it is unmeasured, and so opt-in.
+  sets.insert(__builtin_cpu_is("amd") ? sets.end() : sets.end() - 1, with_bfloat16);
 #else
   std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)

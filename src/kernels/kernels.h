@@ -51,6 +51,28 @@ struct FoldKernels {
   Index (*find)(Dtype dtype, const void* x, const void* value, Index count);
 };
 
+/// Sorting of signed integers. `spare` has room for as many as `keys`, and both are overwritten.
+template <class Key>
+struct KeySort {
+  /// Leaves the result in `out`, which is `keys` or `spare`. If `kth` is not negative, only that
+  /// position need be right, with the smaller keys before it.
+  void (*sort)(Key* out, Key* keys, Key* spare, Index count, Index kth);
+  /// Moves the keys to `spare`, those below some middling one first, and counts those.
+  Index (*split)(Key* spare, const Key* keys, Index count);
+};
+
+/// The order of lanes is ascending, with NaN last and -0 equal to +0.
+struct SortKernels {
+  KeySort<std::int32_t> narrow;
+  KeySort<std::int64_t> wide;
+  /// Writes keys, as wide as the lanes, in their order. False if `decode` would not restore `x`.
+  bool (*encode)(void* keys, Dtype dtype, const void* x, Index count);
+  void (*decode)(void* x, Dtype dtype, const void* keys, Index count);
+  /// For each of `values`, counts the elements of `sorted` below it, and its equals too if `right`.
+  void (*search)(std::uint32_t* out, Dtype dtype, const void* sorted, Index length,
+                 const void* values, Index count, bool right);
+};
+
 struct RandomKernels {
   /// Part of the Threefry-2x32 stream of `total` words: for each `i` from `begin` to `end`, words
   /// `i` and `i + (total + 1) / 2`.
@@ -128,6 +150,10 @@ struct MatmulKernels {
   /// of a smaller group.
   void (*read)(T* out, const Lines& lines, Index line, Index start, Index count);
 };
+
+/// `MatmulKernels::packed` for two bfloat16 factors.
+using PackedBFloat16 = void (*)(float* out, Index stride, const Lines& a, const Lines& b,
+                                const Block& block, float* scratch);
 
 /// Each quantizes the whole groups among `count` values.
 template <class T>
@@ -225,6 +251,8 @@ struct Precisions {
   extern const ElementwiseKernels elementwise;         \
   extern const CopyKernels copy;                       \
   extern const FoldKernels fold;                       \
+  extern const SortKernels sort;                       \
+  extern const PackedBFloat16 packed_bfloat16;         \
   extern const RandomKernels random;                   \
   extern const Precisions<RowKernels> rows;            \
   extern const Precisions<MatmulKernels> matmul;       \
@@ -238,12 +266,14 @@ struct KernelSet {
   const ElementwiseKernels* elementwise;
   const CopyKernels* copy;
   const FoldKernels* fold;
+  const SortKernels* sort;
   const RandomKernels* random;
   const Precisions<RowKernels>* rows;
   const Precisions<MatmulKernels>* matmul;
   const Precisions<QuantizeKernels>* quantize;
   const Precisions<AttentionKernels>* attention;
   const IntegerMatmulKernels* integer_matmul;
+  PackedBFloat16 packed_bfloat16 = nullptr;  ///< If the processor multiplies them natively.
 };
 
 /// The set chosen for this process.

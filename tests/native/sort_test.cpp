@@ -65,6 +65,22 @@ TEST(Sort, LongAndOrderedInputs) {
   check_sort(vector_of(Values(5'000, 1)));
 }
 
+TEST(Sort, EveryLengthAroundTheNetworksWithTiesAndExtremes) {
+  for (Dtype dtype : {Dtype::float32, Dtype::float64, Dtype::int32, Dtype::uint32, Dtype::uint64}) {
+    for (Index length = 1; length < 600; length += 1 + length / 9) {
+      check_sort(random_array({length}, dtype, {.low = -2e9, .high = 2e9}));
+      check_sort(
+          random_array({length}, dtype, {.low = 0.5, .high = is_floating(dtype) ? 0.5000002 : 3}));
+    }
+  }
+  const ThreadCount threads(3);
+  Values extremes(20'000, INT32_MAX);
+  check_sort(vector_of(extremes, Dtype::int32));
+  for (int i = 0; i < 20'000; i += 7) extremes[i] = INT32_MIN;
+  check_sort(vector_of(extremes, Dtype::int32));
+  check_sort(random_array({40'003}, Dtype::float32, {.layout = Layout::stepped}));
+}
+
 TEST(Sort, TheSignOfANanDoesNotCount) {
   for (Dtype dtype : float_dtypes) {
     for (int length : {10, 3'000}) {

@@ -148,6 +148,11 @@ void compute_block(T* out, Index stride, const Job& job, const Block& block) {
           block.row / integer->tile_rows * integer->tile_bytes(block.depth, job.b.group_size);
       return integer->multiply(out, stride, job.tiles + skipped, job.b, block, space);
     }
+    const kernels::PackedBFloat16 native = kernels::active().packed_bfloat16;
+    if (native != nullptr && job.a.dtype == Dtype::bfloat16 && job.b.bits == 0 && block.depth > 0 &&
+        !is_streamed(job)) {
+      return native(out, stride, job.a, job.b, block, space);
+    }
   }
   if (block.depth == 0) {
     for (Index row = 0; row < block.rows; ++row) std::fill_n(out + row * stride, block.columns, 0);

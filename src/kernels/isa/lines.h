@@ -116,6 +116,17 @@ TREADLE_INLINE Rows<T> view_lines(T* buffer, const Lines& lines, Index line, Ind
   return {buffer, stride};
 }
 
+/// Asks for part of `height` dense lines. The processor's own guesses come too late for short runs.
+TREADLE_INLINE void prefetch_lines(const Lines& lines, Index line, Index height, Index start,
+                                   Index count) {
+  if (lines.bits != 0) return;
+  const Index size = lines.dtype == Dtype::float64 ? 8 : lines.dtype == Dtype::float32 ? 4 : 2;
+  const char* from = static_cast<const char*>(lines.data) + (line * lines.stride + start) * size;
+  for (; height > 0; --height, from += lines.stride * size) {
+    for (Index i = 0; i < count * size; i += 64) __builtin_prefetch(from + i, 0, 2);
+  }
+}
+
 /// Zeroes `row` from `count` up to a whole vector, so that a tile meets no slow or signalling
 /// value.
 template <class T>

@@ -1,14 +1,7 @@
-#include "kernels/isa/lines.h"
-#include "kernels/isa/tile.h"
+#include "kernels/isa/panels.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
-
-// A packed block of `b`, `depth_block` by `packed_columns`, stays in L2 while six rows of `a` at a
-// time pass over it from L1.
-constexpr Index depth_block = 256;
-constexpr Index gathered_rows = 8 * tile_rows;
-static_assert(depth_block * (packed_columns + gathered_rows) <= product_scratch);
 
 // Lays `b` out as panels of `depth` rows by `tile_columns`.
 template <class T>
@@ -16,6 +9,7 @@ void pack_panels(T* panels, const Lines& b, const Block& block, Index k, Index d
   constexpr Index width = tile_columns<T>;
   if (!b.along_depth) {
     for (Index i = 0; i < depth; ++i) {
+      prefetch_lines(b, k + i + 8, 1, block.column, block.columns);
       const T* line = view_lines(buffer, b, k + i, 1, block.column, block.columns).data;
       for_each_vector<T>(block.columns, [&](Index j, auto step) TREADLE_INLINED {
         store(panels + (j / width * depth + i) * width + j % width, step.load(line + j));
@@ -25,6 +19,8 @@ void pack_panels(T* panels, const Lines& b, const Block& block, Index k, Index d
   }
   for (Index j = 0; j < block.columns; j += lanes<T>) {
     const Index height = min<Index>(lanes<T>, block.columns - j);
+    prefetch_lines(b, block.column + j + height, min<Index>(lanes<T>, block.columns - j - height),
+                   k, depth);
     const Rows<T> lines = view_lines(buffer, b, block.column + j, height, k, depth);
     T* to = panels + j / width * depth * width + j % width;
     for (Index i = 0; height < lanes<T> && i < depth; ++i) store(to + i * width, Vec<T>{});
@@ -45,15 +41,19 @@ void packed(T* out, Index stride, const Lines& a, const Lines& b, const Block& b
       Product<T> product{out + row * stride, stride, buffer, 1, step, panels,
                          tile_columns<T>,    depth,  k > 0};
       if (a.along_depth) {
-        const Rows<T> lines = view_lines(buffer, a, block.row + row, height, k, depth);
+        const Rows<T> lines = view_lines<true>(buffer, a, block.row + row, height, k, depth);
         product.a = lines.data;
         product.a_row_stride = lines.stride;
         product.a_depth_stride = 1;
+        multiply_and_prefetch(product, height, block.columns, a, block.row + row + height, k,
+                              depth);
       } else {
-        for (Index i = 0; i < depth; ++i)
-          read_line(buffer + i * step, a, k + i, block.row + row, height);
+        for (Index i = 0; i < depth; ++i) {
+          prefetch_lines(a, k + i + 16, 1, block.row + row, height);
+          read_dense(buffer + i * step, a, k + i, block.row + row, height);
+        }
+        multiply(product, height, block.columns, depth * tile_columns<T>);
       }
-      multiply(product, height, block.columns, depth * tile_columns<T>);
     }
   }
 }

@@ -26,7 +26,14 @@ struct Product {
   bool accumulate;
 };
 
-template <int Rows, int Vectors, class T>
+struct MultiplyAdd {
+  template <class V>
+  static TREADLE_INLINE V apply(V a, V b, V sum) {
+    return fma(a, b, sum);
+  }
+};
+
+template <int Rows, int Vectors, class Op = MultiplyAdd, class T>
 __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T* a, const T* b,
                                              Index columns) {
   Vec<T> sums[Rows][Vectors] = {};
@@ -42,9 +49,9 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
     Vec<T> line[Vectors];
     unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
-      const Vec<T> factor = splat(a[r * row_stride]);
+      const Vec<T> factor = splat(load_bits<T>(a + r * row_stride));
       unroll<Vectors>([&](auto v)
-                          TREADLE_INLINED { sums[r][v] = fma(factor, line[v], sums[r][v]); });
+                          TREADLE_INLINED { sums[r][v] = Op::apply(factor, line[v], sums[r][v]); });
     });
   }
   const bool accumulate = p.accumulate;
@@ -62,7 +69,7 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
 
 /// Covers `rows` by `columns` with tiles. Each `tile_columns` of `b` start `panel_stride` after the
 /// last; by default they lie side by side.
-template <class T>
+template <class Op = MultiplyAdd, class T>
 void multiply(const Product<T>& p, Index rows, Index columns,
               Index panel_stride = tile_columns<T>) {
   for (Index row = 0; row < rows; row += tile_rows) {
@@ -73,8 +80,8 @@ void multiply(const Product<T>& p, Index rows, Index columns,
           min<Index>(tile_rows, rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
             with_constant<tile_vectors>(
                 padded(width, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
-                  multiply_tile<Rows::value, Vectors::value>(p, p.c + row * p.c_stride + column,
-                                                             p.a + row * p.a_row_stride, b, width);
+                  multiply_tile<Rows::value, Vectors::value, Op>(
+                      p, p.c + row * p.c_stride + column, p.a + row * p.a_row_stride, b, width);
                 });
           });
     }

@@ -34,7 +34,7 @@ PUBLIC_HEADERS = {
     "src/transforms": "transforms",
     "src/nn": "nn",
     "src/optim": "optim",
-    "src/io": "io",
+    "src/io": "exporting io profile",
     "src/distributed": "distributed",
 }
 

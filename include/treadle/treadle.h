@@ -15,6 +15,7 @@
 #include "treadle/optim.h"
 #include "treadle/optim/training.h"
 #include "treadle/printing.h"
+#include "treadle/profile.h"
 #include "treadle/random.h"
 #include "treadle/runtime.h"
 #include "treadle/transforms.h"

@@ -12,21 +12,35 @@
 
 #include "base/error.h"
 #include "core/program.h"
+#include "core/recording.h"
 #include "core/schedule.h"
 #include "core/trace.h"
 
 namespace treadle {
 namespace {
 
+// False if that took no kernel.
+bool compute(const Call& call, Stream stream) {
+  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; })) {
+    for (const Array& output : call.outputs) allocate(node(output));
+    return false;
+  }
+  if (call.primitive.evaluate_directly(call)) return false;
+  backend_for(stream.device().type)->run(call);
+  return true;
+}
+
 void compute(const Task& task) {
   const Node& first = node(task.outputs[0]);
   const Call call{*task.primitive, task.inputs,
                   first.results.empty() ? std::span<const Array>(task.outputs) : first.results};
-  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; })) {
-    for (const Array& output : call.outputs) allocate(node(output));
-  } else if (!task.primitive->evaluate_directly(call)) {
-    backend_for(first.stream.device().type)->run(call);
+  if (!Recorder::any_active()) {
+    compute(call, first.stream);
+    return;
   }
+  const auto start = std::chrono::steady_clock::now();
+  const bool is_view = !compute(call, first.stream) && !task.inputs.empty();
+  Recorder::record(call, start, is_view);
 }
 
 // Returns the error, if there is one.
@@ -209,6 +223,8 @@ void evaluate(std::span<const Array> arrays) {
     std::rethrow_exception(node(array).error);
   }
 }
+
+void wait_for_background() { queue().drain(); }
 
 void eval(const Arrays& arrays) { evaluate(arrays); }
 

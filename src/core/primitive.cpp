@@ -26,6 +26,20 @@ Array Site::with(std::size_t i, const Array& other) const {
   return reapply(std::move(others));
 }
 
+Work Primitive::work(const Call& call) const {
+  Work total;
+  for (const std::span<const Array> arrays : {call.inputs, call.outputs}) {
+    for (const Array& array : arrays) {
+      auto bytes = static_cast<double>(array.itemsize());
+      for (int axis = 0; axis < array.ndim(); ++axis) {
+        if (node(array).strides[axis] != 0) bytes *= static_cast<double>(array.shape()[axis]);
+      }
+      total.bytes += bytes;
+    }
+  }
+  return total;
+}
+
 std::optional<Partials> Primitive::vjp(const Site& /*site*/, const Partials& /*cotangents*/,
                                        const Flags& /*wanted*/) const {
   return std::nullopt;

@@ -20,6 +20,12 @@ struct Call {
   Node& out(std::size_t i = 0) const { return node(outputs[i]); }
 };
 
+/// What a call cost, for the profiler.
+struct Work {
+  double operations = 0;  ///< Arithmetic, with a multiply-add as two. Zero if it is not counted.
+  double bytes = 0;       ///< Of the operands, each read or written once.
+};
+
 /// One use of a primitive in a graph, as a transform sees it.
 struct Site {
   PrimitivePtr primitive;
@@ -59,6 +65,9 @@ class Primitive {
   virtual std::optional<Fn> function() const { return std::nullopt; }
   /// Gives the outputs their values if that takes no kernel, as for a view.
   virtual bool evaluate_directly(const Call& /*call*/) const { return false; }
+
+  /// By default, every input is read and every output written.
+  virtual Work work(const Call& call) const;
 
   /// False if every derivative is zero.
   virtual bool is_differentiable() const { return true; }

@@ -20,6 +20,10 @@ struct Program final : Primitive {
   };
 
   const char* name() const override { return "Fused"; }
+  Work work(const Call& call) const override {
+    return {static_cast<double>(call.out().size) * instructions.size(),
+            Primitive::work(call).bytes};
+  }
 
   /// Which outputs depend on the inputs that are marked.
   Flags outputs_reached_from(Flags values) const;

@@ -23,6 +23,17 @@ const Builder attention_builder("attention", [](const Ingredients& in) -> Arrays
 
 }  // namespace
 
+double AttentionKind::operations(const Call& call) const {
+  const Shape& q = call.in(0).shape;
+  const Shape& v = call.in(2).shape;
+  double pairs = 0;
+  for (Index own = v[2] - q[2]; own < v[2]; ++own) {
+    pairs += static_cast<double>(
+        std::max<Index>(0, std::min(v[2], own + ahead + 1) - std::max<Index>(0, own - behind)));
+  }
+  return 2 * pairs * static_cast<double>(q[0] * q[1] * (q[3] + v[3]));
+}
+
 std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotangents,
                                        const Flags& wanted) const {
   for (std::size_t i = 3; i < wanted.size(); ++i) {

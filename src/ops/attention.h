@@ -14,6 +14,9 @@ struct AttentionKind {
   Index ahead;
   bool has_mask;
   bool has_sinks;
+
+  /// The arithmetic of the two products, on the keys that each query's position lets it see.
+  double operations(const Call& call) const;
 };
 
 /// Inputs: `q`, `k`, `v`, then the mask and the sinks if there are any. All have one dtype, though
@@ -21,6 +24,9 @@ struct AttentionKind {
 struct Attention final : Primitive {
   explicit Attention(AttentionKind form) : kind(form) {}
   const char* name() const override { return "ScaledDotProductAttention"; }
+  Work work(const Call& call) const override {
+    return {kind.operations(call), Primitive::work(call).bytes};
+  }
   Recipe recipe(const Site& /*site*/) const override {
     return {"attention",
             {kind.scale, Index{kind.ahead < kind.behind},
@@ -38,6 +44,9 @@ struct Attention final : Primitive {
 struct AttentionGradient final : Primitive {
   explicit AttentionGradient(AttentionKind form) : kind(form) {}
   const char* name() const override { return "ScaledDotProductAttentionVJP"; }
+  Work work(const Call& call) const override {
+    return {2.5 * kind.operations(call), Primitive::work(call).bytes};  // Five products.
+  }
 
   AttentionKind kind;
 };

@@ -28,6 +28,7 @@ Array scatter_along_axis(const char* op, const Array& a, const Array& indices, c
 struct Gather final : Differentiable {
   explicit Gather(Selection picked) : selection(std::move(picked)) {}
   const char* name() const override { return "Gather"; }
+  Work work(const Call& call) const override { return {0, 2.0 * call.outputs[0].nbytes()}; }
   Recipe recipe(const Site& /*site*/) const override {
     return {"gather", {attribute(selection.axes), selection.position}};
   }

@@ -124,6 +124,16 @@ OptionalArray GatherMatmul::push_forward(const Site& site, const Array& tangent,
   return input > 1 ? std::nullopt : OptionalArray(site.with(input, tangent));
 }
 
+Work product_work(const Primitive& product, const Call& call, bool gathered) {
+  Work work{2.0 * call.out().size * call.in().shape.back(), product.Primitive::work(call).bytes};
+  if (!gathered) return work;
+  const double picked = std::min(1.0, static_cast<double>(call.inputs.back().size()) /
+                                          element_count(part(call.in(1).shape, 0, -2)));
+  for (const Array& right : call.inputs.subspan(1, call.inputs.size() - 3))
+    work.bytes -= (1 - picked) * right.nbytes();
+  return work;
+}
+
 Array matrix_indices(const char* op, const Array& operand, const OptionalArray& given) {
   if (given) {
     require_indices(op, *given);

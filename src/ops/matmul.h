@@ -5,6 +5,10 @@
 
 namespace treadle {
 
+/// For a product whose inputs are the left factor, the parts of the right and, if `gathered`, two
+/// arrays of indices.
+Work product_work(const Primitive& product, const Call& call, bool gathered);
+
 /// `alpha * a @ b + beta * c`, where `c` may be absent. `a` and `b` are real and have at least two
 /// axes; their leading axes, and all of `c`, broadcast.
 struct Matmul final : Differentiable {
@@ -12,6 +16,7 @@ struct Matmul final : Differentiable {
   Matmul(double product_gain, double addend_gain)
       : alpha(product_gain), beta(addend_gain), has_addend(true) {}
   const char* name() const override { return has_addend ? "AddMM" : "Matmul"; }
+  Work work(const Call& call) const override { return product_work(*this, call, false); }
   Recipe recipe(const Site& site) const override;
   bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
@@ -29,6 +34,7 @@ struct Matmul final : Differentiable {
 /// Inputs: `a`, `b` and their indices, which broadcast to the result's leading axes.
 struct GatherMatmul final : Differentiable {
   const char* name() const override { return "GatherMM"; }
+  Work work(const Call& call) const override { return product_work(*this, call, true); }
   Recipe recipe(const Site& /*site*/) const override { return {"gather_mm", {}}; }
   bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,

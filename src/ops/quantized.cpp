@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/matmul.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {

@@ -31,6 +31,11 @@ Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
 struct SliceUpdate final : Differentiable {
   explicit SliceUpdate(Region target) : region(std::move(target)) {}
   const char* name() const override { return "SliceUpdate"; }
+  Work work(const Call& call) const override {
+    const bool in_place = call.out().data == call.in().data;
+    return {0, 2.0 * (in_place ? element_count(region.shape) : call.out().size) *
+                   size_of(call.out().dtype)};
+  }
   Recipe recipe(const Site& /*site*/) const override {
     return {"slice_update", {region.start, region.steps, region.shape}};
   }

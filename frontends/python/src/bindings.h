@@ -27,6 +27,7 @@ void bind_linalg(nb::module_& core);
 void bind_nn(nb::module_& core);
 void bind_optim(nb::module_& core);
 void bind_products(nb::module_& core);
+void bind_profile(nb::module_& core);
 void bind_quantized(nb::module_& core);
 void bind_random(nb::module_& core);
 void bind_reductions(nb::module_& core);

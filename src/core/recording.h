@@ -1,0 +1,44 @@
+#pragma once
+
+// Tells profiles what the evaluator has run.
+
+#include <atomic>
+#include <chrono>
+#include <string>
+
+#include "core/primitive.h"
+
+namespace treadle {
+
+struct Event {
+  std::string name;
+  std::string operands;
+  std::chrono::steady_clock::time_point start;
+  double seconds;
+  Work work;
+  std::size_t memory;
+  int thread;
+};
+
+class Recorder {
+ public:
+  /// Called with `mutex()` held.
+  virtual void add(const Event& event) = 0;
+
+  void start();
+  /// Does nothing unless it has started.
+  void stop();
+
+  static bool any_active() { return active_count.load(std::memory_order_relaxed) > 0; }
+  /// Hands a call that has just ended to all active recorders. A view has moved no data.
+  static void record(const Call& call, std::chrono::steady_clock::time_point start, bool is_view);
+  static std::mutex& mutex();
+
+ protected:
+  ~Recorder() = default;
+
+ private:
+  static inline std::atomic<int> active_count{0};
+};
+
+}  // namespace treadle

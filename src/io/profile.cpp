@@ -1,0 +1,164 @@
+#include "treadle/profile.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <deque>
+#include <map>
+
+#include "base/system.h"
+#include "core/evaluator.h"
+#include "core/recording.h"
+#include "io/output.h"
+
+namespace treadle {
+namespace {
+
+constexpr std::size_t most_events = 1'000'000;
+
+// Unlike printf, this ignores the locale, whose decimal comma would spoil JSON.
+std::string fixed(double value, int decimals) {
+  char text[400];
+  return {text,
+          std::to_chars(text, text + sizeof text, value, std::chars_format::fixed, decimals).ptr};
+}
+
+std::string json_string(const std::string& text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+  }
+  return quoted + '"';
+}
+
+std::string table_row(std::string name, std::size_t name_width,
+                      std::initializer_list<std::string> cells) {
+  constexpr std::size_t cell_width = 9;
+  name.resize(name_width, ' ');
+  for (const std::string& cell : cells)
+    name += std::string(1 + cell_width - std::min(cell_width, cell.size()), ' ') + cell;
+  return name + '\n';
+}
+
+class WholeProgramProfile {
+ public:
+  WholeProgramProfile() {
+    if (!path_.empty()) profile_.emplace();
+  }
+
+  ~WholeProgramProfile() {
+    if (!profile_ || getpid() != process_) return;
+    std::fputs(profile_->table().c_str(), stderr);
+    try {
+      profile_->save_trace(path_);
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "TREADLE_PROFILE: %s\n", error.what());
+    }
+  }
+
+ private:
+  // Made absolute now, since the program may change its directory.
+  static std::string wanted_path() {
+    const std::string path = environment("TREADLE_PROFILE");
+    char directory[4096];
+    return path.empty() || path[0] == '/' || getcwd(directory, sizeof directory) == nullptr
+               ? path
+               : directory + ('/' + path);
+  }
+
+  std::string path_ = wanted_path();
+  pid_t process_ = getpid();
+  std::optional<Profile> profile_;
+};
+
+const WholeProgramProfile whole_program;
+
+}  // namespace
+
+struct Profile::State final : Recorder {
+  void add(const Event& event) override {
+    OpProfile& total = totals[event.name];
+    ++total.calls;
+    total.seconds += event.seconds;
+    total.operations += event.work.operations;
+    total.bytes += event.work.bytes;
+    total.peak_memory = std::max(total.peak_memory, event.memory);
+    if (events.size() < most_events) events.push_back(event);
+  }
+
+  std::chrono::steady_clock::time_point origin = std::chrono::steady_clock::now();
+  std::map<std::string, OpProfile> totals;
+  std::deque<Event> events;
+};
+
+Profile::Profile() : state_(std::make_unique<State>()) { state_->start(); }
+
+Profile::~Profile() { state_->stop(); }
+
+void Profile::stop() {
+  wait_for_background();
+  state_->stop();
+}
+
+std::vector<OpProfile> Profile::ops() const {
+  std::vector<OpProfile> ops;
+  const std::lock_guard lock(Recorder::mutex());
+  for (const auto& [name, total] : state_->totals) ops.emplace_back(total).name = name;
+  std::ranges::sort(ops, std::greater(), &OpProfile::seconds);
+  return ops;
+}
+
+std::string Profile::table() const {
+  std::vector<OpProfile> rows = ops();
+  OpProfile total{.name = "total"};
+  std::size_t width = total.name.size();
+  for (const OpProfile& op : rows) {
+    total = {total.name,
+             total.calls + op.calls,
+             total.seconds + op.seconds,
+             total.operations + op.operations,
+             total.bytes + op.bytes,
+             std::max(total.peak_memory, op.peak_memory)};
+    width = std::max(width, op.name.size());
+  }
+  rows.push_back(total);
+  std::string text = table_row("op", width, {"calls", "ms", "%", "GFLOP/s", "GB/s", "peak MB"});
+  for (const OpProfile& op : rows) {
+    const auto ratio = [](double amount, double whole) {
+      return amount > 0 && whole > 0 ? fixed(amount / whole, 1) : "-";
+    };
+    text +=
+        table_row(op.name, width,
+                  {std::to_string(op.calls), fixed(1e3 * op.seconds, 2),
+                   ratio(100 * op.seconds, total.seconds), ratio(op.operations / 1e9, op.seconds),
+                   ratio(op.bytes / 1e9, op.seconds), fixed(op.peak_memory / 1e6, 1)});
+  }
+  return text;
+}
+
+void Profile::save_trace(const std::string& path) const {
+  const std::string process = ",\"pid\":" + std::to_string(getpid());
+  std::string text =
+      R"({"displayTimeUnit":"ms","traceEvents":[{"name":"process_name","ph":"M","args":{"name":"Treadle"})" +
+      process + "}";
+  std::unique_lock lock(Recorder::mutex());
+  for (const Event& event : state_->events) {
+    const double start = std::max(
+        0.0, std::chrono::duration<double, std::micro>(event.start - state_->origin).count());
+    text += ",\n{\"name\":" + json_string(event.name) + R"(,"ph":"X","ts":)" + fixed(start, 3) +
+            ",\"dur\":" + fixed(1e6 * event.seconds, 3) + process +
+            ",\"tid\":" + std::to_string(event.thread) + R"(,"args":{"operands":)" +
+            json_string(event.operands) + ",\"operations\":" + fixed(event.work.operations, 0) +
+            ",\"bytes\":" + fixed(event.work.bytes, 0) +
+            ",\"active_memory\":" + std::to_string(event.memory) + "}}";
+  }
+  lock.unlock();
+  text += "]}\n";
+  write_file("save_trace", path,
+             [&](ByteWriter& writer) { writer.write(text.data(), text.size()); });
+}
+
+}  // namespace treadle

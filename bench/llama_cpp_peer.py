@@ -50,14 +50,36 @@ def write_model(path: Path, shape: Shape) -> None:
     writer.close()
 
 
-def speed(bench: str, model: Path, prompt: int, tokens: int, threads: int) -> dict[str, float]:
-    """Tokens/s in each phase: the better of with and without flash attention."""
-    common = [bench, "-m", str(model), *f"-t {threads} -fa 0,1 -r 1 -o json".split()]
-    phases = {"prefill": f"-p {prompt} -n 0", "decode": f"-p 0 -n {tokens} -d {prompt}"}
-    speeds = {}
-    for phase, flags in phases.items():
-        done = subprocess.run(common + flags.split(), capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise SystemExit(f"{bench} failed: {done.stderr.strip()[-400:]}")
-        speeds[phase] = max(row["avg_ts"] for row in json.loads(done.stdout))
-    return speeds
+def output_of(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{command[0]} failed: {done.stderr.strip()[-400:]}")
+    return done.stdout
+
+
+def speed(bench: str, model: Path, phase: str, prompt: int, tokens: int, threads: int) -> float:
+    """Tokens/s: the better of with and without flash attention."""
+    sizes = f"-p {prompt} -n 0" if phase == "prefill" else f"-p 0 -n {tokens} -d {prompt}"
+    flags = f"-t {threads} -fa 0,1 -r 1 -o json {sizes}".split()
+    return float(
+        max(row["avg_ts"] for row in json.loads(output_of([bench, "-m", str(model), *flags])))
+    )
+
+
+def batch_speed(
+    bench: str, model: Path, batch: int, prompt: int, tokens: int, threads: int
+) -> float | None:
+    """The same for several sequences together, if llama-batched-bench stands beside `bench`."""
+    program = Path(bench).with_name("llama-batched-bench")
+    if not program.exists():
+        return None
+    sizes = f"-c 4096 -npp {prompt} -ntg {tokens} -npl {batch}"
+    flags = f"-t {threads} {sizes} --output-format jsonl".split()
+    outputs = (
+        output_of([str(program), "-m", str(model), *flags, "-fa", on]) for on in ("on", "off")
+    )
+    return float(
+        max(
+            json.loads(text[text.index("{") : text.rindex("}") + 1])["speed_tg"] for text in outputs
+        )
+    )

@@ -1,123 +1,105 @@
-"""Measure a 4-bit Llama through unmodified mlx-lm: speed, peak memory and KV-cache writes.
-
-With llama.cpp's llama-bench at hand, the same shape is timed there too, in alternate rounds. Build
-it for the host processor. The best round counts. The exit status is 1 if a target is missed.
-"""
+"""A 4-bit Llama through unmodified mlx-lm: speed beside llama.cpp, memory and accuracy."""
 
 import argparse
-import multiprocessing
-import shutil
-import sys
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import llama_cpp_peer
-import mlx_lm_runs
 import treadle
 from llama_shapes import SHAPES
+from processes import call
+from report import Report
 
 MB = 1e6
-LEAST_SPEED_RATIO = 0.8
-MEMORY_ALLOWANCE = 300 * MB
+PROMPT, LONG_PROMPT, LONG_CONTEXT, TOKENS = 256, 2048, 4096, 32
+BATCH, BATCH_PROMPT = 8, 32
+LEAST_SPEEDUP = {"1b": 1.5, "135m": 1.2}
+LEAST_LONG_SPEEDUP = 1.1
 CACHE_CAPACITIES = (256, 32768)
-MOST_SLOWDOWN = 1.2  # Room for noise. One copy of the larger cache costs more than a whole token.
-
-Result = TypeVar("Result")
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def report_speed(report: Report, args: argparse.Namespace) -> None:
+    report.table("4-bit Llama, tokens/s", "Treadle", "llama.cpp", "Speed-up", "Target")
+    for shape in args.shapes:
+        with tempfile.TemporaryDirectory() as folder:
+            report_shape(report, args, shape, Path(folder))
 
 
-def judge(figures: str, target: str, met: bool) -> bool:
-    print(f"  {figures}  [{'meets' if met else 'MISSES'} {target}]")
-    return met
+def report_shape(report: Report, args: argparse.Namespace, shape: str, folder: Path) -> None:
+    bench, gguf, threads = args.llama_bench, folder / "model.gguf", treadle.thread_count()
+    call("mlx_lm_runs.write_model", folder, shape)
+    if bench:
+        llama_cpp_peer.write_model(gguf, SHAPES[shape])
 
+    def compare(name: str, ours: float, peer: float | None, least: float | None) -> None:
+        report.comparison(f"{shape} {name}", [ours, peer], ours / peer if peer else None, least)
 
-def report_speed(folder: Path, args: argparse.Namespace) -> bool:
-    print(f"Speed: a prompt of {args.prompt} tokens, then {args.tokens} more")
-    sizes = args.prompt, args.tokens
-    gguf = folder / "model.gguf"
-    if args.llama_bench:
-        llama_cpp_peer.write_model(gguf, SHAPES[args.shape])
-    ours, theirs = [], []
-    for _ in range(args.rounds):
-        ours.append(in_new_process(mlx_lm_runs.speed, folder, *sizes))
-        if args.llama_bench:
-            threads = treadle.thread_count()
-            theirs.append(llama_cpp_peer.speed(args.llama_bench, gguf, *sizes, threads))
-
-    met = True
-    for phase in ("prefill", "decode"):
-        best = max(speeds[phase] for speeds in ours)
-        figures = f"{phase:<8}{best:7.1f} tokens/s"
-        if theirs:
-            peer = max(speeds[phase] for speeds in theirs)
-            figures += f", llama.cpp {peer:.1f}: {best / peer:.2f}x"
-            met &= judge(figures, f"{LEAST_SPEED_RATIO}x", best >= LEAST_SPEED_RATIO * peer)
-        else:
-            print(f"  {figures}")
-    if not theirs:
-        print("  To compare with llama.cpp, put llama-bench on PATH or give --llama-bench.")
-    return met
-
-
-def report_memory(folder: Path, args: argparse.Namespace) -> bool:
-    print("Memory: the resident peak of loading and generating, above the imports")
-    used = in_new_process(mlx_lm_runs.memory, folder, args.prompt, args.tokens)
-    rest = used["peak"] - used["weights"] - used["cache"]
-    figures = (
-        f"{used['peak'] / MB:.0f} MB = weights {used['weights'] / MB:.0f}"
-        f" + KV cache {used['cache'] / MB:.0f} + {rest / MB:.0f} more"
-    )
-    return judge(figures, f"{MEMORY_ALLOWANCE / MB:.0f} more", rest <= MEMORY_ALLOWANCE)
-
-
-def report_cache(folder: Path, args: argparse.Namespace) -> bool:
-    print("Cache: time per token against the KV cache's allocated size")
-    rounds = [
-        [in_new_process(mlx_lm_runs.token_cost, folder, n, args.tokens) for n in CACHE_CAPACITIES]
-        for _ in range(args.rounds)
+    both = ("prefill", "decode")
+    cases: list[tuple[int, tuple[str, ...], int, float | None]] = [
+        (PROMPT, both, args.rounds, LEAST_SPEEDUP[shape])
     ]
-    small, large = (min(runs, key=lambda run: run["seconds"]) for runs in zip(*rounds, strict=True))
-    ratio = large["seconds"] / small["seconds"]
-    figures = ", ".join(
-        f"{1000 * run['seconds']:.1f} ms with {run['cache'] / MB:.0f} MB" for run in (small, large)
+    if not args.short:  # A long run averages out its own noise.
+        cases += [(LONG_PROMPT, both, 1, LEAST_LONG_SPEEDUP), (LONG_CONTEXT, ("decode",), 1, None)]
+    for prompt, phases, rounds, least in cases:
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours.append(call("mlx_lm_runs.speed", folder, prompt, TOKENS))
+            if bench:
+                theirs.append(
+                    {
+                        p: llama_cpp_peer.speed(bench, gguf, p, prompt, TOKENS, threads)
+                        for p in phases
+                    }
+                )
+        for phase in phases:
+            peer = max((run[phase] for run in theirs), default=None)
+            compare(f"{phase}, prompt of {prompt}", max(run[phase] for run in ours), peer, least)
+
+    sizes = BATCH, BATCH_PROMPT, TOKENS
+    peer = llama_cpp_peer.batch_speed(bench, gguf, *sizes, threads) if bench else None
+    compare(
+        f"decode, batch of {BATCH}", call("mlx_lm_runs.batch_speed", folder, *sizes), peer, None
     )
-    return judge(f"{figures}: {ratio:.2f}x", f"{MOST_SLOWDOWN}x", ratio <= MOST_SLOWDOWN)
 
 
-REPORTS = {"speed": report_speed, "memory": report_memory, "cache": report_cache}
+def report_generation(report: Report, args: argparse.Namespace) -> None:
+    def row(name: str, value: float, least: float | None = None, most: float | None = None) -> None:
+        report.row(name, f"{value:.2f}", report.verdict(name, value, least, most))
+
+    shape = args.shapes[0]
+    report.table(f"Generating with the {shape} Llama", "Figure", "Target")
+    with tempfile.TemporaryDirectory() as folder:
+        call("mlx_lm_runs.write_model", folder, shape)
+        used = call("mlx_lm_runs.memory", folder, PROMPT, TOKENS)
+        weights, cache = used["weights"] / MB, used["cache"] / MB
+        label = f"MB beyond the imports, the weights ({weights:.0f}) and the KV cache ({cache:.0f})"
+        row(label, used["peak"] / MB - weights - cache, most=300)
+
+        small, large = (call("mlx_lm_runs.token_cost", folder, n, TOKENS) for n in CACHE_CAPACITIES)
+        # One copy of the larger cache costs more than a whole token; the margin is for noise.
+        sizes = " over ".join(f"{run['cache'] / MB:.0f} MB" for run in (large, small))
+        label = f"time a token, with {sizes} of KV cache allocated"
+        row(label, large["seconds"] / small["seconds"], most=1.2)
+
+        one, two = (
+            max(
+                call("mlx_lm_runs.speed", folder, PROMPT, 1, TREADLE_THREADS=n)["prefill"]
+                for _ in range(args.rounds)
+            )
+            for n in "12"
+        )
+        row("prefill, two threads over one", two / one, 1.8)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("shape", nargs="?", choices=SHAPES, default="1b", help="default: 1b")
-    parser.add_argument("--only", choices=REPORTS, help="take one measurement of the three")
-    parser.add_argument("--llama-bench", metavar="PATH", default=shutil.which("llama-bench"))
-    parser.add_argument("--prompt", type=int, default=256, help="its length (default: 256)")
-    parser.add_argument("--tokens", type=int, default=32, help="to generate (default: 32)")
-    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
-    args = parser.parse_args()
-    if min(args.prompt, args.tokens, args.rounds) < 1:
-        parser.error("--prompt, --tokens and --rounds must be positive")
-    if args.llama_bench and not shutil.which(args.llama_bench):
-        parser.error(f"{args.llama_bench} is not a program")
-
-    print(f"Treadle {treadle.version()}, a 4-bit {args.shape} Llama with bfloat16 activations")
-    kernels = f"{treadle.instruction_set()}, {treadle.thread_count()} threads"
-    print(f"{treadle.processor_name()}, {kernels}\n", flush=True)
-    with tempfile.TemporaryDirectory() as name:
-        in_new_process(mlx_lm_runs.write_model, Path(name), SHAPES[args.shape])
-        met = [
-            REPORTS[report](Path(name), args) for report in REPORTS if args.only in (None, report)
-        ]
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def report_accuracy(report: Report, args: argparse.Namespace) -> None:
+    report.table("Perplexity at 4 bits", "Integer paths", "`TREADLE_EXACT=1`", "Rise, %", "Target")
+    fast, exact = (call("mlx_lm_runs.perplexity", REAL_MODEL, 16, TREADLE_EXACT=on) for on in "01")
+    rise = 100 * (fast / exact - 1)
+    report.row(
+        REAL_MODEL,
+        f"{fast:.3f}",
+        f"{exact:.3f}",
+        f"{rise:.2f}",
+        report.verdict("perplexity", rise, most=0.5),
+    )

@@ -1,26 +1,29 @@
 """Measurements through unmodified mlx-lm. Each is meant to have a new process to itself."""
 
 import json
-import re
+import math
 import statistics
 import time
 from itertools import pairwise
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 from mlx_lm.generate import generate_step
 from mlx_lm.models import llama
 from mlx_lm.models.cache import make_prompt_cache
-from mlx_lm.utils import load_model, save_model
+from mlx_lm.utils import load, load_model, save_model
 
 import treadle.core as mx
-from llama_shapes import Shape
+from llama_shapes import SHAPES
+from processes import process_bytes
 from treadle import nn
 from treadle.utils import tree_flatten
 
 
-def write_model(folder: Path, shape: Shape) -> None:
+def write_model(folder: str, name: str) -> None:
+    shape = SHAPES[name]
     config = {
         "model_type": "llama",
         "hidden_size": shape.width,
@@ -36,7 +39,7 @@ def write_model(folder: Path, shape: Shape) -> None:
     model.set_dtype(mx.bfloat16)
     nn.quantize(model, group_size=64, bits=4)
     save_model(folder, model)
-    (folder / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    Path(folder, "config.json").write_text(json.dumps(config), encoding="utf-8")
 
 
 def random_prompt(model: Any, length: int) -> mx.array:
@@ -51,24 +54,48 @@ def token_times(model: Any, prompt: mx.array, tokens: int, cache: Any = None) ->
     return [time.perf_counter() - start for _ in steps]
 
 
-def speed(folder: Path, prompt_length: int, tokens: int) -> dict[str, float]:
+def speed(folder: str, prompt_length: int, tokens: int) -> dict[str, float]:
     """Tokens/s in each phase."""
-    model, _ = load_model(folder)
+    model, _ = load_model(Path(folder))
     prompt = random_prompt(model, prompt_length)
     token_times(model, prompt, 0)  # llama-bench warms up on the prompt too.
     times = token_times(model, prompt, tokens)
     return {"prefill": prompt_length / times[0], "decode": tokens / (times[-1] - times[0])}
 
 
-def process_bytes(field: str) -> int:
-    status = Path("/proc/self/status").read_text(encoding="utf-8")
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
+def batch_speed(folder: str, batch: int, prompt_length: int, tokens: int) -> float:
+    """Tokens/s of decoding several sequences together."""
+    model, _ = load_model(Path(folder))
+    cache = make_prompt_cache(model)
+    model(random_prompt(model, batch * prompt_length).reshape(batch, -1), cache)
+    mx.eval([layer.state for layer in cache])
+    latest = random_prompt(model, batch)[:, None]
+    start = time.perf_counter()
+    for _ in range(tokens):
+        latest = model(latest, cache).argmax(-1)
+        mx.eval(latest)
+    return batch * tokens / (time.perf_counter() - start)
 
 
-def memory(folder: Path, prompt_length: int, tokens: int) -> dict[str, int]:
+def perplexity(name: str, windows: int) -> float:
+    """Of a real model at 4 bits, on windows of Python's reference manual."""
+    model, tokenizer = load(name)
+    nn.quantize(model, group_size=64, bits=4)
+    text = "".join(topics[key] for key in sorted(topics))
+    ids = mx.array(tokenizer.encode(text[: 4096 * windows])[: 513 * windows]).reshape(
+        windows, 1, -1
+    )
+    losses = [
+        nn.losses.cross_entropy(model(row[:, :-1]).astype(mx.float32), row[:, 1:]).mean()
+        for row in ids
+    ]
+    return math.exp(statistics.mean(map(float, losses)))
+
+
+def memory(folder: str, prompt_length: int, tokens: int) -> dict[str, int]:
     """Bytes: the resident peak of loading and generating, above the imports, and what needs it."""
     after_imports = process_bytes("VmRSS")
-    model, _ = load_model(folder)
+    model, _ = load_model(Path(folder))
     cache = make_prompt_cache(model)
     token_times(model, random_prompt(model, prompt_length), tokens, cache)
     return {
@@ -78,12 +105,12 @@ def memory(folder: Path, prompt_length: int, tokens: int) -> dict[str, int]:
     }
 
 
-def token_cost(folder: Path, capacity: int, tokens: int) -> dict[str, float]:
+def token_cost(folder: str, capacity: int, tokens: int) -> dict[str, float]:
     """The median seconds a token after a short prompt, with room for `capacity` in the cache.
 
     Attention reads the same few positions at any capacity, so only a copy can make it matter.
     """
-    model, _ = load_model(folder)
+    model, _ = load_model(Path(folder))
     cache = make_prompt_cache(model)
     for layer in cache:
         layer.step = capacity

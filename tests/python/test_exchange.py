@@ -69,7 +69,8 @@ def test_an_array_is_copied_when_asked():
     copies = [np.from_dlpack(x, copy=True), np.asarray(mx.asarray(x, copy=True))]
     np.asarray(x)[0] = 9
     assert [copy.tolist() for copy in copies] == [[0, 1, 2]] * 2
-    check(mx.grad(lambda x: mx.asarray(x, copy=True).sum())(mx.ones(2)), [1, 1])
+    for take in (mx.asarray, mx.from_dlpack):
+        check(mx.grad(lambda x: take(x, copy=True).sum() + take(x).sum())(mx.ones(2)), [2, 2])
 
 
 @pytest.mark.parametrize(
@@ -179,7 +180,7 @@ def test_a_plain_buffer_is_in_row_major_order_and_is_written_only_in_place():
 
 
 def test_pytorch_in_both_directions():
-    torch = pytest.importorskip("torch")
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
     tensor = torch.arange(6, dtype=torch.bfloat16).reshape(2, 3).T
     shared, copied = mx.from_dlpack(tensor), mx.array(tensor)
     torch.from_dlpack(shared).add_(1)
@@ -187,3 +188,5 @@ def test_pytorch_in_both_directions():
     check(copied + 1, tensor.tolist(), dtype=mx.bfloat16)
     assert torch.from_dlpack(mx.arange(3)[::-1]).tolist() == [2, 1, 0]
     check(mx.ones(2) + torch.ones(2, requires_grad=True), [2, 2])
+    with pytest.raises(ValueError, match="resolve_neg"):
+        mx.array(torch.tensor([1 + 2j]).conj().imag)

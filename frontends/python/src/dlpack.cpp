@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "convert.h"
 #include "foreign.h"
+#include "treadle/ops/creation.h"
 
 namespace treadle::python {
 namespace {
@@ -137,9 +138,11 @@ Managed* take_over(nb::handle capsule, ForeignMemory& memory) {
   return managed;
 }
 
-nb::object capsule_from(nb::handle object) {
+nb::object capsule_from(const char* op, nb::handle object) {
   if (PyCapsule_CheckExact(object.ptr())) return nb::borrow(object);
-  // PyTorch exports no tensor that records gradients.
+  // PyTorch exports a lazily negated tensor without its sign, and none that records gradients.
+  if (nb::hasattr(object, "resolve_neg") && object.attr("is_neg")().is(Py_True))
+    refuse(op, "the tensor is lazily negated; call its resolve_neg() first");
   const bool records = nb::getattr(object, "requires_grad", nb::none()).is(Py_True);
   const nb::object source = records ? object.attr("detach")() : nb::borrow(object);
   try {
@@ -172,6 +175,7 @@ void describe(const char* op, const dltensor& tensor, ForeignMemory& memory) {
 
 Array from_dlpack(nb::handle object, std::optional<bool> copy) {
   const char* op = "from_dlpack";
+  if (const Array* own = as_array(object)) return copy == true ? full(own->shape(), *own) : *own;
   const bool has_tensor = PyCapsule_CheckExact(object.ptr()) || nb::hasattr(object, "__dlpack__");
   if (!has_tensor && PyObject_CheckBuffer(object.ptr()) == 0) {
     const std::string type = nb::inst_name(object).c_str();
@@ -193,7 +197,7 @@ Array from_dlpack(nb::handle object, std::optional<bool> copy) {
 }  // namespace
 
 Loan borrow_dlpack(const char* op, nb::handle object) {
-  const nb::object capsule = capsule_from(object);
+  const nb::object capsule = capsule_from(op, object);
   auto memory = std::make_unique<ForeignMemory>();
   if (const auto* versioned = take_over<VersionedTensor>(capsule, *memory)) {
     if (versioned->major_version != 1)

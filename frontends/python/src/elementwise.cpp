@@ -147,6 +147,8 @@ void bind_operators(nb::class_<Array>& array) {
               },
               nb::is_operator(), nb::rv_policy::none);
   }
+  array.attr("__div__") = array.attr("__truediv__");
+  array.attr("__rdiv__") = array.attr("__rtruediv__");
   array.def("__neg__", [](const Array& a) { return negative(a); })
       .def("__pos__", [](const Array& a) { return a; })
       .def("__abs__", [](const Array& a) { return abs(a); })

@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check
 
 SAVERS = {

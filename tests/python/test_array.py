@@ -10,8 +10,8 @@ import weakref
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import DTYPES, NUMPY_DTYPES, check, sample, to_mx, to_numpy
 
 VIEWS = {

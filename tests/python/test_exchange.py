@@ -7,8 +7,8 @@ import weakref
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import NUMPY_DTYPES, check, run_python, to_mx
 
 VIEWS = [lambda x: x, lambda x: x.T, lambda x: x[1:, ::2], lambda x: x[1, 2, ...], lambda x: x[:0]]

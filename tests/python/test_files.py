@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-import treadle.core as mx
 
+import treadle.core as mx
 from support import (
     DTYPES,
     NUMPY_DTYPES,

@@ -6,8 +6,8 @@ import struct
 import gguf
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check, labelled, sample, to_mx
 
 Type = gguf.GGMLQuantizationType

@@ -7,8 +7,8 @@ import zipfile
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import NUMPY_DTYPES, check, labelled, run_python, sample, to_mx
 
 SAVERS = [(mx.savez, np.savez), (mx.savez_compressed, np.savez_compressed)]

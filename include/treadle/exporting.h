@@ -68,7 +68,8 @@ struct GraphListing {
 GraphListing list_graph(const KeywordFunction& function, const Arrays& args,
                         const NamedArrays& kwargs = {});
 
-/// Writes the lazy graph behind `outputs` and `named` in Graphviz's DOT language.
+/// Writes the lazy graph behind `outputs` and `named` in Graphviz's DOT language. Ops that will
+/// run as one loop share a frame.
 void export_to_dot(std::ostream& out, const Arrays& outputs, const NamedArrays& named = {});
 
 }  // namespace treadle

@@ -34,6 +34,18 @@ struct AttentionOptions {
 Array scaled_dot_product_attention(const Array& q, const Array& k, const Array& v, double scale,
                                    const AttentionOptions& options = {}, Stream s = {});
 
+/// The outputs and the last state of the gated delta rule. For each position in turn:
+/// `state *= gamma`, `state += outer(beta * (v - state @ k), k)` and `output = state @ q`.
+/// `q`, `k` and `v` are (batch, length, heads, features); `q` and `k` may have fewer heads, each
+/// shared by a run of value heads. `beta` is (batch, length, value heads), and so is `gamma`,
+/// unless it has an entry for each key feature too. The state is (batch, value heads, value
+/// features, key features), in float32 (float64 for float64). Where `mask` (batch, length) is
+/// false, the state stays and the output is zero.
+std::pair<Array, Array> gated_delta_update(const Array& q, const Array& k, const Array& v,
+                                           const Array& gamma, const Array& beta,
+                                           const OptionalArray& initial_state = {},
+                                           const OptionalArray& mask = {}, Stream s = {});
+
 /// `logsumexp(logits) - logits[target]` over the last axis, in float32 (float64 for float64).
 Array cross_entropy(const Array& logits, const Array& targets, Stream s = {});
 

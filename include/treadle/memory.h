@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "treadle/export.h"
+#include "treadle/array.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
@@ -11,6 +11,9 @@ namespace treadle {
 
 /// Memory that live arrays hold.
 std::size_t get_active_memory();
+/// Memory that `arrays` keep alive, of which views may show only a part. What several share counts
+/// once. Throws unless all are evaluated.
+std::size_t get_array_buffer_size(const Arrays& arrays);
 /// The most that was active since the start or the last reset.
 std::size_t get_peak_memory();
 void reset_peak_memory();

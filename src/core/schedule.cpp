@@ -81,6 +81,18 @@ class Planner {
     return tasks;
   }
 
+  std::vector<std::vector<const Node*>> groups() {
+    form_groups();
+    std::vector<std::vector<const Node*>> found;
+    for (const Entry& last : entries_) {
+      if (last.members < 2) continue;
+      found.emplace_back();
+      for (int i = last.first_member; i != none; i = entries_[i].next_member)
+        found.back().push_back(entries_[i].node);
+    }
+    return found;
+  }
+
  private:
   Entry* entry_of(const Array& array) {
     return node(array).walk == walk_ ? &entries_[node(array).slot] : nullptr;
@@ -164,5 +176,9 @@ class Planner {
 }  // namespace
 
 Schedule schedule(std::span<const Array> roots) { return Planner(roots).plan(); }
+
+std::vector<std::vector<const Node*>> fused_groups(std::span<const Array> roots) {
+  return Planner(roots).groups();
+}
 
 }  // namespace treadle

@@ -19,7 +19,8 @@ std::vector<std::uint64_t>& active_ids() {
 
 Trace::Trace(Kind kind, bool shapeless)
     : kind_(kind), fits_any_shape_(shapeless), outer_(innermost) {
-  fix_shapes();  // Rules write lengths into the graph.
+  // Derivatives write lengths into the graph. `vmap` decides for each op.
+  if (kind != Kind::batch) fix_shapes();
   shapeless_traces += shapeless ? 1 : 0;
   const std::lock_guard lock(graph_mutex());
   id_ = begin_walk();

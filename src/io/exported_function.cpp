@@ -171,6 +171,7 @@ class Decoder {
     read.script.constants = list<Arrays>([&] { return constant(); });
     read.script.steps = list<std::vector<Script::Step>>([&] { return step(); });
     read.script.outputs = numbers<std::vector<Index>>();
+    read.script.fold_constants(std::ssize(read.specs));
     return read;
   }
 
@@ -214,8 +215,10 @@ void FunctionExporter::add(const KeywordFunction& function, const Arrays& args,
                            const NamedArrays& kwargs) {
   const FlatCall call(args, kwargs);
   const TracedCall traced = trace_call(function, call, contents_->shapeless);
+  Script script = traced.graph.script();
+  script.unfold_constants(std::ssize(call.arguments));
   contents_->variants.push_back(
-      {call.keywords, specs_of(call.arguments), traced.fits_any_shape, traced.graph.script()});
+      {call.keywords, specs_of(call.arguments), traced.fits_any_shape, std::move(script)});
 }
 
 void FunctionExporter::save(const std::string& path) const {

@@ -1,9 +1,10 @@
 // Graphs for people and for other programs.
 
-#include <algorithm>
 #include <map>
 #include <ostream>
+#include <set>
 
+#include "core/schedule.h"
 #include "core/walk.h"
 #include "io/traced_call.h"
 
@@ -30,10 +31,75 @@ std::string quoted(const std::string& text) {
 // MLX lists an elementwise op by its name alone, but for these.
 void describe_function(GraphListing::Step& step, Fn fn) {
   if (fn == Fn::astype) step.arguments = {step.outputs[0].dtype};
+  if (fn == Fn::equal) step.arguments = {Index{0}};
+  if (fn == Fn::sqrt || fn == Fn::rsqrt) {
+    step.name = "Sqrt";
+    step.arguments = {Index{fn == Fn::rsqrt}};
+  }
   if (fn != Fn::log && fn != Fn::log2 && fn != Fn::log10) return;
   step.name = "Log";
   step.arguments = {Index{fn == Fn::log2 ? 0 : fn == Fn::log10 ? 1 : 2}};
 }
+
+// Draws the graph's nodes, each after its inputs. It needs `graph_mutex`.
+class Drawing {
+ public:
+  Drawing(const Arrays& roots, const NamedArrays& named) : named_(named) {
+    for (const Array& root : roots) roots_.insert(&node(root));
+    for (const auto& [name, array] : named) names_.emplace(&node(array), quoted(name));
+  }
+
+  void add(const Node& met) {
+    const std::string name = name_for(met);
+    const char* rank = !met.primitive          ? "rank=source; "
+                       : roots_.contains(&met) ? "rank=sink; "
+                                               : "";
+    text += std::string("{ ") + rank + name + "; }\n";
+    if (!met.primitive) return;
+    // In DOT a number and that number quoted are one identifier, so an op's must be no array's
+    // name.
+    std::string& step = steps_[&met];
+    while (step.empty() || named_.contains(step)) step = std::to_string(++step_count_);
+    text += "{ " + step + " [label =" + quoted(met.primitive->name()) + ", shape=rectangle]; }\n";
+    for (const Array& input : met.inputs) text += name_for(node(input)) + " -> " + step + "\n";
+    text += step + " -> " + name + "\n";
+  }
+
+  // A frame around ops that run as one loop, titled as MLX names such a kernel. A broadcast operand
+  // counts among them, since the loop does its repeating.
+  void frame(const std::vector<const Node*>& group) {
+    std::string title = "Compiled";
+    std::string members;
+    for (const Node* member : group) {
+      for (const Array& input : member->inputs) {
+        const PrimitivePtr& source = node(input).primitive;
+        if (source && source->name() == std::string_view("Broadcast")) title += source->name();
+      }
+      title += member->primitive->name();
+      members += steps_[member] + "; ";
+    }
+    text += "subgraph cluster_" + steps_[group.back()] + " { label=" + quoted(title) + "; " +
+            members + "}\n";
+  }
+
+  std::string text;
+
+ private:
+  const std::string& name_for(const Node& met) {
+    while (!names_.contains(&met)) {
+      const std::string name = letters(name_count_++);
+      if (!named_.contains(name)) names_.emplace(&met, quoted(name));
+    }
+    return names_[&met];
+  }
+
+  const NamedArrays& named_;
+  std::set<const Node*> roots_;
+  std::map<const Node*, std::string> names_;
+  std::map<const Node*, std::string> steps_;
+  std::size_t name_count_ = 0;
+  std::size_t step_count_ = 0;
+};
 
 }  // namespace
 
@@ -81,48 +147,21 @@ GraphListing list_graph(const KeywordFunction& function, const Arrays& args,
 
 void export_to_dot(std::ostream& out, const Arrays& outputs, const NamedArrays& named) {
   Arrays roots = outputs;
-  std::map<const Node*, std::string> names;
-  for (const auto& [name, array] : named) {
-    roots.push_back(array);
-    names.emplace(&node(array), quoted(name));
-  }
-  std::size_t next_name = 0;
-  const auto name_of_node = [&](const Node& met) {
-    while (!names.contains(&met)) {
-      const std::string name = letters(next_name++);
-      if (!named.contains(name)) names.emplace(&met, quoted(name));
-    }
-    return names[&met];
-  };
-
-  std::string text = "digraph {\n";
-  std::size_t steps = 0;
+  for (const auto& [name, array] : named) roots.push_back(array);
+  Drawing drawing(roots, named);
+  bool can_run = true;
   std::unique_lock lock(graph_mutex());
   walk_inputs_first(
       roots, begin_walk(), [](const Node& /*met*/) { return true; },
       [&](const Node& met) {
-        const bool is_root =
-            std::ranges::any_of(roots, [&](const Array& root) { return &node(root) == &met; });
-        const std::string name = name_of_node(met);
-        text += std::string("{ ") +
-                (!met.primitive ? "rank=source; "
-                 : is_root      ? "rank=sink; "
-                                : "") +
-                name + "; }\n";
-        if (!met.primitive) return;
-        // An op's identifier is a number, and in DOT equals that number quoted, so it must be no
-        // name.
-        while (named.contains(std::to_string(++steps))) {
-        }
-        const std::string step = std::to_string(steps);
-        text +=
-            "{ " + step + " [label =" + quoted(met.primitive->name()) + ", shape=rectangle]; }\n";
-        for (const Array& input : met.inputs)
-          text += name_of_node(node(input)) + " -> " + step + "\n";
-        text += step + " -> " + name + "\n";
+        drawing.add(met);
+        can_run = can_run && met.primitive != shared_primitive<Placeholder>();
       });
+  if (can_run) {
+    for (const std::vector<const Node*>& group : fused_groups(roots)) drawing.frame(group);
+  }
   lock.unlock();
-  out << text << "}\n";
+  out << "digraph {\n" << drawing.text << "}\n";
 }
 
 }  // namespace treadle

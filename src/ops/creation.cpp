@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/trace.h"
 #include "ops/elementwise.h"
 
 namespace treadle {
@@ -45,7 +46,13 @@ Array full(const Shape& shape, Operand value, std::optional<Dtype> dtype, Stream
 }
 
 Array full_like(const Array& a, Operand value, std::optional<Dtype> dtype, Stream s) {
-  return full(a.shape(), value, dtype.value_or(a.dtype()), s);
+  const Dtype result = dtype.value_or(a.dtype());
+  if (!Trace::is_shapeless() || value.to_array().ndim() > 0)
+    return full(a.shape(), value, result, s);
+  // This takes its shape from `a` whenever it is built again.
+  const StreamScope scope(s);
+  const Array filler = as_array("full", value, result);
+  return where(astype(a, Dtype::bool_), filler, filler);
 }
 
 Array zeros(const Shape& shape, Dtype dtype, Stream s) {
@@ -78,6 +85,9 @@ Array arange(const Scalar& start, const Scalar& stop, const Scalar& step,
   const double length = std::max(range_length(start, stop, step), 0.0);
   require(length < 0x1p53, "arange", "the range from {} to {} by {} is too long", start, stop,
           step);
+  require(dtype || length <= INT32_MAX, "arange",
+          "the range from {} to {} by {} has 2^31 values or more; if that is meant, give a dtype",
+          start, stop, step);
 
   PrimitivePtr range = primitive<Arange>(start, length > 1 ? step : 0);
   if (is_integer(result) && length > 1 && !(is_whole(start) && is_whole(step))) {

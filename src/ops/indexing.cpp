@@ -215,6 +215,8 @@ Array scatter_along_axis(const char* op, const Array& a, const Array& indices, c
 Array take(const Array& a, const Array& indices, std::optional<int> axis, Stream s) {
   if (!axis) return take(flatten(a, 0, -1, s), indices, 0, s);
   const int along = normalize_axis("take", *axis, a.ndim());
+  require(a.shape(along) > 0 || indices.size() == 0, "take",
+          "there is nothing to take from the empty axis {} of shape {}", along, a.shape());
   return gather({"take", {along}, along}, a, {indices}, s);
 }
 

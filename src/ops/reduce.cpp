@@ -37,13 +37,42 @@ Array reduce_truth(const char* op, Fn fn, const Array& a, const AxisSet& axes, b
               fn == Fn::minimum, {}, s);
 }
 
+// The number of elements along some axes, for a graph that must hold for any shape.
+struct NumberOfElements final : Constant {
+  explicit NumberOfElements(Axes counted) : axes(std::move(counted)) {}
+  const char* name() const override { return "NumberOfElements"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"number_of_elements", {attribute(axes)}};
+  }
+  bool adapts_to_shapes() const override { return true; }
+  bool evaluate_directly(const Call& call) const override {
+    allocate(call.out());
+    Scalar(element_count(permuted(call.in().shape, axes))).store(Dtype::int64, call.out().data);
+    return true;
+  }
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& /*batched*/) const override {
+    const Array count(element_count(permuted(site.inputs[0].shape(), axes)), Dtype::int64);
+    return Arrays{with_batch(count, false, inputs[0].shape(0))};
+  }
+
+  Axes axes;
+};
+
+Array number_of_elements(const Array& a, const Axes& axes) {
+  return Trace::is_shapeless()
+             ? make_array({}, Dtype::int64, primitive<NumberOfElements>(axes), {a}, {})
+             : Array(element_count(permuted(a.shape(), axes)), Dtype::int64);
+}
+
 // The sum over `axes`, divided by their size less `ddof`, and not yet rounded to half precision.
 Array average(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
-  Trace::fix_shapes();
   const Array x = astype(a, to_inexact(a.dtype()));
-  const Index count = element_count(permuted(a.shape(), normalize_axes(op, axes, a.ndim())));
-  return reduce(op, Fn::add, x, axes, keepdims, lane_dtype(x.dtype()), {}) /
-         std::max<Index>(count - ddof, 0);
+  const Axes chosen = normalize_axes(op, axes, a.ndim());
+  const Array total = reduce(op, Fn::add, x, chosen, keepdims, lane_dtype(x.dtype()), {});
+  if (Trace::is_shapeless())
+    return total / astype(maximum(number_of_elements(x, chosen) - ddof, 0), total.dtype());
+  return total / std::max<Index>(element_count(permuted(a.shape(), chosen)) - ddof, 0);
 }
 
 Array variance(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
@@ -97,6 +126,10 @@ const Builder reduce_builders[] = {{"reduce_add", build_reduce<Fn::add>},
                                    {"reduce_multiply", build_reduce<Fn::multiply>},
                                    {"reduce_maximum", build_reduce<Fn::maximum>},
                                    {"reduce_minimum", build_reduce<Fn::minimum>}};
+
+const Builder number_builder("number_of_elements", [](const Ingredients& in) -> Arrays {
+  return {number_of_elements(in.input(0), normalize_axes("mean", in.axes(0), in.input(0).ndim()))};
+});
 
 const Builder argmax_builder("argmax", [](const Ingredients& in) -> Arrays {
   return {argmax(in.input(0), -1)};

@@ -56,10 +56,8 @@ Array with_batch(const Array& x, bool is_batched, Index size) {
 }
 
 Array align_batch(const Array& x, bool is_batched, int ndim) {
-  if (!is_batched) return x;
-  Shape shape = x.shape();
-  while (std::ssize(shape) <= ndim) shape.insert_at(1, 1);
-  return reshape(x, shape);
+  if (!is_batched || x.ndim() > ndim) return x;
+  return expand_dims(x, past_batch(other_axes({}, ndim + 1 - x.ndim())));
 }
 
 Arrays reapply_batched(const Site& site, Inputs inputs, Index size) {

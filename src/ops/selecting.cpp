@@ -48,10 +48,15 @@ Subscripts dynamic_block(const char* op, const Array& a, const Array& start, con
       continue;
     }
     const Array steps = positions(sizes[axis], axis, indexed);
+    if (!contains(axes, axis)) {
+      subscripts.emplace_back(steps);
+      continue;
+    }
+    // Counted from the front, or a block that runs past the end would wrap around to it.
     const Index which = std::ranges::find(axes, axis) - axes.begin();
-    subscripts.emplace_back(contains(axes, axis)
-                                ? steps + astype(subscript(flatten(start), {which}), Dtype::int64)
-                                : steps);
+    const Array first = astype(subscript(flatten(start), {which}), Dtype::int64);
+    const Index length = a.shape(axis);
+    subscripts.emplace_back(steps + where((first < 0) & (first >= -length), first + length, first));
   }
   return subscripts;
 }

@@ -14,6 +14,15 @@ int count(const Subscripts& subscripts) {
   return static_cast<int>(std::ranges::count_if(subscripts, is_kind));
 }
 
+int axes_consumed(const Subscripts& subscripts) {
+  int consumed = count<Index>(subscripts) + count<Range>(subscripts);
+  for (const Subscript& subscript : subscripts) {
+    if (const auto* array = std::get_if<Array>(&subscript))
+      consumed += array->dtype() == Dtype::bool_ ? array->ndim() : 1;
+  }
+  return consumed;
+}
+
 // `region` of the array, reshaped to `shape`, is what the index arrays then pick from.
 struct Access {
   Region region;
@@ -24,8 +33,7 @@ struct Access {
   Access(const char* op, const Array& a, const Subscripts& subscripts)
       : region(a.shape()), selection{op, {}} {
     const int ellipses = count<Ellipsis>(subscripts);
-    const int consumed =
-        static_cast<int>(subscripts.size()) - ellipses - count<NewAxis>(subscripts);
+    const int consumed = axes_consumed(subscripts);
     require(ellipses <= 1, op, "an index may hold one ellipsis, got {}", ellipses);
     require(consumed <= a.ndim(), op, "{} indices are too many for shape {}", consumed, a.shape());
 
@@ -45,9 +53,11 @@ struct Access {
       if (const auto* index = std::get_if<Index>(&subscript)) {
         pick_one(op, axis++, *index);
       } else if (const auto* array = std::get_if<Array>(&subscript)) {
-        require(array->dtype() != Dtype::bool_, op,
-                "a bool mask can only be assigned through, as the whole index; to read, use "
-                "masked_select");
+        if (array->dtype() == Dtype::bool_) {
+          pick_masked(op, axis, *array);
+          axis += array->ndim();
+          continue;
+        }
         selection.axes.push_back(static_cast<int>(shape.size()));
         indices.push_back(*array);
         keep_axes(1);
@@ -70,6 +80,20 @@ struct Access {
                                length);
     region.start[axis] = index < 0 ? index + length : index;
     region.shape[axis] = 1;
+  }
+
+  // A mask stands for the positions of its true elements. One with no axes picks from a new axis.
+  void pick_masked(const char* op, int axis, const Array& mask) {
+    const Shape covered = part(region.shape, axis, axis + mask.ndim());
+    require(mask.shape() == covered, op,
+            "a mask of shape {} does not match the lengths {} from axis {} on", mask.shape(),
+            covered, axis);
+    const Array listed = atleast_1d(mask);
+    for (const Index length : listed.shape()) {
+      selection.axes.push_back(static_cast<int>(shape.size()));
+      shape.push_back(length);
+    }
+    for (Array& positions : nonzero(listed)) indices.push_back(std::move(positions));
   }
 
   Array sliced(const Array& a, Stream s) const { return reshape(slice(a, region, s), shape, s); }

@@ -49,7 +49,8 @@ const Builder stop_gradient_builder("stop_gradient", [](const Ingredients& in) -
 
 const Builder depends_builder("depends", [](const Ingredients& in) -> Arrays {
   const Arrays all = in.inputs();
-  return depends({all.back()}, {all.begin(), all.end() - 1});
+  const Array& last = in.input(all.size() - 1);  // Throws if there is none.
+  return depends({last}, {all.begin(), all.end() - 1});
 });
 
 }  // namespace

@@ -199,8 +199,9 @@ OptionalArray Reshape::pull_back(const Site& site, const Array& cotangent,
 }
 
 std::optional<Arrays> Reshape::vmap(const Site& site, const Inputs& inputs,
-                                    const Flags& batched) const {
-  return vmap_leading(site, inputs, batched);
+                                    const Flags& /*batched*/) const {
+  // Not this primitive again: its general recipe knows of no batch axis.
+  return Arrays{reshape(inputs[0], join({inputs[0].shape(0)}, site.output.shape()))};
 }
 
 // A small view of a large buffer is copied, so that the buffer can be freed.

@@ -1,5 +1,6 @@
 #include "core/trace.h"
-#include "ops/rules.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
 #include "treadle/ops/indexing.h"
 #include "treadle/transforms.h"
 
@@ -35,6 +36,12 @@ Arrays map_by_looping(const Site& site, const Inputs& inputs, const Flags& batch
   return stacked;
 }
 
+// Whether the op's rule is known to write no length into the graph unnoticed.
+bool maps_for_any_shape(const Primitive& op) {
+  return op.function() || dynamic_cast<const Matmul*>(&op) != nullptr ||
+         dynamic_cast<const Reduce*>(&op) != nullptr;
+}
+
 // Appends the batched value of each step to those of the tracers. A tuple has several.
 void map_steps(const Tape& tape, std::vector<Arrays>& values) {
   for (const auto& [site, sources] : tape.steps) {
@@ -48,6 +55,7 @@ void map_steps(const Tape& tape, std::vector<Arrays>& values) {
       batched.push_back(sources[i] != Tape::constant);
       if (batched[i]) inputs[i] = values[sources[i]][0];
     }
+    if (Trace::is_shapeless() && !maps_for_any_shape(*site.primitive)) Trace::fix_shapes();
     const StreamScope scope(node(site.output).stream);
     std::optional<Arrays> results = site.primitive->vmap(site, inputs, batched);
     values.push_back(results ? *std::move(results) : map_by_looping(site, inputs, batched));

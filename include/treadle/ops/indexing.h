@@ -60,7 +60,7 @@ struct NewAxis {};
 using Subscript = std::variant<Index, Range, Ellipsis, NewAxis, Array>;
 using Subscripts = std::vector<Subscript>;
 
-/// NumPy's `a[subscripts]`, for integer index arrays.
+/// NumPy's `a[subscripts]`. A bool mask is evaluated, since the result's shape depends on it.
 Array subscript(const Array& a, const Subscripts& subscripts, Stream s = {});
 /// `a` after NumPy's `a[subscripts] = value`, or after `ufunc.at` for the other modes.
 /// A lone bool mask assigns as `masked_scatter` does.

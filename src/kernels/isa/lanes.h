@@ -60,8 +60,12 @@ T imag(T /*x*/) {
 
 inline Complex add(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 inline Complex subtract(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+// GCC 12 fuses this pattern even with contraction off. In double the products are exact, so that
+// changes nothing, and a * b equals b * a.
 inline Complex multiply(Complex a, Complex b) {
-  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  const double re = a.re;
+  const double im = a.im;
+  return {static_cast<float>(re * b.re - im * b.im), static_cast<float>(re * b.im + im * b.re)};
 }
 inline Complex divide(Complex a, Complex b) { return as<Complex>(native(a) / native(b)); }
 inline Complex negative(Complex z) { return {-z.re, -z.im}; }

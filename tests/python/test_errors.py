@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check_engine_works, labelled
 
 X = mx.ones((3, 7))
@@ -215,7 +215,7 @@ def test_an_integer_out_of_bounds_is_refused_when_the_op_is_built(op, action, va
 ARRAYS_OUT_OF_BOUNDS = [
     case(SUBSCRIPT, lambda: X[:, FAR], 41, 7),
     case(SUBSCRIPT, lambda: X[[0, -41]], -41, 3),
-    case(SUBSCRIPT, lambda: EMPTY[FAR[1:]], 41),
+    case(SUBSCRIPT, lambda: EMPTY[FAR[1:]], (0, 7)),
     case(SUBSCRIPT, lambda: assign(FAR, 1), 41, 3),
     case(SUBSCRIPT, lambda: X.at[:, FAR].add(1), 41, 7),
     case("take", lambda: mx.take(X, FAR), 41, 21),
@@ -235,7 +235,7 @@ def test_an_index_array_out_of_bounds_is_refused(op, action, values):
 
 @pytest.mark.parametrize(
     "subscripts",
-    [(0, 0, 0), (..., ...), 1.5, "a", X, (FAR, WHOLE), slice(1.5), 2**70, X > 0],
+    [(0, 0, 0), (..., ...), 1.5, "a", X, (FAR, WHOLE), slice(1.5), 2**70, X.T > 0],
     ids=["many", "ellipses", "float", "text", "floats", "shapes", "bound", "huge", "mask"],
 )
 def test_a_bad_subscript_is_refused(subscripts):

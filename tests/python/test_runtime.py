@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
 import treadle
+import treadle.core as mx
 from support import check, check_engine_works, run_python, sample
 
 MIB = 2**20
@@ -60,13 +60,34 @@ class TestStreams:
         assert mx.default_stream(mx.cpu) == usual
 
     def test_results_cross_between_streams_and_threads(self):
-        streams = [mx.new_stream(mx.cpu), in_thread(lambda: mx.new_stream(mx.cpu)), mx.cpu]
+        shared = in_thread(lambda: mx.new_thread_unsafe_stream(mx.cpu))
+        streams = [mx.new_stream(mx.cpu), shared, mx.cpu]
         x = mx.zeros(3)
         for step in range(30):
             x = mx.add(x, 1, stream=streams[step % 3])
             if step % 4 == 0:
                 mx.async_eval(x)
         assert in_thread(x.tolist) == [30, 30, 30]
+
+    def test_a_new_stream_belongs_to_its_thread(self):
+        stream = mx.new_stream(mx.cpu)
+        x = mx.ones(2, stream=stream)
+        with pytest.raises(RuntimeError, match=r"^\[stream\].*new_thread_unsafe_stream"):
+            in_thread(lambda: mx.exp(x, stream=stream))
+        assert in_thread(x.tolist) == [1, 1]
+        mx.clear_streams()
+        assert mx.negative(x, stream=stream).tolist() == [-1, -1]
+
+    def test_a_missing_device_is_no_wrong_type(self):
+        missing = mx.Device(mx.gpu, 99)
+        with pytest.raises(ValueError, match="no gpu device with index 99"):
+            mx.ones(2, stream=missing)
+        with pytest.raises(ValueError, match="no gpu device"), mx.stream(missing):
+            pass
+        with pytest.raises(TypeError):
+            mx.ones(2, stream="cpu")
+        with pytest.raises(TypeError, match="'cpu'"), mx.stream("cpu"):
+            pass
 
     def test_a_thread_local_stream_differs_from_thread_to_thread(self):
         shared = mx.new_thread_local_stream(mx.default_device())
@@ -269,3 +290,29 @@ class TestMemory:
         before = mx.get_active_memory()
         w = train(50, w)
         assert mx.get_active_memory() <= before
+
+
+def test_buffer_size_counts_shared_memory_once():
+    x, y = mx.ones(1000), mx.ones(500, mx.int8)
+    views = [x[:10], x.reshape(10, -1).T]
+    with pytest.raises(ValueError, match=r"^\[get_array_buffer_size\]"):
+        mx.get_array_buffer_size(x)
+    mx.eval(views, y)
+    assert mx.get_array_buffer_size(views[0]) == 4000
+    assert mx.get_array_buffer_size({"views": views, "label": "text"}, x, y) == 4500
+    assert mx.get_array_buffer_size() == 0
+
+
+def test_a_setting_comes_from_the_narrowest_place(monkeypatch):
+    name = "TREADLE_TEST_SETTING"
+    read = lambda: mx.config.get(name, 1)
+    assert read() == 1
+    monkeypatch.setenv(name, "two")
+    with pytest.raises(ValueError, match=name):
+        read()
+    monkeypatch.setenv(name, "2")
+    assert read() == 2
+    mx.config.update(name, 3)
+    with mx.config.scoped_update(**{name: 4}):
+        assert (read(), in_thread(read)) == (4, 3)
+    assert read() == 3

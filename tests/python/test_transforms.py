@@ -1,15 +1,17 @@
-"""What grad, checkpoint and compile do with Python's arguments, results and state."""
+"""What grad, vmap, checkpoint and compile do with Python's arguments, results and state."""
 
 import collections
 import functools
 import gc
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check, sample
+from treadle import nn
 
 X = mx.array([1.0, 2.0])
 Y = mx.array([3.0, -1.0])
@@ -96,6 +98,49 @@ class TestGrad:
         check(mx.grad(loss)(x), [0, 3])
         check(x, [1, 2])
 
+    def test_several_gradients_are_a_tuple(self):
+        assert type(mx.grad(weighted, (0, 1))(X, Y)) is tuple
+
+    def test_a_module_arrives_as_itself_and_keeps_its_arrays(self):
+        model = nn.Sequential(nn.Linear(2, 1))
+        weight, layers = model.layers[0].weight, model.layers
+        gradient = mx.grad(lambda m: m(X).sum())(model)
+        assert type(gradient) is dict
+        check(gradient["layers"][0]["weight"], [[1, 2]])
+        with pytest.raises(ZeroDivisionError):
+            mx.grad(lambda m: 1 / 0)(model)
+        assert model.layers is layers
+        assert model.layers[0].weight is weight
+
+    @pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+    def test_changes_to_containers_reach_the_caller(self, kind):
+        def loss(tree):
+            tree["scaled"] *= 2
+            tree["added"] = tree.pop("removed") + 1
+            tree["log"][0].append("called")
+            return tree["kept"].sum()
+
+        scaled, log = mx.array(3.0), [Y]
+        tree = kind(kept=X, scaled=scaled, removed=Y, log=(log,))
+        mx.grad(loss)(tree)
+        assert list(tree) == ["kept", "scaled", "log", "added"]
+        assert tree["kept"] is X
+        assert tree["log"][0] is log
+        assert (log[0] is Y, log[1]) == (True, "called")
+        check(tree["scaled"], 6)
+        check(tree["added"], [4, 0])
+        check(scaled, 3)
+
+    def test_other_threads_never_see_the_tracers_in_a_plain_tree(self):
+        tree = {"w": [X]}
+
+        def loss(traced):
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(lambda: tree["w"][0] is X).result()
+            return traced["w"][0].sum()
+
+        check(mx.grad(loss)(tree)["w"][0], [1, 1])
+
     def test_vjp_sums_over_outputs(self):
         outputs, (gradient,) = mx.vjp(lambda x: (x, x, x * 3), [X], [Y, Y, X])
         check(outputs[2], [3, 6])
@@ -120,6 +165,38 @@ class TestGrad:
         with pytest.raises(ValueError, match=r"^\[(grad|value_and_grad|vjp)\]"):
             misuse()
         check(mx.grad(weighted)(X, Y), [6, -4])
+
+
+class TestVmap:
+    def test_axes_follow_the_trees_by_key(self):
+        def function(tree, shared):
+            return {"sum": tree["a"] + tree["b"][0], "shared": shared * 2}
+
+        a, b = sample(3, 2), sample(2, 3)
+        mapped = mx.vmap(function, ({"b": 1, "a": 0}, None), {"shared": None, "sum": -1})
+        result = mapped({"a": mx.array(a), "b": [mx.array(b)]}, X)
+        check(result["sum"], a.T + b)
+        check(result["shared"], [2, 4])
+
+    @pytest.mark.parametrize("axes", [{"b": 0}, {"a": (0, 0)}, {"a": "0"}, {"a": 2**40}, (0, 0), 1])
+    def test_refuses_axes_that_do_not_fit(self, axes):
+        with pytest.raises(ValueError, match=r"^\[vmap\]"):
+            mx.vmap(lambda tree: tree, in_axes=axes)({"a": X})
+
+
+class Couple(tuple):
+    pass
+
+
+@pytest.mark.parametrize("transform", [mx.vmap, mx.compile, mx.checkpoint])
+def test_a_tuple_keeps_its_class(transform):
+    def swap(couple):
+        assert type(couple) is Couple
+        return Couple(couple[::-1])
+
+    swapped = transform(swap)(Couple([X, Y]))
+    assert type(swapped) is Couple
+    check(swapped[0], Y)
 
 
 class TestCheckpoint:
@@ -191,9 +268,13 @@ class TestCompile:
         check(first([[X, Y], [Y]]), [4, 1])
 
     def test_one_array_in_two_places_does_not_stick(self):
-        compiled = mx.compile(lambda a, b: a - b + X)
-        check(compiled(X, X), [1, 2])
-        check(compiled(Y, X), [3, -1])
+        compiled = mx.compile(lambda a, b: a - b)
+        check(compiled(X, X), [0, 0])
+        check(compiled(Y, X), [2, -3])
+
+    def test_refuses_to_freeze_its_own_argument(self):
+        with pytest.raises(ValueError, match=r"^\[compile\].*from outside"):
+            mx.compile(lambda a: a + X)(X)
 
     def test_returns_trees_inputs_and_constants(self):
         Pair = collections.namedtuple("Pair", "left right")
@@ -268,6 +349,16 @@ class TestCompile:
             check(compiled(mx.array(x), mx.array(y)), y / (1 + np.exp(-x)) + 1, 1e-6)
         assert function.calls == 1
 
+    def test_shapeless_holds_through_vmap_or_traces_again(self):
+        product = counted(lambda x, y: mx.tanh(x @ y).sum(0, keepdims=True))
+        kept = mx.compile(mx.vmap(product, (0, None)), shapeless=True)
+        retraced = mx.compile(mx.vmap(lambda x: x.reshape(-1).mean(0) + x.max(0)), shapeless=True)
+        for shape in [(2, 1, 3), (4, 5, 2), (1, 2, 2)]:
+            x, y = sample(*shape), sample(shape[-1], 2)
+            check(kept(mx.array(x), mx.array(y)), np.tanh(x @ y).sum(1, keepdims=True), 1e-5)
+            check(retraced(mx.array(x)), x.mean((1, 2))[:, None] + x.max(1), 1e-5)
+        assert product.calls == 1
+
     def test_shapeless_is_right_for_other_ops(self):
         compiled = mx.compile(lambda x: (x - x.max(-1, keepdims=True)) @ x.T, shapeless=True)
         for shape in [(2, 3), (4, 5), (1, 2)]:
@@ -329,7 +420,9 @@ class TestCompile:
         assert inspect.signature(compiled) == inspect.signature(weighted)
 
 
-@pytest.mark.parametrize("transform", [mx.compile, mx.checkpoint, mx.grad, mx.value_and_grad])
+@pytest.mark.parametrize(
+    "transform", [mx.compile, mx.checkpoint, mx.grad, mx.value_and_grad, mx.custom_function]
+)
 def test_a_transformed_function_in_a_cycle_is_collected(transform):
     def use():
         holder = {"table": mx.array(sample(100_000))}

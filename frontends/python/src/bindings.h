@@ -14,7 +14,9 @@ namespace treadle::python {
 
 using namespace nb::literals;
 
+void bind_aliases(nb::module_& core);
 void bind_array(nb::module_& core);
+void bind_config(nb::module_& core);
 void bind_convolution(nb::module_& core);
 void bind_distributed(nb::module_& core);
 void bind_dtypes(nb::module_& core);
@@ -32,6 +34,7 @@ void bind_quantized(nb::module_& core);
 void bind_random(nb::module_& core);
 void bind_reductions(nb::module_& core);
 void bind_runtime(nb::module_& core);
+void bind_selecting(nb::module_& core);
 void bind_transforms(nb::module_& core);
 void bind_tree_walks(nb::module_& core);
 

@@ -58,13 +58,23 @@ std::optional<Scalar> as_scalar(nb::handle object) noexcept {
   return std::nullopt;
 }
 
-std::optional<Stream> as_stream(nb::handle object) noexcept {
-  return or_nothing([&]() -> std::optional<Stream> {
-    if (nb::isinstance<StreamObject>(object)) return nb::cast<StreamObject>(object).stream;
+std::optional<Stream> as_stream(nb::handle object, std::exception_ptr& refusal) noexcept {
+  try {
+    if (nb::isinstance<StreamObject>(object)) {
+      const auto& [stream, owner] = nb::cast<const StreamObject&>(object);
+      if (owner == 0 || owner == PyThread_get_thread_ident()) return stream;
+      throw std::runtime_error("[stream] stream " + std::to_string(stream.index()) +
+                               " belongs to the thread that called new_stream; for a stream that "
+                               "threads share, use new_thread_unsafe_stream");
+    }
     if (nb::isinstance<ThreadLocalStream>(object))
       return nb::cast<const ThreadLocalStream&>(object);
-    return Stream(nb::cast<Device>(object));
-  });
+    Device device;
+    return nb::try_cast(object, device) ? std::optional(Stream(device)) : std::nullopt;
+  } catch (const std::exception&) {
+    refusal = std::current_exception();
+    return Stream();
+  }
 }
 
 std::optional<Shape> as_integers(nb::handle object) noexcept {

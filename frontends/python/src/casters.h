@@ -4,6 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <exception>
 #include <optional>
 
 #include "treadle/array.h"
@@ -18,6 +19,8 @@ struct DtypeObject {
 };
 struct StreamObject {
   Stream stream;
+  /// The only Python thread that may use it, or zero for any.
+  unsigned long owner = 0;
 };
 /// Anything that may stand where an array is expected.
 struct ArrayLike {};
@@ -26,7 +29,8 @@ struct ArrayLike {};
 Array* as_array(nb::handle object) noexcept;
 bool is_array_like(nb::handle object) noexcept;
 std::optional<Scalar> as_scalar(nb::handle object) noexcept;
-std::optional<Stream> as_stream(nb::handle object) noexcept;
+/// Sets `refusal` if `object` is of the right type but cannot be used.
+std::optional<Stream> as_stream(nb::handle object, std::exception_ptr& refusal) noexcept;
 /// An integer or a sequence of them.
 std::optional<Shape> as_integers(nb::handle object) noexcept;
 std::optional<Axes> as_axes(nb::handle object) noexcept;
@@ -80,7 +84,17 @@ struct type_caster<treadle::Stream> : treadle::python::CasterOf<treadle::Stream>
       "treadle.core.DeviceType",
       "treadle.core.Stream");
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    return accept(source.is_none() ? treadle::Stream() : treadle::python::as_stream(source));
+    return accept(source.is_none() ? treadle::Stream()
+                                   : treadle::python::as_stream(source, refusal));
+  }
+  template <class>
+  bool can_cast() const {
+    return !refusal;
+  }
+  // `from_python` could only report a wrong type, so any other error waits until here.
+  explicit operator treadle::Stream() const {
+    if (refusal) std::rethrow_exception(refusal);
+    return value.value_or(treadle::Stream());
   }
   static handle from_cpp(treadle::Stream stream, rv_policy /*policy*/,
                          cleanup_list* cleanup) noexcept {
@@ -88,6 +102,8 @@ struct type_caster<treadle::Stream> : treadle::python::CasterOf<treadle::Stream>
     return make_caster<StreamObject>::from_cpp(StreamObject{stream.resolved()}, rv_policy::move,
                                                cleanup);
   }
+
+  std::exception_ptr refusal;
 };
 
 template <>

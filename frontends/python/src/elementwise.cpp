@@ -167,6 +167,9 @@ void bind_elementwise(nb::module_& core) {
     def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
   bind_operators(array);
 
+  def_op(
+      core, "positive", [](const Array& a, Stream /*s*/) { return a; }, "The same values.", "a"_a);
+  def_op(core, "divmod", divmod, "The results of `floor_divide` and of `remainder`.", "a"_a, "b"_a);
   def_op(core, "astype", astype, "The array converted to `dtype`.", "a"_a, "dtype"_a);
   array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(),
             "The array converted to `dtype`.");

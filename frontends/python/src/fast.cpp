@@ -6,7 +6,7 @@ namespace treadle::python {
 namespace {
 
 Array attention(const Array& q, const Array& k, const Array& v, double scale, Index window_size,
-                nb::handle mask, const OptionalArray& sinks, Stream s) {
+                nb::handle mask, const OptionalArray& sinks, bool /*force_fused*/, Stream s) {
   fast::AttentionOptions options{.window_size = window_size, .sinks = sinks};
   if (const Array* array = as_array(mask)) {
     options.mask = *array;
@@ -40,9 +40,25 @@ void bind_fast(nb::module_& core) {
         "Rotates the first `dims` features in pairs, by angles that grow with the position. Give "
         "`base` or `freqs`.");
   m.def("scaled_dot_product_attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a,
-        "window_size"_a = -1, "mask"_a = none, "sinks"_a = none, "stream"_a = none,
+        "window_size"_a = -1, "mask"_a = none, "sinks"_a = none, "force_fused"_a = false,
+        "stream"_a = none,
         "softmax(scale * q @ k.T) @ v on (batch, heads, length, features). `mask` is 'causal', "
-        "bool or additive.");
+        "bool or additive. It always runs as one kernel.");
+  m.def(
+      "gated_delta_update",
+      [](const Array& q, const Array& k, const Array& v, const Array& gamma, const Array& beta,
+         const OptionalArray& initial_state, const OptionalArray& mask, Stream s) {
+        const auto [output, state] =
+            fast::gated_delta_update(q, k, v, gamma, beta, initial_state, mask, s);
+        return Arrays{output, state};
+      },
+      "q"_a, "k"_a, "v"_a, "gamma"_a, "beta"_a, "initial_state"_a = none, "mask"_a = none,
+      "stream"_a = none,
+      "The outputs and the last state of the gated delta rule on (batch, length, heads, features). "
+      "At "
+      "each step the state decays by `gamma`, moves by `beta` toward mapping `k` to `v`, and is "
+      "applied "
+      "to `q`. A step where `mask` is false keeps the state and gives zeros.");
 }
 
 }  // namespace treadle::python

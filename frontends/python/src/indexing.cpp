@@ -111,6 +111,11 @@ void bind_indexing(nb::module_& core) {
           "__getitem__",
           [](const Array& a, nb::handle key) {
             const Subscripts subscripts = to_subscripts(key);
+            for (const Subscript& entry :
+                 subscripts) {  // The engine would do so with the GIL held.
+              const auto* mask = std::get_if<Array>(&entry);
+              if (mask != nullptr && mask->dtype() == Dtype::bool_) evaluated(*mask);
+            }
             return subscript(a, subscripts);
           },
           "key"_a.none())

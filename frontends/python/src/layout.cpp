@@ -1,6 +1,8 @@
 // Making arrays, and rearranging their elements.
 
+#include "array_lists.h"
 #include "bindings.h"
+#include "transformed.h"
 #include "treadle/ops.h"
 
 namespace treadle::python {
@@ -35,20 +37,22 @@ void bind_creation(nb::module_& m) {
         return arange(stop ? start : 0, stop.value_or(start), step.value_or(1), dtype, s);
       },
       "Values from `start` short of `stop`, `step` apart. With one bound, from zero.", "start"_a,
-      "stop"_a = none, "step"_a = none, "dtype"_a = none);
+      "stop"_a.none(), "step"_a = none, "dtype"_a = none);
   def_op(
       m, "arange",
       [](const Scalar& stop, const std::optional<Scalar>& step, OptionalDtype dtype, Stream s) {
         return arange(0, stop, step.value_or(1), dtype, s);
       },
-      "", "stop"_a, "step"_a = none, "dtype"_a = none);
+      "Values from zero short of `stop`, `step` apart.", "stop"_a, "step"_a = none,
+      "dtype"_a = none);
   m.def(
       "linspace",
-      [](double start, double stop, Index num, bool endpoint, OptionalDtype dtype, Stream s) {
-        return linspace(start, stop, num, endpoint, or_float(dtype), s);
+      [](double start, double stop, std::optional<Index> num, bool endpoint, OptionalDtype dtype,
+         Stream s) {
+        return linspace(start, stop, num.value_or(50), endpoint, or_float(dtype), s);
       },
-      "start"_a, "stop"_a, "num"_a = 50, "endpoint"_a = true, "dtype"_a = none, "stream"_a = none,
-      "`num` evenly spaced values from `start` to `stop`.");
+      "start"_a, "stop"_a, "num"_a.none() = 50, "endpoint"_a = true, "dtype"_a = none,
+      "stream"_a = none, "`num` evenly spaced values from `start` to `stop`.");
   def_op(
       m, "eye",
       [](Index n, std::optional<Index> columns, Index k, OptionalDtype dtype, Stream s) {
@@ -71,6 +75,35 @@ void bind_creation(nb::module_& m) {
   def_op(m, "triu", triu, "`x` with zeros below diagonal `k`.", "x"_a, "k"_a = 0);
 }
 
+void bind_grids(nb::module_& m) {
+  m.def(
+      "meshgrid",
+      [](const nb::args& arrays, std::optional<bool> sparse,
+         const std::optional<std::string>& indexing, Stream s) {
+        return to_tuple(meshgrid(to_arrays("meshgrid", arrays), sparse.value_or(false),
+                                 indexing.value_or("xy"), s));
+      },
+      "arrays"_a, "sparse"_a.none() = false, "indexing"_a.none() = "xy", "stream"_a = nb::none(),
+      "The coordinates of each point of the grid that the arrays span. 'xy' indexing swaps the "
+      "first "
+      "two axes, and 'ij' does not. If `sparse`, the results are left to broadcast.");
+  def_op(m, "bartlett", bartlett, "The triangular window of `M` points.", "M"_a);
+  def_op(m, "blackman", blackman, "The Blackman window of `M` points.", "M"_a);
+  def_op(m, "hamming", hamming, "The Hamming window of `M` points.", "M"_a);
+  def_op(m, "hanning", hanning, "The Hann window of `M` points.", "M"_a);
+}
+
+void def_atleast(nb::module_& m, const char* name, decltype(&atleast_1d) widen, const char* doc) {
+  m.def(
+      name,
+      [=](const nb::args& arrays, Stream s) {
+        Arrays results = to_arrays(name, arrays);
+        for (Array& result : results) result = widen(result, s);
+        return nb::borrow<nb::any>(results.size() == 1 ? nb::cast(results[0]) : nb::cast(results));
+      },
+      "arys"_a, "stream"_a = nb::none(), doc);
+}
+
 // A method takes its integers one by one, or as one sequence.
 template <class Integers>
 Integers gathered(const char* op, const nb::args& values) {
@@ -87,6 +120,15 @@ void bind_views(nb::module_& m) {
          "shape"_a);
   def_op(m, "transpose", transpose, "Permutes the axes; by default reverses them.", "a"_a,
          "axes"_a = none);
+  def_op(
+      m, "matrix_transpose", [](const Array& a, Stream s) { return swapaxes(a, -1, -2, s); },
+      "Exchanges the last two axes.", "a"_a);
+  def_atleast(m, "atleast_1d", atleast_1d,
+              "Each array with one axis or more; several give a list.");
+  def_atleast(m, "atleast_2d", atleast_2d,
+              "Each array with two axes or more; several give a list.");
+  def_atleast(m, "atleast_3d", atleast_3d,
+              "Each array with three axes or more; several give a list.");
   array_class()
       .def(
           "reshape",
@@ -114,7 +156,7 @@ void bind_views(nb::module_& m) {
   m.def(
       "broadcast_arrays",
       [](const nb::args& arrays, Stream s) {
-        return broadcast_arrays(nb::cast<Arrays>(arrays), s);
+        return to_tuple(broadcast_arrays(to_arrays("broadcast_arrays", arrays), s));
       },
       "arrays"_a, "stream"_a = none, "Broadcasts the arrays to one shape.");
   m.def(
@@ -193,6 +235,9 @@ void bind_joining(nb::module_& m) {
         return stack(arrays, axis.value_or(0), s);
       },
       "Joins arrays of one shape along a new axis.", "arrays"_a, "axis"_a.none() = 0);
+  m.def(
+      "unstack", [](const Array& x, int axis, Stream s) { return to_tuple(unstack(x, axis, s)); },
+      "x"_a, nb::kw_only(), "axis"_a = 0, "stream"_a = none, "The entries along an axis.");
   def_op_and_method(m, "split", split, "Cuts into equal parts.", "indices_or_sections"_a,
                     "axis"_a = 0);
   def_op_and_method(m, "split", split_at, "Cuts before each index.", "indices_or_sections"_a,
@@ -204,7 +249,11 @@ void bind_joining(nb::module_& m) {
   def_op(
       m, "pad",
       [](const Array& a, nb::handle widths, std::string_view mode, Operand value, Stream s) {
-        return pad(a, pad_widths(widths), mode, value, s);
+        if (value.array() == nullptr) return pad(a, pad_widths(widths), mode, value, s);
+        const char* refusal =
+            "[pad] vmap cannot map over constant_values; use where(pad(ones_like(a), widths), "
+            "pad(a, widths), values)";
+        return pad(a, pad_widths(widths), mode, unmappable(*value.array(), refusal), s);
       },
       "Extends each axis, in the mode 'constant', 'edge', 'reflect' or 'symmetric'.", "a"_a,
       "pad_width"_a, "mode"_a = "constant", "constant_values"_a = 0);
@@ -214,6 +263,7 @@ void bind_joining(nb::module_& m) {
 
 void bind_layout(nb::module_& core) {
   bind_creation(core);
+  bind_grids(core);
   bind_views(core);
   bind_joining(core);
 }

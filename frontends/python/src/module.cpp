@@ -83,4 +83,5 @@ NB_MODULE(core, core) {
         bind_optim,       bind_tree_walks}) {
     bind(core);
   }
+  for (const auto bind : {bind_selecting, bind_config, bind_aliases}) bind(core);
 }

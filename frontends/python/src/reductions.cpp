@@ -1,12 +1,27 @@
 // Reductions, scans and sorting.
 
 #include "bindings.h"
+#include "transformed.h"
 #include "treadle/ops/elementwise.h"
 #include "treadle/ops/reduce.h"
 #include "treadle/ops/sort.h"
 
 namespace treadle::python {
 namespace {
+
+void def_spread(nb::module_& m, const char* name, decltype(&var) spread, const char* doc) {
+  const auto function = [=](const Array& a, const AxisSet& axes, bool keepdims, int ddof,
+                            std::optional<int> correction, Stream s) {
+    if (ddof != 0 && correction.value_or(ddof) != ddof) {
+      throw std::invalid_argument(nb::str("[{}] ddof and correction are one setting, got {} and {}")
+                                      .format(name, ddof, correction)
+                                      .c_str());
+    }
+    return spread(a, axes, keepdims, correction.value_or(ddof), s);
+  };
+  def_op_and_method(m, name, function, doc, "axis"_a = nb::none(), "keepdims"_a = false,
+                    "ddof"_a = 0, "correction"_a = nb::none());
+}
 
 void bind_folds(nb::module_& m) {
   const auto none = nb::none();
@@ -21,10 +36,24 @@ void bind_folds(nb::module_& m) {
   def_fold("any", any, "Whether some element along the axes is true.");
   def_fold("mean", mean, "The mean over the axes, by default all.");
   def_fold("logsumexp", logsumexp, "log(sum(exp(a))) over the axes, without overflow.");
-  def_op_and_method(m, "var", var, "The variance, with `ddof` taken off the divisor.",
-                    "axis"_a = none, "keepdims"_a = false, "ddof"_a = 0);
-  def_op_and_method(m, "std", stddev, "The square root of `var`.", "axis"_a = none,
-                    "keepdims"_a = false, "ddof"_a = 0);
+  def_spread(m, "var", var,
+             "The variance, with `ddof`, also called `correction`, taken off the divisor.");
+  def_spread(m, "std", stddev, "The square root of `var`.");
+  def_op(m, "median", median, "The median over the axes, by default all; NaN if any element is.",
+         "a"_a, "axis"_a = none, "keepdims"_a = false);
+  def_op(m, "count_nonzero", count_nonzero,
+         "The number of elements along the axes that are not zero.", "a"_a, "axis"_a = none,
+         "keepdims"_a = false);
+  def_op(
+      m, "minmax",
+      [](const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+        return std::pair(min(a, axes, keepdims, s), max(a, axes, keepdims, s));
+      },
+      "The results of `min` and of `max`.", "a"_a, "axis"_a = none, "keepdims"_a = false);
+  def_op(m, "trace", trace, "The sum along a diagonal of two axes.", "a"_a, "offset"_a = 0,
+         "axis1"_a = 0, "axis2"_a = 1, "dtype"_a = none);
+  def_op(m, "diff", diff, "The differences between neighbours along an axis, taken `n` times over.",
+         "a"_a, "n"_a = 1, "axis"_a = -1);
   def_op_and_method(m, "argmax", argmax, "The position of the first maximum, or of the first NaN.",
                     "axis"_a = none, "keepdims"_a = false);
   def_op_and_method(m, "argmin", argmin, "The position of the first minimum, or of the first NaN.",
@@ -61,6 +90,13 @@ void bind_scans(nb::module_& m) {
   def_scan("logcumsumexp", logcumsumexp, "log(cumsum(exp(a))), without overflow.");
 }
 
+Array search(const Array& sorted, const Array& values, std::string_view side, Stream s) {
+  const char* refusal =
+      "[searchsorted] vmap cannot map over the sorted array; count with (sorted < values[..., "
+      "None]).sum(-1)";
+  return searchsorted(unmappable(sorted, refusal), values, side, s);
+}
+
 void bind_sorting(nb::module_& m) {
   const auto last = "axis"_a.none() = -1;
   def_op(m, "sort", sort, "The elements in ascending order, with NaN last.", "a"_a, last);
@@ -72,7 +108,7 @@ void bind_sorting(nb::module_& m) {
   def_op(m, "argpartition", argpartition, "The positions that partition the array.", "a"_a, "kth"_a,
          last);
   def_op(m, "topk", topk, "The `k` largest elements, in no particular order.", "a"_a, "k"_a, last);
-  def_op(m, "searchsorted", searchsorted, "Where each value belongs in a sorted array.",
+  def_op(m, "searchsorted", search, "Where each value belongs in a sorted array.",
          "sorted_sequence"_a, "values"_a, "side"_a = "left");
 }
 

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "treadle/memory.h"
+#include "tree.h"
 
 namespace treadle::python {
 namespace {
@@ -61,14 +62,17 @@ struct StreamContext {
   std::vector<std::shared_ptr<StreamScope>> open;
 };
 
-// A device that is missing is an error of its own, rather than an argument of the wrong type.
 Stream stream_of(nb::handle object) {
-  Device device;
-  return nb::try_cast(object, device) ? Stream(device) : nb::cast<Stream>(object);
+  std::exception_ptr refusal;
+  const std::optional<Stream> stream = as_stream(object, refusal);
+  if (refusal) std::rethrow_exception(refusal);
+  if (stream) return *stream;
+  throw nb::type_error(
+      nb::str("[stream] expected a stream or a device, got {!r}").format(object).c_str());
 }
 
 void bind_streams(nb::module_& core) {
-  nb::class_<StreamObject>(core, "Stream", "A queue of ops on one device. Any thread may use it.")
+  nb::class_<StreamObject>(core, "Stream", "A queue of ops on one device.")
       .def_prop_ro("device", [](const StreamObject& self) { return self.stream.device(); })
       .def("__repr__",
            [](const StreamObject& self) {
@@ -108,7 +112,16 @@ void bind_streams(nb::module_& core) {
            "The calling thread's default stream on a device.");
   core.def("set_default_stream", set_default_stream, "stream"_a,
            "Makes a stream its device's default for the calling thread.");
-  core.def("new_stream", new_stream, "device"_a, "A new stream on a device.");
+  core.def(
+      "new_stream",
+      [](Device device) { return StreamObject{new_stream(device), PyThread_get_thread_ident()}; },
+      "device"_a,
+      "A new stream on a device, for the calling thread alone. Its results may go anywhere.");
+  core.def("new_thread_unsafe_stream", new_stream, "device"_a,
+           "A new stream on a device, for any thread. In spite of the name, it needs no lock.");
+  core.def(
+      "clear_streams", [] {},
+      "Has no effect: a stream holds no thread or memory, so there is nothing to free.");
   core.def(
       "new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); },
       "device"_a, "A stream on a device for each thread that uses the result.");
@@ -141,14 +154,30 @@ void bind_runtime(nb::module_& core) {
   bind_devices(core);
   bind_streams(core);
   bind_memory(core);
+  core.def(
+      "get_array_buffer_size",
+      [](const nb::args& trees) {
+        Arrays arrays;
+        collect_arrays(trees, arrays);
+        return get_array_buffer_size(arrays);
+      },
+      "The bytes that the evaluated arrays in the given trees keep alive. Shared memory counts "
+      "once.");
 
   nb::module_ metal = core.def_submodule("metal", "Apple's GPUs, which Treadle does not use.");
   metal.def("is_available", [] { return false; }, "Always False.");
+  metal.def("is_nax_available", [] { return false; }, "Always False.");
+  metal.def("device_info", [] { return nb::dict(); }, "Always empty; see `device_info`.");
+  metal.def("start_capture", [](const std::string& /*path*/) {}, "path"_a, "Has no effect.");
+  metal.def("stop_capture", [] {}, "Has no effect.");
   bind_memory(metal);
-  core.def_submodule("cuda", "NVIDIA's GPUs.")
-      .def(
-          "is_available", [] { return is_available({DeviceType::gpu}); },
-          "Whether a GPU can be used.");
+
+  nb::module_ cuda = core.def_submodule("cuda", "NVIDIA's GPUs.");
+  cuda.def(
+      "is_available", [] { return is_available({DeviceType::gpu}); }, "Whether a GPU can be used.");
+  cuda.def(
+      "get_arch_list", [] { return std::vector<std::string>(); },
+      "Always empty: no GPU code is compiled ahead of time.");
 
   nb::module_ runtime = core.def_submodule("_runtime");
   runtime.def("version", version, "Treadle's own version.");

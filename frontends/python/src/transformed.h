@@ -1,6 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <stdexcept>
+#include <vector>
 
 #include "casters.h"
 
@@ -24,6 +27,37 @@ struct Invocation {
 nb::object make_transformed(nb::handle function, nb::handle captured,
                             std::function<nb::object(const Invocation&)> run);
 
+/// Lives while a transform runs that may apply the rules of a `custom_function`.
+///
+/// A graph may be freed on any thread, under the engine's locks and without the GIL, and the
+/// garbage collector cannot see into it. So it refers to Python's rules only weakly. They are
+/// needed no longer than the thread's outermost transform runs, whose scope owns them.
+class RuleScope {
+ public:
+  RuleScope();
+  ~RuleScope();
+  RuleScope(const RuleScope&) = delete;
+  RuleScope& operator=(const RuleScope&) = delete;
+
+  /// That of the calling thread, or null.
+  static RuleScope* outermost();
+  void keep(std::shared_ptr<const void> rules) { kept_.push_back(std::move(rules)); }
+
+ private:
+  std::vector<std::shared_ptr<const void>> kept_;
+};
+
+/// `a`, for a parameter that MLX refuses to `vmap` over. Doing so raises `ValueError` with
+/// `message`.
+Array unmappable(const Array& a, const char* message);
+
+/// Raises `ValueError`.
+[[noreturn]] inline void refuse(const nb::str& message) {
+  throw std::invalid_argument(message.c_str());
+}
+
 void bind_compile(nb::module_& core);
+void bind_custom_function(nb::module_& core);
+void bind_exporting(nb::module_& core);
 
 }  // namespace treadle::python

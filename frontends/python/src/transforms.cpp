@@ -14,8 +14,6 @@ struct Transformed {
   std::function<nb::object(const Invocation&)> run;
 };
 
-[[noreturn]] void refuse(const nb::str& message) { throw std::invalid_argument(message.c_str()); }
-
 Skeleton arrays_only(const char* op, nb::handle tree, Arrays& arrays) {
   Skeleton skeleton(tree, arrays);
   const nb::handle other = skeleton.find_leaf([](nb::handle /*leaf*/) { return false; });
@@ -23,11 +21,6 @@ Skeleton arrays_only(const char* op, nb::handle tree, Arrays& arrays) {
     refuse(nb::str("[{}] expected arrays, or lists, tuples and dicts of them, got {!r}")
                .format(op, other));
   return skeleton;
-}
-
-nb::object filled(const Skeleton& skeleton, const Arrays& arrays) {
-  const Array* next = arrays.data();
-  return skeleton.fill(next);
 }
 
 // The arguments that a gradient is taken by.
@@ -69,7 +62,7 @@ struct Differentiated {
   }
 
   nb::object call_with(const Invocation& call, nb::handle picked) const {
-    const nb::list args(call.args);
+    const auto args = nb::steal<nb::list>(PySequence_List(call.args.ptr()));
     nb::dict kwargs;
     kwargs.update(call.kwargs);
     kwargs.update(picked[1]);
@@ -78,8 +71,9 @@ struct Differentiated {
   }
 
   nb::object present(nb::handle gradients) const {
+    const nb::object listed = gradients[0];
     nb::object positional =
-        positions.size() == 1 ? nb::object(gradients[0][0]) : nb::tuple(gradients[0]);
+        positions.size() == 1 ? nb::object(listed[0]) : nb::steal(PyList_AsTuple(listed.ptr()));
     if (names.empty()) return positional;
     return nb::make_tuple(positions.empty() ? nb::none() : positional, gradients[1]);
   }
@@ -87,11 +81,20 @@ struct Differentiated {
 
 nb::object differentiate(const char* op, const Differentiated& chosen, const Invocation& call,
                          bool with_value) {
+  const RuleScope rules;
   Arrays primals;
-  const Skeleton skeleton = arrays_only(op, chosen.pick(op, call), primals);
+  const nb::tuple picked = chosen.pick(op, call);
+  const Skeleton skeleton = arrays_only(op, picked, primals);
   nb::object value;
   const auto loss = [&](const Arrays& tracers) {
-    value = chosen.call_with(call, filled(skeleton, tracers));
+    const Substitution traced(picked, tracers);
+    try {
+      value = chosen.call_with(call, traced.tree());
+    } catch (const std::exception&) {
+      traced.finish();
+      throw;
+    }
+    traced.finish();
     const bool has_extras = with_value &&
                             (nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value)) &&
                             nb::len(value) > 0;
@@ -104,7 +107,7 @@ nb::object differentiate(const char* op, const Differentiated& chosen, const Inv
     return Arrays{*as_array(first)};
   };
   const nb::object gradients =
-      chosen.present(filled(skeleton, value_and_grad(loss)(primals).gradients));
+      chosen.present(skeleton.fill(value_and_grad(loss)(primals).gradients));
   return with_value ? nb::make_tuple(value, gradients) : gradients;
 }
 
@@ -132,6 +135,7 @@ void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, con
   core.def(
       op,
       [=](const nb::callable& function, const Arrays& primals, const Arrays& given) {
+        const RuleScope rules;
         const Derivatives result = product(
             [&](const Arrays& tracers) {
               Arrays outputs;
@@ -147,28 +151,14 @@ void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, con
 // The axis for each array of `tree`. `axes` is an integer or None for all, or a nest that follows
 // the tree.
 std::vector<std::optional<int>> mapped_axes(nb::handle axes, nb::handle tree) {
+  const std::optional<std::vector<nb::object>> found = counterparts(tree, axes);
+  if (!found)
+    refuse(nb::str("[vmap] the axes {!r} do not match a value of type {}")
+               .format(axes, nb::inst_name(tree)));
   std::vector<std::optional<int>> result;
-  std::vector<std::pair<nb::object, nb::object>> pending{{nb::borrow(axes), nb::borrow(tree)}};
-  while (!pending.empty()) {
-    const auto [axis, part] = std::move(pending.back());
-    pending.pop_back();
-    if (axis.is_none() || nb::isinstance<nb::int_>(axis)) {
-      Arrays arrays;
-      collect_arrays(part, arrays);
-      result.insert(result.end(), arrays.size(), nb::cast<std::optional<int>>(axis));
-      continue;
-    }
-    const auto is_listed = [](nb::handle x) {
-      return nb::isinstance<nb::tuple>(x) || nb::isinstance<nb::list>(x);
-    };
-    const bool are_dicts = nb::isinstance<nb::dict>(axis) && nb::isinstance<nb::dict>(part);
-    if (!(are_dicts || (is_listed(axis) && is_listed(part))) || nb::len(axis) != nb::len(part)) {
-      refuse(nb::str("[vmap] the axes {!r} do not match a value of type {}")
-                 .format(axis, nb::inst_name(part)));
-    }
-    const nb::list keys(are_dicts ? part
-                                  : nb::module_::import_("builtins").attr("range")(nb::len(part)));
-    for (std::size_t i = keys.size(); i-- > 0;) pending.emplace_back(axis[keys[i]], part[keys[i]]);
+  for (const nb::object& axis : *found) {
+    if (!nb::try_cast(axis, result.emplace_back()))
+      refuse(nb::str("[vmap] an axis must be an integer or None, got {!r}").format(axis));
   }
   return result;
 }
@@ -182,6 +172,7 @@ nb::object unwrapped(nb::handle axes, bool is_lone) {
 nb::object vectorize(const Invocation& call) {
   if (call.kwargs.size() > 0)
     throw nb::type_error("[vmap] a vectorized function takes no keyword arguments");
+  const RuleScope rules;
   Arrays arguments;
   const Skeleton skeleton = arrays_only("vmap", call.args, arguments);
   const bool is_lone = call.args.size() == 1;
@@ -192,7 +183,7 @@ nb::object vectorize(const Invocation& call) {
   Arrays unmapped;
   Arrays results = vmap(
       [&](const Arrays& tracers) {
-        const nb::object value = call.function(*filled(skeleton, tracers));
+        const nb::object value = call.function(*skeleton.fill(tracers));
         returned = arrays_only("vmap", value, unmapped);
         out_axes = mapped_axes(unwrapped(call.captured[1], as_array(value) != nullptr), value);
         return unmapped;
@@ -202,7 +193,7 @@ nb::object vectorize(const Invocation& call) {
     const std::optional<int> axis = out_axes[i];
     results[i] = axis ? moveaxis(results[i], 0, *axis) : unmapped[i];
   }
-  return returned ? filled(*returned, results) : nb::none();
+  return returned ? returned->fill(results) : nb::none();
 }
 
 nb::object run_checkpointed(const Invocation& call) {
@@ -211,10 +202,10 @@ nb::object run_checkpointed(const Invocation& call) {
   std::optional<Skeleton> returned;
   const Arrays results = checkpoint([&](const Arrays& tracers) {
     Arrays outputs;
-    returned.emplace(call.call(filled(skeleton, tracers)), outputs);
+    returned.emplace(call.call(skeleton.fill(tracers)), outputs);
     return outputs;
   })(arguments);
-  return returned ? filled(*returned, results) : nb::none();
+  return returned ? returned->fill(results) : nb::none();
 }
 
 template <void (*Evaluate)(const Arrays&)>
@@ -283,6 +274,8 @@ void bind_transforms(nb::module_& core) {
       "A function that keeps only its arguments for the backward pass, and computes the rest again "
       "there.");
   bind_compile(core);
+  bind_custom_function(core);
+  bind_exporting(core);
 }
 
 }  // namespace treadle::python

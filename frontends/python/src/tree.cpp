@@ -75,12 +75,74 @@ bool is_same_value(nb::handle a, nb::handle b) {
   return equal == 1;
 }
 
+bool is_sequence(nb::handle x) { return PyList_Check(x.ptr()) || PyTuple_Check(x.ptr()); }
+
+nb::object tuple_of_class(nb::handle type, nb::handle items) {
+  if (type.is(reinterpret_cast<PyObject*>(&PyTuple_Type)))
+    return checked(PySequence_Tuple(items.ptr()));
+  return nb::hasattr(type, "_fields") ? type(*items) : type(items);
+}
+
+// These two pass by the methods of a subclass. `keys` are those of a dict, or None for a list.
+nb::handle item_at(nb::handle container, nb::handle keys, Py_ssize_t i) {
+  PyObject* p = container.ptr();
+  if (!keys.is_none()) return PyDict_GetItem(p, PyList_GET_ITEM(keys.ptr(), i));
+  return i < PyList_GET_SIZE(p) ? PyList_GET_ITEM(p, i) : nullptr;
+}
+
+void set_item_at(nb::handle container, nb::handle keys, Py_ssize_t i, nb::handle item) {
+  const int status =
+      keys.is_none() ? PyList_SetItem(container.ptr(), i, item.inc_ref().ptr())
+                     : PyDict_SetItem(container.ptr(), PyList_GET_ITEM(keys.ptr(), i), item.ptr());
+  if (status != 0) throw nb::python_error();
+}
+
+Py_ssize_t size_of_container(PyObject* p) {
+  return PyDict_Check(p) ? PyDict_Size(p) : PySequence_Fast_GET_SIZE(p);
+}
+
+void replace_contents(nb::handle container, nb::handle items) {
+  PyObject* p = container.ptr();
+  if (PyDict_Check(p)) PyDict_Clear(p);
+  const int status = PyDict_Check(p) ? PyDict_Update(p, items.ptr())
+                                     : PyList_SetSlice(p, 0, PY_SSIZE_T_MAX, items.ptr());
+  if (status != 0) throw nb::python_error();
+}
+
 }  // namespace
 
 void collect_arrays(nb::handle tree, Arrays& arrays) {
   walk(tree, [&](nb::handle value, const Place& /*place*/) {
     if (OptionalArray array = array_in(value)) arrays.push_back(*std::move(array));
   });
+}
+
+std::optional<std::vector<nb::object>> counterparts(nb::handle tree, nb::handle other) {
+  std::vector<nb::object> found;
+  std::vector<std::pair<nb::object, nb::object>> pending{{nb::borrow(tree), nb::borrow(other)}};
+  while (!pending.empty()) {
+    const auto [part, match] = std::move(pending.back());
+    pending.pop_back();
+    if (!is_container(match.ptr())) {
+      Arrays arrays;
+      collect_arrays(part, arrays);
+      if (arrays.size() > 1 && !match.is_none() && !PyLong_Check(match.ptr())) return std::nullopt;
+      found.insert(found.end(), arrays.size(), match);
+    } else if (PyDict_Check(part.ptr()) && PyDict_Check(match.ptr()) &&
+               nb::len(part) == nb::len(match)) {
+      const nb::object keys = checked(PyDict_Keys(part.ptr()));
+      for (Py_ssize_t i = PyList_GET_SIZE(keys.ptr()); i-- > 0;) {
+        const nb::handle item = item_at(match, keys, i);
+        if (!item.is_valid()) return std::nullopt;
+        pending.emplace_back(nb::borrow(item_at(part, keys, i)), nb::borrow(item));
+      }
+    } else if (is_sequence(part) && is_sequence(match) && nb::len(part) == nb::len(match)) {
+      for (std::size_t i = nb::len(part); i-- > 0;) pending.emplace_back(part[i], match[i]);
+    } else {
+      return std::nullopt;
+    }
+  }
+  return found;
 }
 
 Skeleton::Skeleton(nb::handle tree, Arrays& arrays) {
@@ -103,14 +165,12 @@ Skeleton::Skeleton(nb::handle tree, Arrays& arrays) {
 }
 
 // Read backwards, a container finds its children on top of the stack, the first uppermost.
-nb::object Skeleton::fill(const Array*& next) const {
-  next += std::ranges::count(tokens_, Kind::array, &Token::kind);
-  const Array* array = next;
+template <class Leaf>
+nb::object Skeleton::build(Leaf leaf) const {
   SmallVector<nb::object, 16> built;
   for (auto token = tokens_.rbegin(); token != tokens_.rend(); ++token) {
     if (token->kind == Kind::array || token->kind == Kind::leaf) {
-      built.push_back(token->kind == Kind::leaf ? token->value
-                                                : nb::cast(*--array, nb::rv_policy::copy));
+      built.push_back(leaf(*token));
       continue;
     }
     nb::object container =
@@ -122,14 +182,28 @@ nb::object Skeleton::fill(const Array*& next) const {
         nb::borrow<nb::list>(container).append(built.back());
       }
     }
-    if (token->kind == Kind::tuple) {
-      const bool is_named = !token->value.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) &&
-                            nb::hasattr(token->value, "_fields");
-      container = is_named ? token->value(*container) : nb::tuple(container);
-    }
-    built.push_back(std::move(container));
+    built.push_back(token->kind == Kind::tuple ? tuple_of_class(token->value, container)
+                                               : container);
   }
   return built.back();
+}
+
+nb::object Skeleton::fill(const Array*& next) const {
+  next += std::ranges::count(tokens_, Kind::array, &Token::kind);
+  return build([array = next](const Token& token) mutable {
+    return token.kind == Kind::leaf ? token.value : nb::cast(*--array, nb::rv_policy::copy);
+  });
+}
+
+nb::object Skeleton::fill(const Arrays& arrays) const {
+  const Array* next = arrays.data();
+  return fill(next);
+}
+
+nb::object Skeleton::annotate(const std::vector<nb::object>& objects) const {
+  return build([next = objects.rbegin()](const Token& token) mutable {
+    return token.kind == Kind::leaf ? nb::object(nb::none()) : *next++;
+  });
 }
 
 nb::handle Skeleton::find_leaf(bool (*accepts)(nb::handle)) const {
@@ -184,6 +258,57 @@ void Slots::restore() const {
   for (const Slot& slot : slots_) put(slot, slot.value, slot.original);
 }
 
+Substitution::Substitution(nb::handle tree, const Arrays& arrays) {
+  std::vector<nb::object> values;
+  walk(tree,
+       [&](nb::handle value, const Place& /*place*/) { values.push_back(nb::borrow(value)); });
+  std::vector<Item> built;  // As in `Skeleton::build`.
+  auto next = arrays.rbegin();
+  for (auto value = values.rbegin(); value != values.rend(); ++value) {
+    PyObject* p = value->ptr();
+    if (!is_container(p)) {
+      const OptionalArray array = as_array(p) != nullptr ? OptionalArray(*next++) : std::nullopt;
+      built.push_back({*value, array ? nb::cast(*array, nb::rv_policy::copy) : *value, array});
+      continue;
+    }
+    Container container{*value, *value, PyDict_Check(p) ? checked(PyDict_Keys(p)) : nb::none(), {}};
+    if (PyDict_CheckExact(p)) container.given = checked(PyDict_Copy(p));
+    if (PyList_CheckExact(p) || PyTuple_Check(p)) container.given = checked(PySequence_List(p));
+    for (Py_ssize_t i = 0; i < size_of_container(p); ++i, built.pop_back()) {
+      set_item_at(container.given, container.keys, i, built.back().given);
+      container.items.push_back(std::move(built.back()));
+    }
+    built.push_back(
+        {*value,
+         PyTuple_Check(p) ? tuple_of_class(value->type(), container.given) : container.given,
+         {}});
+    if (!PyTuple_Check(p)) containers_.push_back(std::move(container));
+  }
+  tree_ = built.back().given;
+}
+
+// Puts the original back wherever the call left an item alone. True if it left all alone.
+bool Substitution::take_back(const Container& container) {
+  bool is_untouched = size_of_container(container.given.ptr()) == std::ssize(container.items);
+  for (Py_ssize_t i = 0; i < std::ssize(container.items); ++i) {
+    const auto& [original, given, value] = container.items[i];
+    if (item_at(container.given, container.keys, i).is(given) &&
+        (!value || as_array(given)->id() == value->id())) {
+      set_item_at(container.given, container.keys, i, original);
+    } else {
+      is_untouched = false;
+    }
+  }
+  return is_untouched;
+}
+
+void Substitution::finish() const {
+  for (const Container& container : containers_) {
+    if (!take_back(container) && !container.given.is(container.original))
+      replace_contents(container.original, container.given);
+  }
+}
+
 Snapshot::Snapshot(nb::handle tree) {
   walk(tree, [&](nb::handle value, const Place& /*place*/) {
     PyObject* p = value.ptr();
@@ -193,13 +318,7 @@ Snapshot::Snapshot(nb::handle tree) {
 }
 
 void Snapshot::restore() const {
-  for (const auto& [container, items] : contents_) {
-    PyObject* p = container.ptr();
-    if (PyDict_Check(p)) PyDict_Clear(p);
-    const int status = PyDict_Check(p) ? PyDict_Update(p, items.ptr())
-                                       : PyList_SetSlice(p, 0, PY_SSIZE_T_MAX, items.ptr());
-    if (status != 0) throw nb::python_error();
-  }
+  for (const auto& [container, items] : contents_) replace_contents(container, items);
 }
 
 }  // namespace treadle::python

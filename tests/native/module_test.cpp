@@ -141,6 +141,7 @@ TEST(Module, QuantizesAllLayersOrNone) {
 
 TEST(Module, LayersCheckTheirSettings) {
   EXPECT_ERROR(nn::Linear(0, 2), "at least one feature");
+  EXPECT_ERROR(nn::QQLinear(64, 2, {.mode = "affine"}), "[qqmm]");
   EXPECT_ERROR(nn::Dropout(1), "[0, 1)");
   EXPECT_ERROR(nn::GELU("slow"), "got 'slow'");
   EXPECT_ERROR(nn::GroupNorm(3, 4), "4 channels into 3 groups");

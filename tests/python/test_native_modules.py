@@ -39,6 +39,8 @@ LAYERS = {
     "Identity": (nn.Identity, SIGNAL),
     "Linear": (lambda: nn.Linear(4, 3), SIGNAL),
     "QuantizedLinear": (lambda: nn.QuantizedLinear(64, 3, True, 32, 8), WIDE),
+    "MxLinear": (lambda: nn.QuantizedLinear(64, 3, False, mode="mxfp4"), WIDE),
+    "QQLinear": (lambda: nn.QQLinear(64, 3), WIDE),
     "Dropout": (lambda: nn.Dropout(0.3), SIGNAL),
     "Dropout2d": (lambda: nn.Dropout2d(0.3), IMAGE),
     "Dropout3d": (lambda: nn.Dropout3d(0.3), VOLUME),
@@ -117,13 +119,15 @@ def check_all(actual, expected, tolerance=0.0):
         check(actual[name], to_numpy(array), tolerance, array.dtype)
 
 
+def shift(a):
+    return a + (mx.random.uniform(0, 1, a.shape) if a.dtype == mx.float32 else 1)
+
+
 def make_layer(name, shifted=False):
     mx.random.seed(0)
     layer = LAYERS[name][0]()
     if shifted:
-        layer.apply(
-            lambda a: a + 1 if a.dtype == mx.uint32 else a + mx.random.uniform(0, 1, a.shape)
-        )
+        layer.apply(shift)
     return layer
 
 
@@ -165,7 +169,7 @@ def test_a_layer_starts_and_computes_as_in_python(exchange, name):
     call = CALLS.get(name, lambda layer, x: layer(x))
     mx.random.seed(1)
     expected = {"training": call(layer, x), "evaluation": call(layer.eval(), x)}
-    expected |= flat(layer.trainable_parameters())
+    expected |= flat(layer.train().trainable_parameters())
     check_all(mx.load(folder / f"{name}.output.safetensors"), expected)
 
     layer.load_weights(folder / f"{name}.native{extension}")

@@ -44,14 +44,10 @@ QuantizedLinear::QuantizedLinear(Index inputs, Index outputs, bool with_bias,
 
 QQLinear::QQLinear(Index inputs, Index outputs, Quantization format)
     : weight(init::scaled_uniform({outputs, inputs}, inputs)), format_(std::move(format)) {
-  treadle::quantize(weight, format_);  // Checks the format now.
+  (*this)(zeros({1, inputs}));  // Checks the format now.
 }
 
-Array QQLinear::operator()(const Array& x) const {
-  const Array rounded = round_to_quantized(x, format_);
-  if (scales) return quantized_linear(rounded, {weight, *scales, biases}, std::nullopt, format_);
-  return linear(rounded, round_to_quantized(weight, format_));
-}
+Array QQLinear::operator()(const Array& x) const { return qqmm(x, {weight, scales}, format_); }
 
 std::string QQLinear::settings() const {
   const Index inputs = scales ? weight.shape(1) * 32 / format_.bits : weight.shape(1);
@@ -60,13 +56,12 @@ std::string QQLinear::settings() const {
 
 void QQLinear::prepare_for_mode(bool training) {
   if (training && scales) {
-    weight = dequantize({weight, *scales, biases}, format_);
-    scales = biases = std::nullopt;
+    weight = dequantize({weight, *scales}, format_);
+    scales.reset();
   } else if (!training && !scales) {
     const QuantizedArray matrix = treadle::quantize(weight, format_);
     weight = matrix.codes;
     scales = matrix.scales;
-    biases = matrix.biases;
   }
 }
 

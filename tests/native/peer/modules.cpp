@@ -23,6 +23,7 @@ void report(const std::string& name, Module& module, const Activation& call) {
   NamedArrays results{{"training", call(x)}};
   module.eval();
   results.emplace("evaluation", call(x));
+  module.train();
   for (const auto& [path, array] : module.trainable_parameters()) results.emplace(path, array);
   save_safetensors(stem + ".output.safetensors", results);
   random::seed(0);
@@ -36,6 +37,8 @@ void report_simple_layers() {
   report("Identity", Identity());
   report("Linear", Linear(4, 3));
   report("QuantizedLinear", QuantizedLinear(64, 3, true, {.group_size = 32, .bits = 8}));
+  report("MxLinear", QuantizedLinear(64, 3, false, Quantization::of("mxfp4")));
+  report("QQLinear", QQLinear(64, 3));
   report("Dropout", Dropout(0.3));
   report("Dropout2d", Dropout2d(0.3));
   report("Dropout3d", Dropout3d(0.3));

@@ -33,8 +33,7 @@ class QQLinear : public Module {
 
   Array weight;
   OptionalArray scales;
-  OptionalArray biases;
-  TREADLE_MEMBERS(weight, scales, biases)
+  TREADLE_MEMBERS(weight, scales)
 
  private:
   bool is_never_trained(const std::string& /*name*/) const override { return scales.has_value(); }

@@ -88,11 +88,39 @@ struct PanelProduct {
   bool accumulate;
 };
 
+/// `length` terms of a sum, from `offset` on.
+struct Run {
+  Index offset;
+  Index length;
+};
+
+/// The same for a single panel, and an `a` that is read where it lies. Each of its rows starts at
+/// an offset, and takes the same runs from there.
+template <class T>
+struct ScatteredProduct {
+  T* c;
+  Index c_stride;
+  const T* a;
+  const Index* row_offsets;
+  Index rows;
+  const Run* runs;
+  Index run_count;
+  Index a_depth_stride;
+  const T* b;
+  Index b_stride;
+  Index columns;
+  bool accumulate;
+};
+
 /// The steps of a convolution as a matrix product, in which each window is a row: its "patch".
 template <class T>
 struct PatchKernels {
   Index panel_columns;
   void (*multiply)(const PanelProduct<T>& product);
+  void (*multiply_scattered)(const ScatteredProduct<T>& product);
+  /// For few columns: `b` has a row of `depth` values for each, `b_stride` apart, and the rows of
+  /// `a` are adjacent terms too.
+  void (*multiply_rows)(const PanelProduct<T>& product);
   /// Writes a row for each output: the segments in order, with zeros for padding. It may write
   /// `widest_vector` elements beyond each row.
   void (*gather)(T* out, Index stride, const T* input, const Windows& windows,

@@ -119,6 +119,10 @@ const Case direct_cases[] = {
     plain({1, 4, 5, 20}, {18, 4, 4, 20}, 1, 2, 1, 2, true),
     plain({2, 4, 5, 6, 6}, {9, 2, 3, 2, 2}, 1, 1, 2),
     plain({1, 9, 9, 40}, {3, 3, 3, 40}, 1, 1),
+    plain({2, 9, 8, 24}, {24, 3, 3, 4}, 1, 1),
+    plain({1, 30, 21, 2}, {90, 2, 3, 2}, 1, 1),
+    // Few outputs.
+    plain({2, 5, 6, 70}, {7, 3, 3, 70}, 1, 1, 1, 2),
     // Depthwise, and with a single channel.
     plain({2, 9, 13, 37}, {37, 3, 3, 1}, 1, 1),
     plain({1, 20, 30, 16}, {16, 5, 5, 1}, 2, 2),
@@ -130,6 +134,7 @@ const Case direct_cases[] = {
 // ragged blocks and tiles, and as a phase of a transposed convolution.
 const Case tiled_cases[] = {
     plain({5, 18, 19, 17}, {21, 3, 3, 17}, 1, 1),
+    plain({9, 11, 12, 140}, {16, 3, 3, 140}, 1, 1),
     plain({1, 7, 7, 70}, {75, 3, 3, 70}, 1, 1, 1, 1, true),
     plain({2, 14, 9, 32}, {16, 3, 3, 32}, 1, 0),
     plain({1, 8, 7, 16}, {16, 6, 6, 16}, 1, 3, 1, 2),
@@ -204,6 +209,7 @@ TEST(Convolution, GivesTheSameBitsForAnyThreadCount) {
        {plain({4, 30, 30, 32}, {80, 3, 3, 32}, 1, 1),
         plain({1, 14, 14, 100}, {200, 3, 3, 100}, 1, 1),
         plain({3, 30, 30, 50}, {140, 3, 3, 50}, 2, 1), plain({3, 40, 40, 24}, {24, 3, 3, 1}, 1, 1),
+        plain({3, 40, 40, 3}, {24, 3, 3, 3}, 1, 1), plain({2, 30, 30, 40}, {3, 3, 3, 40}, 1, 1),
         plain({1, 30000, 1}, {1, 9, 1}, 1, 4)}) {
     const Arrays in = operands(c, Dtype::float32, {});
     const auto with_threads = [&](int count) {
@@ -272,6 +278,23 @@ TEST(Pooling, MatchesItsDefinitionWithTiesAndSpecialValues) {
                           computed(dtype, 1).plus({32 * compute_epsilon(dtype)})));
       }
     }
+  }
+}
+
+TEST(Pooling, GivesTheSameBitsForAnyThreadCount) {
+  const Array x = random_array({2, 90, 50, 20}, Dtype::float32);
+  for (const auto pool : {max_pool, avg_pool}) {
+    const auto with_threads = [&](int count) {
+      const ThreadCount threads(count);
+      const auto apply = [&](const Arrays& a) { return Arrays{pool(a[0], {5, 3}, {2}, {1}, {})}; };
+      const Arrays result = apply({x});
+      Arrays both = {result[0], vjp(apply, {x}, result).gradients[0]};
+      eval(both);
+      return both;
+    };
+    const Arrays one = with_threads(1);
+    const Arrays many = with_threads(3);
+    for (int i = 0; i < 2; ++i) EXPECT_TRUE(identical(many[i], one[i]));
   }
 }
 

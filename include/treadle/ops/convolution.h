@@ -3,6 +3,10 @@
 // Convolutions of floating, channels-last arrays. An input is (batch, spatial..., channels) and a
 // weight is (outputs, spatial..., channels / groups). A list of numbers has one for each spatial
 // axis, or one for all. The weight is not flipped unless that is stated.
+//
+// A 3x3 convolution of stride one with 16 or more channels and outputs may use Winograd's
+// algorithm, unless it is float64 or TREADLE_EXACT is set. Its rounding error is then several times
+// larger, and relative to the largest input within five pixels.
 
 #include <string_view>
 

@@ -152,6 +152,8 @@ void depthwise_weight_gradient(const Phase& phase, T* gradient, const T* input,
 template <class T>
 void convolve_phase(const Phase& phase, T* result, const T* input, const T* weight) {
   if (is_depthwise(phase)) return convolve_depthwise(phase, result, input, weight);
+  if (has_few_channels(phase) && phase.fills_result())
+    return convolve_in_place(phase, result, input, weight);
   if constexpr (std::is_same_v<T, float>) {
     if (convolve_tiles(phase, result, input, weight)) return;
   }
@@ -161,6 +163,7 @@ void convolve_phase(const Phase& phase, T* result, const T* input, const T* weig
 template <class T>
 void weight_gradient_of_phase(const Phase& phase, T* gradient, const T* input, const T* cotangent) {
   if (is_depthwise(phase)) return depthwise_weight_gradient(phase, gradient, input, cotangent);
+  if (has_few_channels(phase)) return weight_gradient_in_place(phase, gradient, input, cotangent);
   if constexpr (std::is_same_v<T, float>) {
     if (weight_gradient_by_tiles(phase, gradient, input, cotangent)) return;
   }

@@ -2,6 +2,8 @@
 
 // The algorithms for a convolution and for its weight's gradient.
 
+#include <bit>
+
 #include "backends/cpu/images.h"
 
 namespace treadle::cpu {
@@ -33,6 +35,10 @@ struct Phase {
     return result_start + image * image_stride + z * pixel_strides[0] + y * pixel_strides[1] +
            x * pixel_strides[2];
   }
+  /// Whether the phase's pixels follow each other in the result.
+  bool fills_result() const {
+    return output_pixels(windows) * outputs() == windows.batch * image_stride;
+  }
   Index weight_offset(Index tap) const {
     const Index line = tap / windows.axes[2].taps;
     return weight_start + line / windows.axes[1].taps * tap_strides[0] +
@@ -40,6 +46,11 @@ struct Phase {
            tap % windows.axes[2].taps * tap_strides[2];
   }
 };
+
+template <class T>
+const kernels::PatchKernels<T>& patch_kernels() {
+  return kernels::active_window_kernels().patches->of<T>();
+}
 
 /// A block of the weight as the right factor of a product: a row for each term, in panels of
 /// columns for the outputs.
@@ -78,7 +89,8 @@ class GradientParts {
 /// depends on the shape alone.
 inline Index part_count(Index terms, Index least_terms, Index blocks) {
   constexpr Index wanted_tasks = 32;
-  return std::clamp<Index>(terms / least_terms, 1, ceil_div(wanted_tasks, blocks));
+  const Index most = std::clamp<Index>(terms / least_terms, 1, ceil_div(wanted_tasks, blocks));
+  return static_cast<Index>(std::bit_floor(static_cast<std::size_t>(most)));
 }
 
 // As a matrix product whose left factor is gathered from the input a few rows at a time.
@@ -87,6 +99,14 @@ void convolve_patches(const Phase& phase, T* result, const T* input, const T* we
 template <class T>
 void weight_gradient_by_patches(const Phase& phase, T* gradient, const T* input,
                                 const T* cotangent);
+
+// The same, but read in place from a padded input: for few channels, where gathering would cost as
+// much as multiplying.
+bool has_few_channels(const Phase& phase);
+template <class T>
+void convolve_in_place(const Phase& phase, T* result, const T* input, const T* weight);
+template <class T>
+void weight_gradient_in_place(const Phase& phase, T* gradient, const T* input, const T* cotangent);
 
 // By Winograd's F(4x4, 3x3). Each returns false, and leaves its result to be computed otherwise, if
 // the phase does not suit it or a value is not finite: that would spread over a whole tile.

@@ -10,16 +10,11 @@ namespace {
 using kernels::Segment;
 using kernels::widest_vector;
 
-constexpr Index row_step = 6;  // The height of the register tile.
+constexpr Index row_step = 12;  // A multiple of the height of each register tile.
 constexpr Index column_step = 64;
 // A block of the weight stays in the second-level cache.
 constexpr Index most_columns = 256;
 constexpr Index most_terms = 384;
-
-template <class T>
-const kernels::PatchKernels<T>& patch_kernels() {
-  return kernels::active_window_kernels().patches->of<T>();
-}
 
 // The length of equal pieces of `total`, as few as `most` allows.
 Index even_share(Index total, Index most, Index multiple) {
@@ -76,11 +71,6 @@ class PatchColumns {
   SmallVector<Segment, 16> segments_;
 };
 
-// Whether the phase's pixels follow each other in the result.
-bool fills_result(const Phase& phase) {
-  return output_pixels(phase.windows) * phase.outputs() == phase.windows.batch * phase.image_stride;
-}
-
 // Some pixels and some outputs of one group.
 struct ResultBlock {
   Index group;
@@ -90,33 +80,47 @@ struct ResultBlock {
   Index outputs;
 };
 
+// A single panel, with a row for each of its columns.
+template <class T>
+T* transposed(const T* packed, const WeightPanels<T>& panel, Scratch& scratch) {
+  T* rows = scratch.take<T>(panel.columns * panel.rows);
+  kernels::active().copy->transposed(rows, panel.rows, packed, panel.width, panel.columns,
+                                     panel.rows, sizeof(T));
+  return rows;
+}
+
 template <class T>
 void convolve_block(const Phase& phase, const ResultBlock& block, T* result, const T* input,
                     const T* weight) {
   constexpr Index gathered_bytes = 16384;
   const kernels::PatchKernels<T>& loops = patch_kernels<T>();
   Scratch shared;
-  const bool in_place = fills_result(phase);
+  const bool in_place = phase.fills_result();
   const Index stride = in_place ? phase.outputs() : block.outputs;
   T* sums = in_place ? result + block.pixel * stride + block.output
                      : shared.take<T>(block.pixels * stride);
 
   const Index depth = phase.depth();
+  // Outputs that would leave most of a vector empty are computed as dot products instead.
+  const bool has_few_outputs = phase.group_outputs <= std::min<Index>(8, loops.panel_columns / 4) &&
+                               depth >= 16 * phase.group_outputs;
+  const auto multiply = has_few_outputs ? loops.multiply_rows : loops.multiply;
   const Index depth_step = even_share(depth, most_terms, widest_vector);
   for (Index term = 0; term < depth; term += depth_step) {
     Scratch scratch;
     const WeightPanels<T> panels(block.outputs, std::min(depth_step, depth - term));
     T* packed = scratch.take<T>(panels.size());
     panels.pack(packed, phase, weight, block.output, term);
+    if (has_few_outputs) packed = transposed(packed, panels, scratch);
     const PatchColumns columns(phase, block.group, term, panels.rows);
     const Index height = round_up(gathered_bytes / Index{sizeof(T)} / columns.stride(), row_step);
     T* patches = scratch.take<T>(height * columns.stride());
     for (Index row = 0; row < block.pixels; row += height) {
       const Index rows = std::min(height, block.pixels - row);
       columns.gather(patches, input, block.pixel + row, rows);
-      loops.multiply({sums + row * stride, stride, patches, columns.stride(), 1, packed,
-                      panels.width, panels.rows * panels.width, rows, block.outputs, panels.rows,
-                      term > 0});
+      multiply({sums + row * stride, stride, patches, columns.stride(), 1, packed,
+                has_few_outputs ? panels.rows : panels.width, panels.rows * panels.width, rows,
+                block.outputs, panels.rows, term > 0});
     }
   }
   if (in_place) return;
@@ -247,7 +251,7 @@ void convolve_patches(const Phase& phase, T* result, const T* input, const T* we
   Index down = ceil_div(pixels, most_sums / std::max(column_step, outputs / across));
   while (phase.groups * across * down < wanted) {
     const bool can_narrow = outputs / across > column_step;
-    if (!can_narrow && pixels / down < 4 * row_step) break;
+    if (!can_narrow && pixels / down < 2 * row_step) break;
     (can_narrow && pixels / down < 2 * outputs / across ? across : down) *= 2;
   }
   if (down > 1 && phase.groups * across % threads != 0) down = round_up(down, threads);
@@ -294,7 +298,9 @@ void weight_gradient_by_patches(const Phase& phase, T* gradient, const T* input,
 }
 
 template struct WeightPanels<float>;
+template struct WeightPanels<double>;
 template class GradientParts<float>;
+template class GradientParts<double>;
 template void convolve_patches(const Phase&, float*, const float*, const float*);
 template void convolve_patches(const Phase&, double*, const double*, const double*);
 template void weight_gradient_by_patches(const Phase&, float*, const float*, const float*);

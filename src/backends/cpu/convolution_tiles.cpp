@@ -19,6 +19,8 @@ constexpr Index input_side = 6;
 constexpr Index planes = input_side * input_side;
 constexpr Index taps = 9;
 constexpr Index tile_step = 6;  // The height of the register tile.
+// The channels and the outputs of a block whose planes stay in the second-level cache.
+constexpr Index block_side = 64;
 
 const kernels::WinogradKernels& transforms() { return *kernels::active_window_kernels().winograd; }
 void multiply(const kernels::PanelProduct<float>& product) {
@@ -145,33 +147,31 @@ void expand_inputs(const Planes& out, const Tiling& tiling, Interval tiles, cons
 // The transformed weight, in blocks of a few channels and outputs. Each is laid out as panels.
 class WeightBlocks {
  public:
-  WeightBlocks(const Phase& phase, const float* weight, Index channels, Index outputs)
+  WeightBlocks(const Phase& phase, const float* weight, Index channels)
       : phase_(phase),
         weight_(weight),
         channels_(std::min(channels, phase.group_channels)),
-        outputs_(outputs),
         deep_(ceil_div(phase.group_channels, channels_)),
         stride_(plane_stride(panels(0, 0).size())) {}
 
   Index channels() const { return channels_; }
-  Index outputs() const { return outputs_; }
   WeightPanels<float> panels(Index channel, Index output) const {
-    return {std::min(outputs_, phase_.group_outputs - output),
+    return {std::min(block_side, phase_.group_outputs - output),
             std::min(channels_, phase_.group_channels - channel)};
   }
 
   /// Transforms all blocks, to be shared by all threads.
   void prepare(Scratch& scratch) {
-    const Index count = deep_ * ceil_div(phase_.group_outputs, outputs_);
+    const Index count = deep_ * ceil_div(phase_.group_outputs, block_side);
     prepared_ = scratch.take<float>(count * planes * stride_);
     parallel_each(count, 2 * planes * stride_, [&](Index i) {
-      transform(prepared_ + i * planes * stride_, i % deep_ * channels_, i / deep_ * outputs_);
+      transform(prepared_ + i * planes * stride_, i % deep_ * channels_, i / deep_ * block_side);
     });
   }
 
   /// One block, which is made in `scratch` unless all are prepared.
   Planes block(Index channel, Index output, Scratch& scratch) const {
-    const Index number = output / outputs_ * deep_ + channel / channels_;
+    const Index number = output / block_side * deep_ + channel / channels_;
     if (prepared_ != nullptr) return {prepared_ + number * planes * stride_, 0, stride_};
     auto* data = scratch.take<float>(planes * stride_);
     transform(data, channel, output);
@@ -195,7 +195,6 @@ class WeightBlocks {
   const Phase& phase_;
   const float* weight_;
   Index channels_;
-  Index outputs_;
   Index deep_;
   Index stride_;
   float* prepared_ = nullptr;
@@ -208,10 +207,10 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
   const Index count = tiles.end - tiles.begin;
   Scratch shared;
   const Planes inputs = take_planes(shared, count, channels);
-  const Planes sums = take_planes(shared, count, std::min(weights.outputs(), phase.group_outputs));
-  auto* discarded = shared.take<float>(weights.outputs());
+  const Planes sums = take_planes(shared, count, std::min(block_side, phase.group_outputs));
+  auto* discarded = shared.take<float>(block_side);
   expand_inputs(inputs, tiling, tiles, input, take_zeros(shared, channels), channels);
-  for (Index output = outputs.begin; output < outputs.end; output += weights.outputs()) {
+  for (Index output = outputs.begin; output < outputs.end; output += block_side) {
     for (Index channel = 0; channel < channels; channel += weights.channels()) {
       Scratch scratch;
       const WeightPanels<float> panels = weights.panels(channel, output);
@@ -222,7 +221,7 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
                   panels.columns, panels.rows, channel > 0});
       }
     }
-    const Index width = std::min(weights.outputs(), outputs.end - output);
+    const Index width = std::min(block_side, outputs.end - output);
     for (Index i = 0; i < count; ++i) {
       const auto points = tiling.outputs(tiles.begin + i, result + output, discarded);
       if (!transforms().result(points.data(), sums.at(0, i), sums.stride, width)) return false;
@@ -234,7 +233,7 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
 // Writes the sums over `tiles`, for some outputs and channels, to rows of the phase's depth.
 bool weight_gradient_block(const Phase& phase, Interval tiles, Interval outputs, Interval channels,
                            float* part, const float* input, const float* cotangent) {
-  const Index most_tiles = 32;
+  constexpr Index most_tiles = 96;
   const Tiling tiling(phase);
   const Index height = outputs.end - outputs.begin;
   const Index width = channels.end - channels.begin;
@@ -279,23 +278,23 @@ Interval piece(Index i, Index length, Index total) {
 
 bool convolve_tiles(const Phase& phase, float* result, const float* input, const float* weight) {
   if (!suits_tiles(phase)) return false;
+  constexpr Index most_tiles = 64;
   const Index tiles = Tiling(phase).count();
   const Index outputs = phase.group_outputs;
   const Index threads = thread_count();
   // A small weight is transformed once. A large one would come from memory four times as large, so
-  // each task transforms it again, for as many tiles as the cache holds.
-  const bool is_shared = tiles > 64 && outputs * phase.group_channels <= 256 * 256;
-  WeightBlocks weights(phase, weight, is_shared ? 128 : 32, 64);
+  // each task transforms it again, for more tiles.
+  const bool is_shared = tiles > most_tiles && outputs * phase.group_channels <= 256 * 256;
+  WeightBlocks weights(phase, weight, is_shared ? 2 * block_side : block_side);
   Scratch scratch;
   if (is_shared) weights.prepare(scratch);
 
-  Index down = ceil_div(tiles, is_shared ? 24 : 64);
-  if (is_shared) down = round_up(down, threads);
-  const Index height =
-      is_shared ? round_up(ceil_div(tiles, down), tile_step) : ceil_div(tiles, down);
-  down = ceil_div(tiles, height);
+  const Index share = ceil_div(tiles, is_shared ? round_up(ceil_div(tiles, 4 * tile_step), threads)
+                                                : ceil_div(tiles, most_tiles));
+  const Index height = is_shared ? round_up(share, tile_step) : share;
+  const Index down = ceil_div(tiles, height);
   const Index wanted = down % threads == 0 || down >= 4 * threads ? 1 : threads;
-  const Index width = round_up(ceil_div(outputs, wanted), weights.outputs());
+  const Index width = round_up(ceil_div(outputs, wanted), block_side);
   const Index across = ceil_div(outputs, width);
   std::atomic<bool> finite = true;
   parallel_for(down * across, [&](Index i) {
@@ -310,21 +309,20 @@ bool convolve_tiles(const Phase& phase, float* result, const float* input, const
 bool weight_gradient_by_tiles(const Phase& phase, float* gradient, const float* input,
                               const float* cotangent) {
   if (!suits_tiles(phase)) return false;
-  const Index height = 64;
-  const Index width = 64;
   const Index tiles = Tiling(phase).count();
-  const Index across = ceil_div(phase.group_channels, width);
-  const Index blocks = ceil_div(phase.group_outputs, height) * across;
+  const Index across = ceil_div(phase.group_channels, block_side);
+  const Index blocks = ceil_div(phase.group_outputs, block_side) * across;
   const Index share = ceil_div(tiles, part_count(tiles, 96, blocks));
   const Index count = ceil_div(tiles, share);
   Scratch scratch;
   const GradientParts<float> parts(phase, gradient, count, scratch);
   std::atomic<bool> finite = true;
   parallel_for(count * blocks, [&](Index i) {
-    if (finite && !weight_gradient_block(phase, piece(i / blocks, share, tiles),
-                                         piece(i % blocks / across, height, phase.group_outputs),
-                                         piece(i % across, width, phase.group_channels),
-                                         parts.part(i / blocks), input, cotangent)) {
+    if (finite &&
+        !weight_gradient_block(phase, piece(i / blocks, share, tiles),
+                               piece(i % blocks / across, block_side, phase.group_outputs),
+                               piece(i % across, block_side, phase.group_channels),
+                               parts.part(i / blocks), input, cotangent)) {
       finite = false;
     }
   });

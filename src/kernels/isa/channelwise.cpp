@@ -15,9 +15,15 @@ constexpr int abreast = 4;
 // This many terms are summed apart, which keeps a long sum accurate.
 constexpr Index summed_apart = 256;
 
+template <class V>
+TREADLE_INLINE auto holds_nan(V v) {
+  return v != v;  // NOLINT(misc-redundant-expression)
+}
+
 // A fold starts at `identity`, takes in each value with `add`, and combines its parts with `join`.
 template <class T>
 struct WeightedSum {
+  static constexpr int most_abreast = vector_registers == 32 ? 8 : abreast;
   static constexpr T identity = 0;
   const T* weights;
   Index stride;
@@ -32,6 +38,7 @@ struct WeightedSum {
 
 template <class T>
 struct Average {
+  static constexpr int most_abreast = abreast;
   static constexpr T identity = 0;
   T size;
 
@@ -43,13 +50,33 @@ struct Average {
 
 template <class T>
 struct Maximum {
+  static constexpr int most_abreast = abreast;
   static constexpr T identity = -infinity<T>;
 
   static TREADLE_INLINE int weight(Index /*tap*/, Index /*c*/) { return 0; }
   static TREADLE_INLINE Vec<T> add(Vec<T> top, Vec<T> x, int /*w*/) { return join(top, x); }
-  static TREADLE_INLINE Vec<T> join(Vec<T> a, Vec<T> b) { return b != b ? b : max(b, a); }
+  static TREADLE_INLINE Vec<T> join(Vec<T> a, Vec<T> b) { return holds_nan(b) ? b : max(b, a); }
   static TREADLE_INLINE Vec<T> finish(Vec<T> top) { return top; }
 };
+
+// Asks for the inputs some way beyond those of `count` outputs from `x` on, since the order in
+// which windows are read hides from the processor that lines are streamed. Only the last lines are
+// new.
+template <class T>
+TREADLE_INLINE void prefetch_ahead(const T* input, const LineWindows& windows, Index x,
+                                   Index count) {
+  constexpr Index ahead = 4096 / sizeof(T);
+  constexpr Index cache_line = 64 / sizeof(T);
+  const WindowAxis& axis = windows.axis;
+  if (axis.stride > axis.taps || axis.stride > 4) return;
+  const Index first = axis.input(x, axis.taps - axis.stride) * windows.channels + ahead;
+  const Index length = count * axis.stride * windows.channels;
+  for (Index line = max<Index>(0, windows.line_count - axis.stride); line < windows.line_count;
+       ++line) {
+    const T* from = input + (windows.lines[line].offset + first);
+    for (Index i = 0; i < length; i += cache_line) __builtin_prefetch(from + i);
+  }
+}
 
 // From one of the outputs abreast to the next, and how many values each has.
 struct Spacing {
@@ -99,18 +126,30 @@ void slide(T* out, const T* input, const LineWindows& windows, Fold fold) {
   const bool has_one_channel = by_pixel.input == 1 && by_pixel.result == 1;
   const Interval all{0, axis.taps};
   const Index whole_end = min(windows.outputs.end, axis.outputs_inside(axis.taps - 1).end);
-  for (Index x = windows.outputs.begin; x < windows.outputs.end;) {
-    const Index whole = axis.input(x, 0) >= 0 ? whole_end - x : 0;
-    if (whole >= abreast) {
-      const Index each = has_one_channel ? min<Index>(whole / abreast, lanes<T>) : 1;
-      fold_windows<abreast>(out, input, windows, x, all,
-                            has_one_channel ? Spacing{each, each, each} : by_pixel, fold);
-      x += abreast * each;
-    } else {
+  Index x = windows.outputs.begin;
+  const auto fold_singly = [&](Index end) TREADLE_INLINED {
+    for (; x < end; ++x)
       fold_windows<1>(out, input, windows, x, axis.taps_inside(x), by_pixel, fold);
-      ++x;
+  };
+  // The last outputs abreast step back over some that are done.
+  const auto fold_abreast = [&]<int Count>() TREADLE_INLINED {
+    if (whole_end - x < Count) return;
+    const Index each = has_one_channel ? min<Index>((whole_end - x) / Count, lanes<T>) : 1;
+    const Spacing spacing = has_one_channel ? Spacing{each, each, each} : by_pixel;
+    for (; x < whole_end; x += Count * each) {
+      x = min(x, whole_end - Count * each);
+      prefetch_ahead(input, windows, x, Count);
+      fold_windows<Count>(out, input, windows, x, all, spacing, fold);
     }
+  };
+  const Interval first_tap = axis.outputs_inside(0);
+  if (first_tap.begin < first_tap.end) {
+    fold_singly(min(first_tap.begin, windows.outputs.end));
+    if constexpr (Fold::most_abreast > abreast)
+      fold_abreast.template operator()<Fold::most_abreast>();
+    fold_abreast.template operator()<abreast>();
   }
+  fold_singly(windows.outputs.end);
 }
 
 template <class T>
@@ -156,11 +195,12 @@ void weight_gradient(T* sums, Index weight_stride, const T* input, const LineWin
 }
 
 // Calls `f(at, step, visit)` for each vector of results. `visit(lines, g)` calls `g(offset)` for
-// each input of its window that is in those lines.
+// each input of its window that is in those lines. `streamed`, unless it is null, is prefetched.
 template <class T, class F>
-TREADLE_INLINE void for_each_window(const LineWindows windows, F f) {
+TREADLE_INLINE void for_each_window(const LineWindows windows, const T* streamed, F f) {
   const Index tap_step = windows.axis.dilation * windows.channels;
   for (Index x = windows.outputs.begin; x < windows.outputs.end; ++x) {
+    if (streamed != nullptr) prefetch_ahead(streamed, windows, x, 1);
     const Interval taps = windows.axis.taps_inside(x);
     const Index first = windows.axis.input(x, taps.begin) * windows.channels;
     for_each_vector<T>(windows.channels, [&](Index c, auto step) TREADLE_INLINED {
@@ -178,11 +218,11 @@ template <class T>
 void maximum_gradient(T* gradient, Interval written, const LineWindows& windows, const T* cotangent,
                       const T* input, const T* result) {
   const Interval all{0, windows.line_count};
-  for_each_window<T>(windows, [=](Index at, auto step, auto visit) TREADLE_INLINED {
+  for_each_window<T>(windows, input, [=](Index at, auto step, auto visit) TREADLE_INLINED {
     const Vec<T> top = step.load(result + at);
     const auto is_chosen = [&](Index offset) TREADLE_INLINED {
       const Vec<T> x = step.load(input + offset);
-      return (x == top) | (x != x);
+      return (x == top) | holds_nan(x);
     };
     decltype(top == top) ties{};
     visit(all, [&](Index offset) TREADLE_INLINED { ties = is_chosen(offset) ? ties + 1 : ties; });
@@ -197,7 +237,7 @@ void maximum_gradient(T* gradient, Interval written, const LineWindows& windows,
 template <class T>
 void average_gradient(T* gradient, Interval written, const LineWindows& windows, const T* cotangent,
                       T window_size) {
-  for_each_window<T>(windows, [=](Index at, auto step, auto visit) TREADLE_INLINED {
+  for_each_window<T>(windows, nullptr, [=](Index at, auto step, auto visit) TREADLE_INLINED {
     const Vec<T> share = step.load(cotangent + at) / window_size;
     visit(written, [&](Index offset) TREADLE_INLINED {
       step.store(gradient + offset, step.load(gradient + offset) + share);

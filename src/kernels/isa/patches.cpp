@@ -17,6 +17,97 @@ void multiply_panels(const PanelProduct<T>& p) {
   multiply(product, p.rows, p.columns, p.panel_stride);
 }
 
+template <int Vectors, class T>
+void multiply_scattered_tiles(const ScatteredProduct<T>& product) {
+  constexpr int height = 2 * Vectors <= tile_vectors ? 8 : tile_rows;
+  const ScatteredProduct<T> p = product;
+  const Index last = p.columns - (Vectors - 1) * lanes<T>;
+  for (Index row = 0; row < p.rows; row += height) {
+    const T* a[height];
+    unroll<height>([&](auto r)
+                       TREADLE_INLINED { a[r] = p.a + p.row_offsets[min(row + r, p.rows - 1)]; });
+    T* c = p.c + row * p.c_stride;
+    unroll<height * Vectors>([&](auto i) TREADLE_INLINED {
+      __builtin_prefetch(c + i / Vectors * p.c_stride + i % Vectors * lanes<T>, 1);
+    });
+    Vec<T> sums[height][Vectors] = {};
+    const T* b = p.b;
+    for (const Run* run = p.runs; run < p.runs + p.run_count; ++run) {
+      const Index end = run->offset + run->length * p.a_depth_stride;
+      Index k = run->offset;
+      do {
+        Vec<T> line[Vectors];
+        unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
+        unroll<height>([&](auto r) TREADLE_INLINED {
+          const Vec<T> factor = splat(a[r][k]);
+          unroll<Vectors>([&](auto v)
+                              TREADLE_INLINED { sums[r][v] = fma(factor, line[v], sums[r][v]); });
+        });
+        b += p.b_stride;
+      } while ((k += p.a_depth_stride) != end);
+    }
+    unroll<height>([&](auto r) TREADLE_INLINED {
+      if (row + r >= p.rows) return;
+      unroll<Vectors>([&](auto v) TREADLE_INLINED {
+        T* to = c + v * lanes<T>;
+        if (v < Vectors - 1 || last == lanes<T>) {
+          store(to, p.accumulate ? sums[r][v] + load(to) : sums[r][v]);
+        } else {
+          store(to, p.accumulate ? sums[r][v] + load(to, last) : sums[r][v], last);
+        }
+      });
+      c += p.c_stride;
+    });
+  }
+}
+
+template <class T>
+void multiply_scattered(const ScatteredProduct<T>& p) {
+  with_constant<tile_vectors>(padded(p.columns, lanes<T>) / lanes<T>,
+                              [&]<class Vectors>(Vectors)
+                                  TREADLE_INLINED { multiply_scattered_tiles<Vectors::value>(p); });
+}
+
+constexpr int dot_rows = 4;
+constexpr int dot_columns = vector_registers == 32 ? 4 : 2;
+
+template <int Columns, class T>
+void multiply_rows_by(const PanelProduct<T>& product, Index column) {
+  const PanelProduct<T> p = product;
+  const T* b = p.b + column * p.b_stride;
+  for (Index row = 0; row < p.rows; row += dot_rows) {
+    const T* a[dot_rows];
+    unroll<dot_rows>(
+        [&](auto r) TREADLE_INLINED { a[r] = p.a + min(row + r, p.rows - 1) * p.a_row_stride; });
+    Vec<T> sums[Columns][dot_rows] = {};
+    for_each_vector<T>(p.depth, [&](Index k, auto step) TREADLE_INLINED {
+      Vec<T> values[dot_rows];
+      unroll<dot_rows>([&](auto r) TREADLE_INLINED { values[r] = step.load(a[r] + k); });
+      unroll<Columns>([&](auto j) TREADLE_INLINED {
+        const Vec<T> factor = step.load(b + j * p.b_stride + k);
+        unroll<dot_rows>([&](auto r)
+                             TREADLE_INLINED { sums[j][r] = fma(values[r], factor, sums[j][r]); });
+      });
+    });
+    T totals[Columns][dot_rows];
+    unroll<Columns>([&](auto j) TREADLE_INLINED { sum_each<dot_rows>(sums[j], totals[j]); });
+    for (Index r = 0; r < min<Index>(dot_rows, p.rows - row); ++r) {
+      T* to = p.c + (row + r) * p.c_stride + column;
+      for (int j = 0; j < Columns; ++j) to[j] = p.accumulate ? to[j] + totals[j][r] : totals[j][r];
+    }
+  }
+}
+
+template <class T>
+void multiply_rows(const PanelProduct<T>& p) {
+  for (Index column = 0; column < p.columns; column += dot_columns) {
+    with_constant<dot_columns>(min<Index>(dot_columns, p.columns - column),
+                               [&]<class Columns>(Columns) TREADLE_INLINED {
+                                 multiply_rows_by<Columns::value>(p, column);
+                               });
+  }
+}
+
 // A segment that starts `at` elements into a line, and reaches beyond one of its ends.
 template <class T>
 void copy_clipped(T* out, const T* line, Index line_length, Index at, Index length) {
@@ -65,7 +156,8 @@ void copy_rows(T* out, Index out_stride, const T* in, Index in_stride, Index row
 }
 
 template <class T>
-constexpr PatchKernels<T> table = {tile_columns<T>, multiply_panels<T>, gather<T>, copy_rows<T>};
+constexpr PatchKernels<T> table = {tile_columns<T>,  multiply_panels<T>, multiply_scattered<T>,
+                                   multiply_rows<T>, gather<T>,          copy_rows<T>};
 
 }  // namespace
 

@@ -190,6 +190,15 @@ def test_vmap_matches_a_loop(function, axes):
         check(mapped, np.stack(expected), 1e-10)
 
 
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_results_and_gradients_are_exported(function, tmp_path):
+    arguments = to_mx([draw(*IMAGE), draw(*WEIGHT)])
+    path = str(tmp_path / "function")
+    for f in (function, gradient_of(function)):
+        mx.export_function(path, f, *arguments)
+        check(mx.import_function(path)(*arguments)[0], np.array(f(*arguments)), 1e-10)
+
+
 def test_a_shapeless_function_follows_the_shapes():
     def function(x, w):
         return nn.MaxPool1d(2)(mx.conv_transpose1d(mx.conv1d(x, w), w, 2))

@@ -30,7 +30,7 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half memory runtime scalar shape small_vector",
     "src/core": "array printing stream",
-    "src/ops": "fast linalg ops random",
+    "src/ops": "fast fft linalg ops random",
     "src/transforms": "transforms",
     "src/nn": "nn",
     "src/optim": "optim",

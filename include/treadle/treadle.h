@@ -5,6 +5,7 @@
 #include "treadle/error.h"
 #include "treadle/exporting.h"
 #include "treadle/fast.h"
+#include "treadle/fft.h"
 #include "treadle/io.h"
 #include "treadle/linalg.h"
 #include "treadle/memory.h"

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "kernels/fourier.h"
+#include "kernels/hadamard.h"
 #include "kernels/kernels.h"
 #include "kernels/windows.h"
 #include "treadle/runtime.h"
@@ -102,6 +104,29 @@ const WindowKernels& active_window_kernels() {
   }();
 #undef TREADLE_IF_ACTIVE
   return set;
+}
+
+#define TREADLE_DECLARE_SPECTRAL_KERNELS(isa)        \
+  namespace isa {                                    \
+  extern const FourierKernels fourier;               \
+  extern const Precisions<HadamardKernels> hadamard; \
+  }
+TREADLE_FOR_EACH_BASE(TREADLE_DECLARE_SPECTRAL_KERNELS)
+
+const FourierKernels& fourier_kernels() {
+#define TREADLE_IF_ACTIVE(isa) \
+  if (active().copy == &isa::copy) return isa::fourier;
+  TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
+#undef TREADLE_IF_ACTIVE
+  __builtin_unreachable();
+}
+
+const Precisions<HadamardKernels>& hadamard_kernels() {
+#define TREADLE_IF_ACTIVE(isa) \
+  if (active().copy == &isa::copy) return isa::hadamard;
+  TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
+#undef TREADLE_IF_ACTIVE
+  __builtin_unreachable();
 }
 
 }  // namespace kernels

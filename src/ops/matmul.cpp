@@ -113,7 +113,7 @@ std::optional<Arrays> Matmul::vmap(const Site& site, const Inputs& inputs,
 OptionalArray GatherMatmul::pull_back(const Site& site, const Array& cotangent,
                                       std::size_t input) const {
   const Inputs& in = site.inputs;
-  if (input > 1) return std::nullopt;
+  require(input < 2, "gather_mm", "indices have no gradient; wrap them in stop_gradient");
   const Array each = input == 0 ? gather_mm(cotangent, transposed(in[1]), {}, in[3])
                                 : gather_mm(transposed(in[0]), cotangent, in[2], {});
   return sum_picked_matrices(in[input], in[2 + input], each);

@@ -127,6 +127,12 @@ def test_segments_under_vmap():
     check(batched(mx.array(segments)), segmented_product(a, b, segments), 1e-6)
 
 
+def test_gather_mm_refuses_a_gradient_for_its_indices():
+    x = mx.ones((2, 3, 3))
+    with pytest.raises(ValueError, match=r"\[gather_mm\].*stop_gradient"):
+        mx.vjp(lambda picks: mx.gather_mm(x, x, picks), [mx.array([1, 0])], [x])
+
+
 @pytest.mark.parametrize(("bound", "dtype"), [(5, mx.uint8), (-1, mx.int32), (2**62, mx.uint64)])
 def test_a_bound_outside_the_axis_raises(bound, dtype):
     with pytest.raises(IndexError, match=f"from 0 to 4, got {bound}"):

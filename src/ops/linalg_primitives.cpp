@@ -121,7 +121,7 @@ void require_square(const char* op, const Array& a) {
 }
 
 Array resized(const Array& a, Index rows, Index columns) {
-  const Array kept =
+  Array kept =
       slice_axis(slice_axis(a, a.ndim() - 2, {.stop = rows}), a.ndim() - 1, {.stop = columns});
   if (kept.shape(-2) == rows && kept.shape(-1) == columns) return kept;
   std::vector<std::pair<Index, Index>> widths(a.ndim() - 2);

@@ -241,6 +241,13 @@ def test_layouts_and_transforms_change_nothing(function):
 
 
 @each_function
+def test_an_exported_function_gives_the_same(function, tmp_path):
+    a, path = mx.array(definite((3, 4, 4), np.float32)), str(tmp_path / "f.mlxfn")
+    mx.export_function(path, function, a)
+    check_same(mx.import_function(path)(a), function(a))
+
+
+@each_function
 def test_half_precision_is_computed_in_float32(function):
     a = mx.array(definite((4, 4), np.float32)).astype(mx.bfloat16)
     wide = listed(function(a.astype(mx.float32)))

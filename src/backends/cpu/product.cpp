@@ -114,10 +114,12 @@ bool is_streamed(const Job& job) {
 
 // Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
 void cut(SmallVector<Task, 32>& tasks, const Job& job, Index columns, Index depth, Index wanted) {
-  constexpr Index row_step = 12;  // A multiple of every kernel's tile.
-  const Index widest = is_streamed(job)         ? 8192
-                       : job.integer != nullptr ? kernels::column_step
-                                                : kernels::packed_columns;
+  constexpr Index row_step = 12;         // A multiple of every kernel's tile.
+  constexpr Index integer_sums = 16384;  // They stay in cache until they are rounded.
+  const Index widest = is_streamed(job) ? 8192
+                       : job.integer != nullptr
+                           ? round_up(ceil_div(integer_sums, job.rows), kernels::column_step)
+                           : kernels::packed_columns;
   Index across = ceil_div(columns, widest);
   Index down = ceil_div(job.rows, 44 * row_step);
   while (across * down < wanted) {

@@ -208,7 +208,6 @@ void unpack_codes(const Panel& panel, const Lines& w, const Index* lines, Index 
       Vu square[width];
       unroll<width>([&](auto i) TREADLE_INLINED {
         const char* from = codes + lines[first + i] * w.stride * 4 + C::bytes(cell);
-        __builtin_prefetch(from + C::bytes(cells), 0, 2);
         square[i] = C::load(from, step);
       });
       transpose(square);
@@ -251,15 +250,45 @@ void unpack(const Panel& panel, const Lines& w, Index line, Index count, Index k
                               : unpack_factors<Cells<4, true>>)(panel, w, lines, k, depth);
 }
 
+// Asks for the codes of a tile's lines a little at a time, so that they arrive while the tile
+// before is multiplied.
+class Lookahead {
+ public:
+  Lookahead(const Lines& w, Index line, Index count, Index depth, Index steps) {
+    if (count <= 0 || w.stride * 32 != depth * w.bits) return;  // Gaps are left to the processor.
+    count = min(count, tile_columns);
+    next_ = static_cast<const char*>(w.data) + line * w.stride * 4;
+    end_ = next_ + count * w.stride * 4;
+    share_ = padded((end_ - next_) / steps + 1, 64);
+    const Index scale_size = w.dtype == Dtype::uint8 ? 1 : 2;
+    for (Index i = 0; i < count * depth / w.group_size * scale_size; i += 64) {
+      const Index at = line * w.scale_stride * scale_size + i;
+      __builtin_prefetch(static_cast<const char*>(w.scales) + at, 0, 2);
+      if (w.biases != nullptr) __builtin_prefetch(static_cast<const char*>(w.biases) + at, 0, 2);
+    }
+  }
+
+  TREADLE_INLINE void step() {
+    for (const char* stop = next_ + min(share_, end_ - next_); next_ < stop; next_ += 64)
+      __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  const char* next_ = nullptr;
+  const char* end_ = nullptr;
+  Index share_ = 0;
+};
+
 template <bool Split, int Rows>
 __attribute__((noinline)) void multiply_tile(float* out, Index stride, const char* values,
                                              const float* x_scales, const Panel& panel,
-                                             Index groups, int group_size) {
+                                             Index groups, int group_size, Lookahead& lookahead) {
   const std::uint32_t* codes = panel.codes;
   const float* scales = panel.scales;
   const float* biases = panel.biases;
   for (; groups > 0;
        --groups, x_scales += 2 * tile_rows, scales += tile_columns, biases += tile_columns) {
+    lookahead.step();
     Vi sums[Rows][tile_vectors] = {};
     int left = group_size;
     do {
@@ -299,7 +328,11 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
   for (Index row = 0; row < block.rows; ++row) {
     __builtin_memset(out + row * stride, 0, padded(block.columns, tile_columns) * sizeof(float));
   }
+  const Index steps = block.depth / w.group_size * padded(block.rows, tile_rows) / tile_rows;
+  Lookahead(w, block.column, block.columns, block.depth, 1).step();
   for (Index j = 0; j < block.columns; j += tile_columns) {
+    const Index next = j + tile_columns;
+    Lookahead lookahead(w, block.column + next, block.columns - next, block.depth, steps);
     for (Index k = 0; k < block.depth; k += depth_block) {
       const Index depth = min(depth_block, block.depth - k);
       unpack(panel, w, block.column + j, block.columns - j, k, depth);
@@ -308,12 +341,11 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
         const auto* x_scales = reinterpret_cast<const float*>(tile + tile_rows * block.depth);
         with_constant<tile_rows>(
             min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-              (w.bits == 8
-                   ? multiply_tile<splits_bytes, Rows::value>
-                   : multiply_tile<false, Rows::value>)(out + row * stride + j, stride,
-                                                        tile + tile_rows * k,
-                                                        x_scales + k / w.group_size * 2 * tile_rows,
-                                                        panel, depth / w.group_size, w.group_size);
+              const auto kernel = w.bits == 8 ? multiply_tile<splits_bytes, Rows::value>
+                                              : multiply_tile<false, Rows::value>;
+              kernel(out + row * stride + j, stride, tile + tile_rows * k,
+                     x_scales + k / w.group_size * 2 * tile_rows, panel, depth / w.group_size,
+                     w.group_size, lookahead);
             });
       }
     }

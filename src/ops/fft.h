@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ops/rules.h"
 
 namespace treadle {
@@ -41,6 +43,12 @@ struct Fft final : Differentiable {
   Fft(FourierKind which, int along, Index points, double gain)
       : kind(which), axis(along), length(points), scale(gain) {}
   const char* name() const override { return "FFT"; }
+  Work work(const Call& call) const override {
+    // The usual count, that of a radix-2 transform.
+    const double points =
+        static_cast<double>(call.out().size) / output_length(kind, length) * length;
+    return {(is_real(kind) ? 2.5 : 5) * points * std::log2(length), Primitive::work(call).bytes};
+  }
   Recipe recipe(const Site& /*site*/) const override {
     return {"fft", {static_cast<Index>(kind), axis, length, scale}};
   }

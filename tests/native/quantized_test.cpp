@@ -241,6 +241,15 @@ TEST(Quantize, KeepsNanInItsGroup) {
   }
 }
 
+TEST(Dequantize, ReadsEveryE4M3Code) {
+  std::uint8_t codes[256];
+  Dense values(Shape{1, 256});
+  for (int code = 0; code < 256; ++code) values[code] = minifloat(codes[code] = code, 8, 3);
+  const QuantizedArray w{array_of_bytes(codes, {1, 64}, Dtype::uint32),
+                         full({1, 8}, 127, Dtype::uint8)};
+  EXPECT_TRUE(close(dequantize(w, Quantization::of("mxfp8"), Dtype::float32), values));
+}
+
 TEST(Fp8, ConvertsEveryCodeAndRoundsTiesToEven) {
   Dense codes(Shape{256});
   Dense values(Shape{256});

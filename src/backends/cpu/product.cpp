@@ -12,7 +12,7 @@ using kernels::Lines;
 
 // Up to this many rows, it is faster to stream `b` than to pack it.
 constexpr Index streamed_rows = 8;
-constexpr Index streamed_integer_rows = 4;
+constexpr Index streamed_integer_rows = 5;
 
 // Rows of the result that are one product: one matrix of `a`, or several that follow each other in
 // memory and meet the same `b`.

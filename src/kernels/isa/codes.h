@@ -15,8 +15,8 @@ TREADLE_INLINE Vu fields_of(Vu source) {
   const Vu shift = generate<Vu>([](int i) { return (First + i) * Bits % 32; });
   Vu fields = shuffle(source, source, [](int i) { return (First + i) * Bits / 32; }) >> shift;
   if constexpr (32 % Bits != 0) {
-    const Vu next =
-        shuffle(source, source, [](int i) { return min((First + i) * Bits / 32 + 1, lanes<float> - 1); });
+    const Vu next = shuffle(
+        source, source, [](int i) { return min((First + i) * Bits / 32 + 1, lanes<float> - 1); });
     fields |= next << 1 << (31 - shift);
   }
   return fields & ((1U << Bits) - 1);
@@ -24,6 +24,14 @@ TREADLE_INLINE Vu fields_of(Vu source) {
 
 /// The first `bytes` at `p`, and zeros. With AVX2, they must be whole words.
 TREADLE_INLINE Vu load_words(const void* p, Index bytes) {
+#if defined(__AVX512F__)
+  // A masked load spans its whole width, and so crosses a cache line more often than it must.
+  if (__builtin_constant_p(bytes) && bytes <= 32) {
+    const auto mask = static_cast<std::uint32_t>((1ULL << bytes) - 1);
+    return as<Vu>(bytes <= 16 ? _mm512_zextsi128_si512(_mm_maskz_loadu_epi8(mask, p))
+                              : _mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(mask, p)));
+  }
+#endif
   return as<Vu>(load_bits<Vec<std::uint8_t>>(p, bytes));
 }
 
@@ -46,6 +54,34 @@ TREADLE_INLINE void unpack_codes(const std::uint32_t* words, F f) {
       });
     });
   }
+}
+
+/// Calls `f(i, values)` for each vector among the 16 small floats at `words`.
+template <class Element, class F>
+TREADLE_INLINE void unpack_minifloats(const std::uint32_t* words, F f) {
+#if defined(__AVX512F__)
+  if constexpr (Element::bits == 4) {
+    const Vi source = as<Vi>(splat(load_bits<std::uint64_t>(words)));
+    const Vi nibbles = shuffle(source, source, [](int i) { return i / 8; }) >> (iota<Vi>() % 8 * 4);
+    return f(0, permute(Element::decode(iota<Vi>()), nibbles));
+  }
+#endif
+#if defined(__AVX2__)
+  if constexpr (Element::bits == 8) {
+    // Moved into a float16, an E4M3 code has 1/256 of its value. The carry makes its NaN one too.
+    return unroll<16 / lanes<float>>([&](auto part) TREADLE_INLINED {
+      const auto* bytes = reinterpret_cast<const char*>(words) + part * lanes<float>;
+#if defined(__AVX512F__)
+      const Vh moved = as<Vh>(_mm256_cvtepi8_epi16(load_bits<__m128i>(bytes))) << 7 & 0xbf80;
+#else
+      const Vh moved = as<Vh>(_mm_cvtepi8_epi16(_mm_loadu_si64(bytes))) << 7 & 0xbf80;
+#endif
+      f(part * lanes<float>, decode<Float16>(moved | ((moved + 0x80) & 0x4000)) * 256);
+    });
+  }
+#endif
+  unpack_codes<Element::bits, 16>(
+      words, [&](int i, Vi codes) TREADLE_INLINED { f(i, Element::decode(codes)); });
 }
 
 /// The first `count` bytes, one to a lane, and zeros.

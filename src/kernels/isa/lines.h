@@ -9,7 +9,7 @@ namespace {
 
 /// Calls `f(out, words, scale, bias)` for each `Run` codes of a line.
 template <int Bits, int Run, class T, class F>
-TREADLE_INLINE void for_each_run(T* out, const Lines& lines, Index line, Index start, Index count,
+TREADLE_INLINE void for_each_run(T* out, const Lines lines, Index line, Index start, Index count,
                                  F f) {
   const auto* words = static_cast<const std::uint32_t*>(lines.data) + line * lines.stride;
   const int group_shift = __builtin_ctz(lines.group_size);
@@ -32,7 +32,9 @@ TREADLE_INLINE void for_each_run(T* out, const Lines& lines, Index line, Index s
     read(biases, lines.biases != nullptr ? lines.biases : lines.scales);
     for (const Index stop = min(end, (first + groups) << group_shift); k < stop; k += Run) {
       const Index group = (k >> group_shift) - first;
-      f(out + (k - start), words + k / Run * (Run * Bits / 32), scales[group], biases[group]);
+      const std::uint32_t* run = words + (k >> __builtin_ctz(Run)) * (Run * Bits / 32);
+      __builtin_prefetch(run + 4 * lines.stride);
+      f(out + (k - start), run, scales[group], biases[group]);
     }
   }
 }
@@ -59,8 +61,8 @@ __attribute__((noinline)) void read_minifloats(T* out, const Lines& lines, Index
   for_each_run<Element::bits, 16>(
       out, lines, line, start, count,
       [](T* to, const std::uint32_t* words, T scale, T) TREADLE_INLINED {
-        unpack_codes<Element::bits, 16>(words, [&](int i, Vi codes) TREADLE_INLINED {
-          store_bits(to + i, convert<Vec<T, lanes<float>>>(Element::decode(codes)) * scale);
+        unpack_minifloats<Element>(words, [&](int i, Vf values) TREADLE_INLINED {
+          store_bits(to + i, convert<Vec<T, lanes<float>>>(values) * scale);
         });
       });
 }

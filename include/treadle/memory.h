@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
-#include "treadle/array.h"
+#include "treadle/export.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
+
+class Array;
 
 // All sizes are in bytes. The counters cover arrays, not the scratch space of kernels.
 
@@ -13,7 +16,7 @@ namespace treadle {
 std::size_t get_active_memory();
 /// Memory that `arrays` keep alive, of which views may show only a part. What several share counts
 /// once. Throws unless all are evaluated.
-std::size_t get_array_buffer_size(const Arrays& arrays);
+std::size_t get_array_buffer_size(const std::vector<Array>& arrays);
 /// The most that was active since the start or the last reset.
 std::size_t get_peak_memory();
 void reset_peak_memory();

@@ -88,7 +88,7 @@ static constexpr To element_cast(From x) {
     constexpr Wide low = ~high;
     const bool above = x >= static_cast<From>(high);
     const bool below = x <= static_cast<From>(low);
-    const auto inside = static_cast<Wide>(above || below || x != x ? 0 : x);
+    const auto inside = static_cast<Wide>(above || below || x != x ? 0 : x);  // NOLINT(misc-*)
     return static_cast<To>(above ? high : below ? low : inside);
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number.

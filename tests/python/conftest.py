@@ -1,4 +1,5 @@
 import pytest
+
 import treadle.core as mx
 
 pytest.register_assert_rewrite("support")

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check, sample, to_mx, to_numpy
 
 # The difference is off by about STEP**2 from curvature and 1e-16 / STEP from rounding.

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import treadle.core as mx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+import treadle.core as mx
 from support import check, to_mx
 
 S = np.s_

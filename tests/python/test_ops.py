@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 import pytest
-import treadle.core as mx
 
+import treadle.core as mx
 from support import check, labelled, sample, to_mx
 
 X = sample(3, 4, 5)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import llm
 import ops
+import ranks
 import treadle
 import workloads
 from llama_shapes import SHAPES
@@ -24,6 +25,7 @@ PARTS = {
     "ops": ops.report_speed,
     "generation": llm.report_generation,
     "scaling": ops.report_scaling,
+    "ranks": ranks.report_speed,
     "accuracy": llm.report_accuracy,
 }
 

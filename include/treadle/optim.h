@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "treadle/array.h"
+#include "treadle/distributed.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::optim {
@@ -128,7 +129,9 @@ struct Clipped {
   Array norm;
 };
 /// Scales all gradients by one factor, at most 1, so that their joint 2-norm is within `max_norm`.
-Clipped clip_grad_norm(const Arrays& gradients, double max_norm);
+/// Each rank of `group` gives its own shard of the gradients.
+Clipped clip_grad_norm(const Arrays& gradients, double max_norm,
+                       const distributed::Group& group = {});
 
 // Schedules.
 

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "core/exchange.h"
 #include "core/program.h"
 #include "core/recording.h"
 #include "core/schedule.h"
@@ -21,11 +22,12 @@ namespace {
 
 // False if that took no kernel.
 bool compute(const Call& call, Stream stream) {
-  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; })) {
+  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; }) &&
+      Exchange::of(&call.primitive) == nullptr) {
     for (const Array& output : call.outputs) allocate(node(output));
     return false;
   }
-  if (call.primitive.evaluate_directly(call)) return false;
+  if (call.primitive.evaluate_directly(call)) return Exchange::of(&call.primitive) != nullptr;
   backend_for(stream.device().type)->run(call);
   return true;
 }
@@ -77,6 +79,8 @@ std::exception_ptr run(Task task) {
   try {
     if (!error) {
       compute(task);
+    } else if (const Exchange* exchange = Exchange::of(task.primitive.get())) {
+      exchange->abandon(error);
     } else if (task.outputs.size() > 1) {
       run_sound_part(task, static_cast<const Program&>(*task.primitive));
     }
@@ -160,6 +164,7 @@ class Queue {
         const std::exception_ptr error = run(std::move(task));
         if (!first_error) first_error = error;
       }
+      Exchange::finish_deferred();
     }
     lock.lock();
     running_ = false;

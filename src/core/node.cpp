@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/shape.h"
+#include "core/exchange.h"
 #include "core/trace.h"
 
 namespace treadle {
@@ -88,6 +89,10 @@ Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs
   Node* made = new_node(std::move(shape), dtype);
   for (const Array& input : inputs) made->trace = std::max(made->trace, node(input).trace);
   if (Trace::is_shapeless() && !primitive->adapts_to_shapes()) Trace::fix_shapes();
+  if (const Exchange* exchange = Exchange::of(primitive.get())) {
+    made->trace = std::max(made->trace, Exchange::Capture::trace());
+    primitive = exchange->again();
+  }
   made->stream = stream.resolved();
   made->primitive = std::move(primitive);
   made->inputs = std::move(inputs);

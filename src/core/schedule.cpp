@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "core/exchange.h"
 #include "core/program.h"
 #include "core/trace.h"
 #include "core/walk.h"
@@ -47,14 +48,16 @@ class Planner {
       return false;
     };
     const Primitive* const placeholder = shared_primitive<Placeholder>().get();
-    walk_inputs_first(roots, walk_, is_lazy, [&](Node& met) {
+    const auto add_entry = [&](Node& met) {
       require(
           met.primitive.get() != placeholder, "eval",
           "cannot evaluate an array that depends on an argument of a function being compiled or "
           "vectorized. If it was stored outside that function, name it in compile's outputs");
       met.slot = static_cast<int>(entries_.size());
       entries_.push_back({&met, met.primitive->function()});
-    });
+    };
+    walk_inputs_first(Exchange::reached_from(roots, is_lazy), walk_, is_lazy, add_entry);
+    walk_inputs_first(roots, walk_, is_lazy, add_entry);
     for (const Array& root : roots) {
       if (Entry* entry = entry_of(root)) entry->is_root = true;
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/exchange.h"
 #include "core/walk.h"
 
 namespace treadle {
@@ -50,6 +51,8 @@ Tape Trace::record(Arrays outputs) const {
   tape.tracers = tracers_;
   tape.outputs = std::move(outputs);
   const std::lock_guard lock(graph_mutex());
+  const auto may_depend = [&](const Node& met) { return met.trace >= id_; };
+  const Arrays exchanges = Exchange::reached_from(tape.outputs, may_depend);
   const std::uint64_t walk = begin_walk();
   for (const Array& tracer : tracers_) {
     node(tracer).walk = walk;
@@ -58,15 +61,18 @@ Tape Trace::record(Arrays outputs) const {
   const auto source = [&](const Array& a) {
     return node(a).walk == walk ? node(a).slot : Tape::constant;
   };
-  const auto may_depend = [&](const Node& met) { return met.trace >= id_; };
-  walk_inputs_first(tape.outputs, walk, may_depend, [&](Node& met) {
+  const bool is_replayed = kind_ == Kind::replay || kind_ == Kind::description;
+  const auto add_step = [&](Node& met) {
     SmallVector<int, 4> sources;
     for (const Array& input : met.inputs) sources.push_back(source(input));
     met.slot = Tape::constant;
-    if (std::ranges::count(sources, Tape::constant) == std::ssize(sources)) return;
+    const bool must_repeat = is_replayed && Exchange::of(met.primitive.get()) != nullptr;
+    if (std::ranges::count(sources, Tape::constant) == std::ssize(sources) && !must_repeat) return;
     met.slot = static_cast<int>(tape.value_count());
     tape.steps.push_back({{met.primitive, met.inputs, handle_to(met)}, std::move(sources)});
-  });
+  };
+  walk_inputs_first(exchanges, walk, may_depend, add_step);
+  walk_inputs_first(tape.outputs, walk, may_depend, add_step);
   for (const Array& output : tape.outputs) tape.output_sources.push_back(source(output));
   return tape;
 }

@@ -5,7 +5,7 @@
 
 namespace treadle::optim {
 
-Clipped clip_grad_norm(const Arrays& gradients, double max_norm) {
+Clipped clip_grad_norm(const Arrays& gradients, double max_norm, const distributed::Group& group) {
   require(max_norm >= 0, "clip_grad_norm", "max_norm must not be negative, got {}", max_norm);
   Array squares(0.0);
   Dtype dtype = Dtype::bool_;
@@ -14,7 +14,7 @@ Clipped clip_grad_norm(const Arrays& gradients, double max_norm) {
     squares = squares + sum(square(nn::widen(size)));
     dtype = promote_types(dtype, size.dtype());
   }
-  const Array norm = sqrt(squares);
+  const Array norm = sqrt(distributed::all_sum(squares, group));
   const Array scale = minimum(max_norm / (norm + 1e-6), 1);
 
   Clipped clipped{{}, nn::round_to(norm, dtype)};

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/shape.h"
+#include "core/exchange.h"
 
 namespace treadle {
 namespace {
@@ -123,6 +124,7 @@ Script Graph::script() const {
 TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::Kind kind,
                       bool shapeless) {
   Trace trace(kind, shapeless);
+  const Exchange::Capture capture;
   Arrays placeholders;
   for (const Array& a : arguments) placeholders.push_back(trace.placeholder(a.shape(), a.dtype()));
   Graph graph(trace.record(function(placeholders)));

@@ -101,10 +101,15 @@ void bind_optim(nb::module_& core) {
   nb::module_ m = core.def_submodule("_optim", "The formulas behind treadle.optimizers.");
   bind_rules(m);
   bind_schedules(m);
-  m.def("clip_grad_norm", [](const Arrays& gradients, double max_norm) {
-    const optim::Clipped clipped = optim::clip_grad_norm(gradients, max_norm);
-    return std::pair(clipped.gradients, clipped.norm);
-  });
+  m.def(
+      "clip_grad_norm",
+      [](const Arrays& gradients, double max_norm,
+         const std::optional<distributed::Group>& shards) {
+        const optim::Clipped clipped =
+            optim::clip_grad_norm(gradients, max_norm, shards.value_or(distributed::Group()));
+        return std::pair(clipped.gradients, clipped.norm);
+      },
+      "gradients"_a, "max_norm"_a, "shards"_a = nb::none());
 }
 
 }  // namespace treadle::python

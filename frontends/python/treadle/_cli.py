@@ -10,6 +10,7 @@ from pathlib import Path
 
 import treadle
 import treadle.core as mx
+from treadle import _launch
 
 
 def _who_answers_to_mlx() -> str:
@@ -73,6 +74,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     demo.add_argument("--seed", type=_seed, default=0, help="for weights, batches and sampling")
     demo.add_argument("--output", type=Path, help="keep the model in this new .safetensors file")
+    summary = "start a program on several ranks or hosts, through mpirun"
+    launch = commands.add_parser("launch", help=summary, description=summary, allow_abbrev=False)
+    launch.add_argument(
+        "-n", "--repeat-hosts", type=_positive, default=1, metavar="N", help="ranks on each host"
+    )
+    _launch.add_arguments(launch)
     return parser
 
 
@@ -86,6 +93,8 @@ def main() -> int:
             from treadle._demo import run
 
             run(args.steps, args.seed, args.output)
+        elif args.command == "launch":
+            _launch.run(args)
         else:
             parser.print_help()
         sys.stdout.flush()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import treadle.core as mx
-from treadle.optimizers import clip_grad_norm
+from treadle.core import _distributed, _optim
+from treadle.utils import _leaves, tree_map
 
 if TYPE_CHECKING:
     from treadle.nn.layers.base import Module
@@ -45,13 +46,13 @@ def checkpoint(module: Module, fn: Callable[..., Any] | None = None) -> Callable
     return _with_parameters(mx.checkpoint, module, module if fn is None else fn)
 
 
-def _group_of_one(group: mx.distributed.Group | None) -> mx.distributed.Group:
-    """`group`, or the global one. Code that is right only for a single process goes through it."""
-    if group is None:
-        group = mx.distributed.init()
-    if group.size() != 1:
-        raise NotImplementedError(f"Treadle runs on one process, but the group has {group.size()}")
-    return group
+def _or_world(group: mx.distributed.Group | None) -> mx.distributed.Group:
+    return mx.distributed.init() if group is None else group
+
+
+def _with_leaves(tree: Any, leaves: Iterable[mx.array]) -> Any:
+    remaining = iter(leaves)
+    return tree_map(lambda _: next(remaining), tree)
 
 
 def average_gradients(
@@ -60,14 +61,25 @@ def average_gradients(
     all_reduce_size: int = 32 * 1024**2,
     communication_stream: mx.Stream | None = None,
 ) -> Any:
-    """The mean of a tree of gradients over the processes of `group`: for one, the tree itself."""
-    _group_of_one(group)
-    return gradients
+    """The mean of a tree of gradients over the ranks of `group`.
+
+    Small arrays of one dtype travel together, in buckets of about `all_reduce_size` bytes.
+    """
+    group = _or_world(group)
+    if group.size() == 1:
+        return gradients
+    sums = _distributed.map_in_buckets(
+        lambda x: mx.distributed.all_sum(x, group=group, stream=communication_stream),
+        [leaf for _, leaf in _leaves(gradients)],
+        all_reduce_size,
+    )
+    return _with_leaves(gradients, (total / group.size() for total in sums))
 
 
 def clip_grad_norm_sharded(
     gradients: Any, max_norm: float, group: mx.distributed.Group | None = None
 ) -> tuple[Any, mx.array]:
-    """`optimizers.clip_grad_norm`, for gradients of which each process of `group` has a shard."""
-    _group_of_one(group)
-    return clip_grad_norm(gradients, max_norm)
+    """`optimizers.clip_grad_norm`, for gradients of which each rank of `group` has a shard."""
+    shards = [leaf for _, leaf in _leaves(gradients)]
+    clipped, norm = _optim.clip_grad_norm(shards, max_norm, _or_world(group))
+    return _with_leaves(gradients, clipped), norm

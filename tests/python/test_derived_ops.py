@@ -39,6 +39,7 @@ def test_the_array_api_names():
         check(getattr(mx, name)(mx.array(x)), getattr(np, name)(x), 1e-6)
     for name in ["atan2", "pow", "bitwise_left_shift", "bitwise_right_shift"]:
         check(getattr(mx, name)(mx.array([9, 2]), 3), getattr(np, name)([9, 2], 3), 1e-6)
+    check(mx.matrix_norm(mx.array(X[0])), np.linalg.matrix_norm(X[0]), 1e-6)
     check(mx.cumulative_sum(mx.array([2, 3])), [2, 5])
     check(mx.cumulative_prod(mx.array([2, 3])), [2, 6])
     assert mx.empty_like(mx.empty((2, 3), mx.int8)).nbytes == 6

@@ -23,6 +23,7 @@ void bind_aliases(nb::module_& core) {
       {"pow", "power"},
   };
   for (const auto& [alias, name] : aliases) core.attr(alias) = core.attr(name);
+  core.attr("matrix_norm") = core.attr("linalg").attr("norm");
 }
 
 }  // namespace treadle::python

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import custom_kernels
 import llm
 import ops
 import ranks
@@ -27,6 +28,7 @@ PARTS = {
     "scaling": ops.report_scaling,
     "ranks": ranks.report_speed,
     "accuracy": llm.report_accuracy,
+    "kernels": custom_kernels.report_speed,
 }
 
 

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.cpp kernels/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp transforms/*.cpp
+  base/*.cpp kernels/*.cpp jit/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp transforms/*.cpp
   nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
 add_library(treadle SHARED ${sources})
 add_library(treadle::treadle ALIAS treadle)
@@ -10,6 +10,11 @@ target_link_libraries(treadle PRIVATE treadle_options Threads::Threads ${CMAKE_D
 target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
+
+include(${PROJECT_SOURCE_DIR}/cmake/embed_preludes.cmake)
+embed_preludes(${CMAKE_CURRENT_BINARY_DIR}/generated/preludes.inc)
+set_source_files_properties(jit/translation.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # Compiles SOURCES of kernels/isa into the namespace treadle::kernels::<name>.
 function(add_instruction_set name)

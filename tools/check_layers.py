@@ -15,6 +15,7 @@ CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".inc"}
 LAYERS = [
     ["src/base"],
     ["src/kernels"],
+    ["src/jit"],
     ["src/core"],
     ["src/ops"],
     ["src/backends/cpu", "src/backends/cuda"],
@@ -30,7 +31,7 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half memory runtime scalar shape small_vector",
     "src/core": "array printing stream",
-    "src/ops": "fast fft linalg ops random",
+    "src/ops": "custom_kernel fast fft linalg ops random",
     "src/transforms": "transforms",
     "src/nn": "nn",
     "src/optim": "optim",

@@ -50,5 +50,11 @@ class Profile {
   std::unique_ptr<State> state_;
 };
 
+/// Starts the process's one capture: a profile whose trace `stop_capture` saves to `path`. Throws
+/// `FileError` if that cannot be written, and `std::runtime_error` during another capture.
+void start_capture(const std::string& path);
+/// Does nothing if there is no capture.
+void stop_capture();
+
 }  // namespace treadle
 TREADLE_PUBLIC_END

@@ -19,6 +19,7 @@ void bind_array(nb::module_& core);
 void bind_config(nb::module_& core);
 void bind_contractions(nb::module_& core);
 void bind_convolution(nb::module_& core);
+void bind_custom_kernel(nb::module_& core);
 void bind_distributed(nb::module_& core);
 void bind_dtypes(nb::module_& core);
 void bind_elementwise(nb::module_& core);

@@ -168,8 +168,6 @@ void bind_runtime(nb::module_& core) {
   metal.def("is_available", [] { return false; }, "Always False.");
   metal.def("is_nax_available", [] { return false; }, "Always False.");
   metal.def("device_info", [] { return nb::dict(); }, "Always empty; see `device_info`.");
-  metal.def("start_capture", [](const std::string& /*path*/) {}, "path"_a, "Has no effect.");
-  metal.def("stop_capture", [] {}, "Has no effect.");
   bind_memory(metal);
 
   nb::module_ cuda = core.def_submodule("cuda", "NVIDIA's GPUs.");

@@ -31,6 +31,7 @@ class Routines {
 void add_attention(Routines& routines);
 void add_convolution(Routines& routines);
 void add_copies(Routines& routines);
+void add_custom_kernel(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_fft(Routines& routines);
 void add_generators(Routines& routines);

@@ -1,0 +1,30 @@
+#pragma once
+
+// Rewrites what Metal and CUDA add to C++'s syntax. The preludes supply the rest.
+
+#include "jit/source.h"
+#include "jit/tokens.h"
+
+namespace treadle::jit {
+
+/// What the rewriting of one part needs to know about the whole kernel.
+struct Dialect {
+  Language language;
+  bool has_halves;
+  bool has_doubles;
+  bool has_fibers;
+  /// The members of the kernel's own structs, which are therefore no swizzles.
+  Names members;
+};
+
+void add_members(const Tokens& tokens, Names& members);
+void rewrite_dialect(Tokens& tokens, const Dialect& dialect);
+
+/// The first use of a feature that the CPU lacks. Its `feature` is empty if there is none.
+struct Unsupported {
+  std::string feature;
+  int line = 0;
+};
+Unsupported find_unsupported(const Tokens& tokens, Language language);
+
+}  // namespace treadle::jit

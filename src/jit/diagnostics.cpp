@@ -79,6 +79,9 @@ std::string summarize_errors(const std::string& output, const Source& source) {
     const std::optional<Location> location = location_of(lines, i);
     if (!location && !errors.empty()) break;  // The generated code only echoes an earlier error.
     std::string error = describe(lines[i].substr(at + 7), location, source);
+    if (!location && lines[i].starts_with("signature:"))
+      error +=
+          "\n    in the generated signature: is the header left open, or an argument misnamed?";
     if (std::ranges::count(errors, error) == 0) errors.push_back(std::move(error));
   }
   std::string summary;

@@ -25,7 +25,7 @@ bool prelude_replaces(std::string_view file) {
          file.starts_with("cooperative_groups") ||
          (file.starts_with("mlx/") && (file.ends_with("/utils.h") || file.ends_with("/bf16.h"))) ||
          is_among(file,
-                  "cmath limits math.h cfloat float.h cstdint stdint.h climits limits.h cstdio "
+                  "cmath math.h cfloat float.h cstdint stdint.h climits limits.h cstdio "
                   "stdio.h math_constants.h simd/simd.h");
 }
 

@@ -131,8 +131,14 @@ bool waits_conditionally(const Tokens& tokens, int semicolon, const Names& waiti
 void add_statement_scopes(Tokens& tokens, int i, bool is_polling) {
   tokens.prepend(i, "TREADLE_STATEMENT ");
   const int head_end = tokens.is(i, "do") ? i : tokens[condition_of(tokens, i)].partner;
-  if (head_end < 0 || tokens.is(i, "switch")) return;
-  if (tokens.is(i, "if")) {
+  if (head_end < 0) return;
+  if (tokens.is(i, "switch")) {
+    bool in_label = false;
+    for (int at = head_end + 2; at < tokens[head_end + 1].partner; at = tokens.after(at)) {
+      if (in_label && tokens.is(at, ":")) tokens.append(at, " TREADLE_STATEMENT;");
+      in_label = tokens.is(at, "case default") || (in_label && !tokens.is(at, ":"));
+    }
+  } else if (tokens.is(i, "if")) {
     tokens.append(head_end, " TREADLE_SCOPE(part, 0) ");
     const int otherwise = end_of_statement(tokens, head_end + 1);
     if (tokens.is(otherwise, "else")) tokens.append(otherwise, " TREADLE_SCOPE(part, 1) ");

@@ -149,6 +149,7 @@ BARRIER = "threadgroup_barrier(mem_flags::mem_none);"
                 "line 2 of the header",
             ),
             ("prelude", "\nout[0] = as_type<short>(1.0);", "", "line 2 of the source: .*one size"),
+            ("brace", "", "void f() {", "is the header left open"),
             ("texture", "\ntexture2d<float> t;", "", "line 2 of its source: textures"),
             ("include", "", '#include "mlx/steel/gemm.h"', "line 1 of its header: .*gemm.h"),
             ("stack", "volatile float big[1 << 20]; out[0] = big[zero];", "", "bytes of stack"),

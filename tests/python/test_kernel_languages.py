@@ -160,7 +160,7 @@ def test_lanes_that_part_join_again():
         int count() { return simd_sum(1); }
         int count_unless(bool skip) { if (skip) return 0; return count(); }"""
     source = """
-        int i = thread_index_in_simdgroup, r[8] = {};
+        int i = thread_index_in_simdgroup, r[9] = {};
         if (i < 10) r[0] = count(); else if (i < 12) r[0] = count(); else r[0] = count();
         for (int turn = 0; turn < 3; ++turn) {
           r[1] += simd_sum(1);
@@ -174,9 +174,10 @@ def test_lanes_that_part_join_again():
         r[6] = i % 2; ADD_UP(r[6]);
         int left = i;
         do { ++r[7]; } while (simd_any(--left > 0));
-        for (int row = 0; row < 8; ++row) out[row * 32 + i] = r[row];
+        switch (i % 4) { case 0: r[8] = count(); break; default: r[8] = count(); }
+        for (int row = 0; row < 9; ++row) out[row * 32 + i] = r[row];
         if (i >= 20) return;
-        out[8 * 32 + i] = count();"""
+        out[9 * 32 + i] = count();"""
     i = np.arange(32)
     expected = [
         np.select([i < 10, i < 12], [10, 2], 20),
@@ -187,9 +188,10 @@ def test_lanes_that_part_join_again():
         3200 + 7 * (i < 7),
         16 * (i % 2),
         np.full(32, 31),
+        np.where(i % 4 == 0, 8, 24),
         20 * (i < 20),
     ]
-    check(run(source, {}, (9, 32), 32, 32, header=header, call={"init_value": 0}), expected)
+    check(run(source, {}, (10, 32), 32, 32, header=header, call={"init_value": 0}), expected)
 
 
 def test_barriers_share_memory_and_pass_threads_that_returned():

@@ -74,6 +74,10 @@ struct array {
   constexpr const T& operator[](size_t i) const { return elements[i]; }
   constexpr T* data() { return elements; }
   constexpr const T* data() const { return elements; }
+  constexpr T* begin() { return elements; }
+  constexpr T* end() { return elements + N; }
+  constexpr const T* begin() const { return elements; }
+  constexpr const T* end() const { return elements + N; }
   static constexpr size_t size() { return N; }
 };
 

@@ -99,6 +99,16 @@ struct Narrow {
   }
   constexpr Narrow& operator++() { return *this = *this + 1; }
   constexpr Narrow& operator--() { return *this = *this - 1; }
+  constexpr Narrow operator++(int) {
+    const Narrow old = *this;
+    ++*this;
+    return old;
+  }
+  constexpr Narrow operator--(int) {
+    const Narrow old = *this;
+    --*this;
+    return old;
+  }
 
   ushort bits;
 };

@@ -132,7 +132,7 @@ Dense rounding_bounds(const Dense& x, const Dense& sizes, int group_size) {
       [](double sum, double squares) { return std::min(sum / 2, 7 * std::sqrt(squares / 12)); });
 }
 
-/// `rounded_group` is the group size if the activations may have been rounded, and else zero.
+/// `rounded_group` is how many activations may have been rounded together, and else zero.
 testing::AssertionResult is_product(const Array& result, const Dense& x, const Terms& w,
                                     bool transpose, int rounded_group = 0) {
   const Dense values = transpose ? transposed(w.values()) : w.values();
@@ -155,7 +155,7 @@ void check_product(const Shape& input, const Shape& weights, bool transpose, Dty
   const bool rounds = may_round_activations(dtype, transpose, format);
   const Array result = quantized_matmul(x, w, transpose, format);
   EXPECT_EQ(result.dtype(), dtype);
-  EXPECT_TRUE(is_product(result, x, terms, transpose, rounds ? format.group_size : 0))
+  EXPECT_TRUE(is_product(result, x, terms, transpose, rounds ? 32 : 0))
       << describe({x, w.codes}) << "; " << name_of_format(format) << "; transpose " << transpose;
   if (!rounds || input_layout == Layout::repeated_columns) return;
   const Array whole = whole_activations(input, dtype, format.group_size, input_layout);

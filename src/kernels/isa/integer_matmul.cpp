@@ -1,8 +1,9 @@
 // Quantized products on integer dot instructions.
 //
-// A group of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with scale `s` and
-// bias `b`, the group's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the rounded
-// values too, so that the rounding error is multiplied by the weights and not by the larger codes.
+// Each run of 32 values of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with
+// scale `s` and bias `b`, the run's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the
+// rounded values too, so that the rounding error is multiplied by the weights and not by the larger
+// codes. Runs are shorter than most groups, since one outlier coarsens all of its run.
 
 #include "kernels/isa/integer_codes.h"
 
@@ -25,36 +26,45 @@ struct RoundedRow {
   char* second;
   Index run_stride;
   float* scales;
-  float* sums;  ///< Of the rounded values, scaled.
-  Index group_stride;
+  Index scale_stride;  ///< From run to run.
+  Index scale_copies;
+  float* sums;  ///< For each group, of the rounded values, scaled.
+  Index sum_stride;
 };
 
 template <class S>
-void round_row(const RoundedRow& out, const S* x, Index depth, const Lines& w) {
-  for (Index start = 0, group = 0; start < depth; start += w.group_size, ++group) {
-    Vi sizes{};  // Compared as integers, so that NaN wins and reaches the result.
-    for (Index k = start; k < start + w.group_size; k += width)
-      sizes = max(sizes, as<Vi>(abs(load(x + k))));
-    const auto size = as<float>(fold_lanes(sizes, max<Vi>));
-    const Vf gain = splat(size > 1e-35F ? 127 / size : 0);
-    Vi sum{};
-    for (Index k = start; k < start + w.group_size; k += 32) {
-      constexpr int half = 16 / width;
+void round_row(const RoundedRow out, const S* x, Index depth, const Lines& w) {
+  constexpr int half = 16 / width;
+  const bool by_parity = w.bits == 4;
+  const Index runs = w.group_size / 32;
+  for (Index run = 0, group = 0; run < depth / 32; ++group) {
+    Vf sum{};
+    for (const Index end = run + runs; run < end; ++run, x += 32) {
+      Vi sizes{};  // Compared as integers, so that NaN wins and reaches the result.
+      unroll<2 * half>(
+          [&](auto i) TREADLE_INLINED { sizes = max(sizes, as<Vi>(abs(load(x + i * width)))); });
+      const auto size = as<float>(fold_lanes(sizes, max<Vi>));
+      const Vf gain = splat(size > 1e-35F ? 127 / size : 0);
       Vi q[2 * half];
+      Vi run_sum{};
       unroll<2 * half>([&](auto i) TREADLE_INLINED {
-        q[i] =
-            as<Vi>(fma(load(x + k + i * width), gain, splat(round_shift))) - as<int>(round_shift);
-        sum += q[i];
+        q[i] = as<Vi>(fma(load(x + i * width), gain, splat(round_shift))) - as<int>(round_shift);
+        run_sum += q[i];
       });
       unroll<half>([&](auto i) TREADLE_INLINED {
-        const Index offset = k / 32 * out.run_stride + i * width;
-        store_low_bytes(out.first + offset, w.bits == 4 ? evens(q[2 * i], q[2 * i + 1]) : q[i]);
+        const Index offset = run * out.run_stride + i * width;
+        store_low_bytes(out.first + offset, by_parity ? evens(q[2 * i], q[2 * i + 1]) : q[i]);
         store_low_bytes(out.second + offset,
-                        w.bits == 4 ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
+                        by_parity ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
       });
+      const float scale = size / 127;
+      float* to = out.scales + run * out.scale_stride;
+      *to = scale;
+      for (Index i = 0; i + 4 <= out.scale_copies; i += 4)
+        store_bits(to + i, scale - Vec<float, 4>{});
+      sum = fma(convert<Vf>(run_sum), splat(scale), sum);
     }
-    out.scales[group * out.group_stride] = size / 127;
-    out.sums[group * out.group_stride] = size / 127 * static_cast<float>(sum_lanes(sum));
+    out.sums[group * out.sum_stride] = sum_lanes(sum);
   }
 }
 
@@ -67,14 +77,18 @@ void round_line(const RoundedRow& out, const Lines& x, Index line, Index depth, 
 // Few rows: the weights are read in place, once and in order.
 namespace streamed {
 
-// A row is its scales, its sums and two planes of values, each padded with zeros.
+// A row is a scale for each cell, a sum for each group and two planes of values, each padded with
+// zeros.
 struct RowLayout {
+  Index cells;
   Index groups;
   Index plane;
 
   RowLayout(Index depth, int group_size)
-      : groups(padded(depth / group_size, 16)), plane(padded(depth / 2, 64)) {}
-  Index values() const { return 2 * groups * static_cast<Index>(sizeof(float)); }
+      : cells(padded(depth / 4, 16)),
+        groups(padded(depth / group_size, 16)),
+        plane(padded(depth / 2, 64)) {}
+  Index values() const { return (cells + groups) * static_cast<Index>(sizeof(float)); }
   Index bytes() const { return values() + 2 * plane; }
 };
 
@@ -86,8 +100,9 @@ void pack(void* tile, const Lines& x, Index row, Index /*rows*/, Index depth, co
   auto* scales = static_cast<float*>(tile);
   char* values = static_cast<char*>(tile) + layout.values();
   const bool planes = w.bits == 4;
-  round_line({values, values + (planes ? layout.plane : 16), planes ? 16 : 32, scales,
-              scales + layout.groups, 1},
+  const Index run_cells = planes ? 4 : 8;
+  round_line({values, values + (planes ? layout.plane : 16), planes ? 16 : 32, scales, run_cells,
+              run_cells, scales + layout.cells, 1},
              x, row, depth, w);
 }
 
@@ -123,8 +138,7 @@ TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayo
       Vf biases;
       C::load_factors(factors[j], biases, w,
                       (line + min<Index>(j, count - 1)) * w.scale_stride + group, left);
-      factors[j] *= load(x_scales + group);
-      totals[j] = fma(biases, load(x_scales + layout.groups + group), totals[j]);
+      totals[j] = fma(biases, load(x_scales + layout.cells + group), totals[j]);
     });
     const Index start = group << cell_shift;
     for_each_vector<float>(left << cell_shift, [&](Index i, auto step) TREADLE_INLINED {
@@ -139,7 +153,8 @@ TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayo
         unroll<C::planes>([&](auto p) TREADLE_INLINED {
           sum = dot<C::split>(sum, C::plane(cells, p), load(values + p * plane_words + cell));
         });
-        totals[j] = fma(convert<Vf>(sum), permute(factors[j], lane_groups), totals[j]);
+        totals[j] = fma(convert<Vf>(sum) * load(x_scales + cell), permute(factors[j], lane_groups),
+                        totals[j]);
       });
     });
   }
@@ -176,19 +191,19 @@ constexpr int tile_vectors = vector_registers == 32 ? 4 : 2;
 constexpr Index tile_columns = Index{tile_vectors} * width;
 constexpr Index depth_block = 512;  // A panel of this depth stays in L1.
 
-// A tile is a run of 32 values from each row in turn, again and again; then, for each group, the
-// scales and the sums of the rows.
-Index tile_bytes(Index depth, int group_size) {
-  return padded(tile_rows * (depth + 2 * depth / group_size * static_cast<Index>(sizeof(float))),
-                64);
+// A tile is a run from each row in turn, again and again; then, for each run, the scales and the
+// sums of the rows. Only a group's last run has sums.
+Index tile_bytes(Index depth, int /*group_size*/) {
+  return padded(tile_rows * (depth + 2 * depth / 32 * static_cast<Index>(sizeof(float))), 64);
 }
 
 void pack(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w) {
   char* values = static_cast<char*>(tile);
   auto* scales = reinterpret_cast<float*>(values + tile_rows * depth);
+  const Index group_stride = w.group_size / 32 * 2 * tile_rows;
   for (Index r = 0; r < rows; ++r) {
-    round_line({values + 32 * r, values + 32 * r + 16, 32 * tile_rows, scales + r,
-                scales + tile_rows + r, 2 * tile_rows},
+    round_line({values + 32 * r, values + 32 * r + 16, 32 * tile_rows, scales + r, 2 * tile_rows, 1,
+                scales + group_stride - tile_rows + r, group_stride},
                x, row + r, depth, w);
   }
 }
@@ -286,12 +301,10 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
   const std::uint32_t* codes = panel.codes;
   const float* scales = panel.scales;
   const float* biases = panel.biases;
-  for (; groups > 0;
-       --groups, x_scales += 2 * tile_rows, scales += tile_columns, biases += tile_columns) {
+  for (; groups > 0; --groups, scales += tile_columns, biases += tile_columns) {
     lookahead.step();
-    Vi sums[Rows][tile_vectors] = {};
-    int left = group_size;
-    do {
+    for (int left = group_size; left > 0; left -= 32) {
+      Vi sums[Rows][tile_vectors] = {};
       unroll<8>([&](auto word) TREADLE_INLINED {
         Vu line[tile_vectors];
         unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
@@ -303,19 +316,23 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
               [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Split>(sums[r][v], line[v], x); });
         });
       });
+      const auto add_sums = [&](auto with_biases) TREADLE_INLINED {
+        unroll<Rows>([&](auto r) TREADLE_INLINED {
+          const Vf x_scale = splat(x_scales[r]);
+          unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
+            float* to = out + r * stride + v * width;
+            Vf total = load(to);
+            if constexpr (with_biases)
+              total = fma(load(biases + v * width), splat(x_scales[tile_rows + r]), total);
+            store(to, fma(convert<Vf>(sums[r][v]), load(scales + v * width) * x_scale, total));
+          });
+        });
+      };
+      left == 32 ? add_sums(std::true_type{}) : add_sums(std::false_type{});
       codes += 8 * tile_columns;
       values += 32 * tile_rows;
-    } while ((left -= 32) > 0);
-
-    unroll<Rows>([&](auto r) TREADLE_INLINED {
-      const Vf x_scale = splat(x_scales[r]);
-      const Vf x_sum = splat(x_scales[tile_rows + r]);
-      unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
-        float* to = out + r * stride + v * width;
-        const Vf shifted = fma(load(biases + v * width), x_sum, load(to));
-        store(to, fma(convert<Vf>(sums[r][v]), load(scales + v * width) * x_scale, shifted));
-      });
-    });
+      x_scales += 2 * tile_rows;
+    }
   }
 }
 
@@ -344,8 +361,8 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
               const auto kernel = w.bits == 8 ? multiply_tile<splits_bytes, Rows::value>
                                               : multiply_tile<false, Rows::value>;
               kernel(out + row * stride + j, stride, tile + tile_rows * k,
-                     x_scales + k / w.group_size * 2 * tile_rows, panel, depth / w.group_size,
-                     w.group_size, lookahead);
+                     x_scales + k / 32 * 2 * tile_rows, panel, depth / w.group_size, w.group_size,
+                     lookahead);
             });
       }
     }

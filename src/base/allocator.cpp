@@ -81,6 +81,7 @@ struct Allocator {
     const std::size_t capacity = capacity_for(bytes);
     const std::lock_guard lock(mutex);
     Block* block = reuse(capacity);
+    if (block == nullptr) block = enlarge(capacity);
     if (block == nullptr) block = obtain(capacity);
     block->references.store(1, std::memory_order_relaxed);
     block->bytes = bytes;
@@ -111,6 +112,28 @@ struct Allocator {
       Block* block = blocks.back();
       blocks.pop_back();
       cached -= block->capacity;
+      return block;
+    }
+    return nullptr;
+  }
+
+  // Stretches a slightly smaller block. A growing array, such as a KV cache, leaves those behind,
+  // and its pages need no new faults.
+  Block* enlarge(std::size_t capacity) {
+    const std::size_t least = std::max(mapped_from, capacity - capacity / 4);
+    // Moving would break up huge pages.
+    if (capacity >= 8 * huge_page ||
+        held + cached + capacity / 4 > std::min(memory_limit, system_memory()))
+      return nullptr;
+    for (auto it = bins.lower_bound(least); it != bins.end() && it->first < capacity; ++it) {
+      std::vector<Block*>& blocks = it->second.blocks;
+      if (blocks.empty()) continue;
+      Block* block = blocks.back();
+      void* moved = mremap(block->data, block->capacity, capacity, MREMAP_MAYMOVE);
+      if (moved == MAP_FAILED) return nullptr;
+      blocks.pop_back();
+      cached -= std::exchange(block->capacity, capacity);
+      block->data = static_cast<char*>(moved);
       return block;
     }
     return nullptr;

@@ -96,6 +96,18 @@ std::exception_ptr run(Task task) {
   return error;
 }
 
+// Another thread may have built the task, and streaming weights leaves little else in cache.
+void prefetch(const Task& task) {
+  const auto fetch = [](const Array& array) {
+    for (std::size_t i = 0; i < sizeof(Node); i += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(&node(array)) + i, 1);
+  };
+  std::ranges::for_each(task.inputs, fetch);
+  std::ranges::for_each(task.outputs, fetch);
+  __builtin_prefetch(task.primitive.get());
+  __builtin_prefetch(&task + 2);
+}
+
 class Queue {
  public:
   void submit(std::span<const Array> roots, bool in_background) {
@@ -161,6 +173,7 @@ class Queue {
       waiting_.pop_front();
       lock.unlock();
       for (Task& task : tasks) {
+        if (&task != &tasks.back()) prefetch(*(&task + 1));
         const std::exception_ptr error = run(std::move(task));
         if (!first_error) first_error = error;
       }

@@ -10,7 +10,8 @@
 namespace treadle {
 namespace {
 
-// Freed nodes, for the same thread to use again.
+// Freed nodes, to be used again. A thread that only frees them, as the one behind `async_eval`
+// does, passes each full list on to the one that makes them.
 class NodePool {
  public:
   ~NodePool() {
@@ -19,12 +20,23 @@ class NodePool {
   }
 
   void* take() {
+    if (first_ == nullptr && room_ > 0 && passed_on.load(std::memory_order_relaxed) != nullptr) {
+      first_ = passed_on.exchange(nullptr);
+      if (first_ != nullptr) room_ = 0;
+    }
     if (first_ == nullptr) return ::operator new(sizeof(Node));
     room_ = room_ + 1;
     return std::exchange(first_, first_->next);
   }
   void give(void* memory) {
-    if (room_ == 0) return ::operator delete(memory);
+    if (room_ == 0) {
+      Link* none = nullptr;
+      if (first_ == nullptr || passed_on.load(std::memory_order_relaxed) != nullptr ||
+          !passed_on.compare_exchange_strong(none, first_))
+        return ::operator delete(memory);
+      first_ = nullptr;
+      room_ = capacity;
+    }
     room_ = room_ - 1;
     first_ = new (memory) Link{first_};
   }
@@ -33,9 +45,11 @@ class NodePool {
   struct Link {
     Link* next;
   };
+  static constexpr int capacity = 4096;
+  static inline std::atomic<Link*> passed_on{nullptr};
   Link* first_ = nullptr;
   // Volatile, or the destructor's store to it would count as dead.
-  volatile int room_ = 8192;
+  volatile int room_ = capacity;
 };
 
 thread_local NodePool pool;

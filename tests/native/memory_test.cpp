@@ -177,5 +177,14 @@ TEST(Memory, AnArrayBeyondTheMachineThrowsAndLeaksNothing) {
   EXPECT_TRUE(close(arange(3) + 1, {{3}, {1, 2, 3}}));
 }
 
+TEST(Cache, AGrowingArrayStretchesTheBlockThatItLeft) {
+  clear_cache();
+  for (Index count = 100'000; count < 200'000; count += 10'000) {
+    const Array ramp = arange(count);
+    EXPECT_EQ(ramp.to_vector<int>().back(), count - 1);
+    EXPECT_LT(get_cache_memory(), 100'000);
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test

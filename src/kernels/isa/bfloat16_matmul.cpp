@@ -20,13 +20,19 @@ TREADLE_INLINE const std::uint16_t* address(const Lines& lines, Index line, Inde
   return static_cast<const std::uint16_t*>(lines.data) + line * lines.stride + start;
 }
 
-// The pairs of `height` lines that run along the depth. An odd depth ends with a zero.
-void copy_pairs(float* out, const Lines& lines, Index line, Index height, Index k, Index depth) {
-  for (Index i = 0; i < height; ++i, out += depth_block) {
+// The pairs of `height` lines that run along the depth: in place if they are whole, or else in
+// `buffer`, where an odd depth ends with a zero.
+Rows<float> view_pairs(float* buffer, const Lines& lines, Index line, Index height, Index k,
+                       Index depth) {
+  if (depth % 2 == 0 && lines.stride % 2 == 0)
+    return {reinterpret_cast<const float*>(address(lines, line, k)), lines.stride / 2};
+  for (Index i = 0; i < height; ++i) {
     for (Index j = 0; j < depth; j += 2 * lanes<float>) {
-      store_bits(out + j / 2, load_bits<Halves>(address(lines, line + i, k + j), depth - j));
+      store_bits(buffer + i * depth_block + j / 2,
+                 load_bits<Halves>(address(lines, line + i, k + j), depth - j));
     }
   }
+  return {buffer, depth_block};
 }
 
 // Pairs up lines `k` and `k + 1`, which run across the depth, and calls `put(i, pairs)`.
@@ -59,9 +65,9 @@ void pack_panels(float* panels, const Lines& b, const Block& block, Index k, Ind
     const Index height = min<Index>(lanes<float>, block.columns - j);
     prefetch_lines(b, block.column + j + height,
                    min<Index>(lanes<float>, block.columns - j - height), k, depth);
-    copy_pairs(buffer, b, block.column + j, height, k, depth);
-    transpose_values(panels + j / width * pairs * width + j % width, width, buffer, depth_block,
-                     height, pairs);
+    const Rows<float> lines = view_pairs(buffer, b, block.column + j, height, k, depth);
+    transpose_values(panels + j / width * pairs * width + j % width, width, lines.data,
+                     lines.stride, height, pairs);
   }
 }
 
@@ -79,7 +85,9 @@ void packed(float* out, Index stride, const Lines& a, const Lines& b, const Bloc
       Product<float> product{
           out + row * stride, stride, buffer, depth_block, 1, panels, width, pairs, k > 0};
       if (a.along_depth) {
-        copy_pairs(buffer, a, block.row + row, height, k, depth);
+        const Rows<float> lines = view_pairs(buffer, a, block.row + row, height, k, depth);
+        product.a = lines.data;
+        product.a_row_stride = lines.stride;
         multiply_and_prefetch<DotPairs>(product, height, block.columns, a, block.row + row + height,
                                         k, depth);
         continue;

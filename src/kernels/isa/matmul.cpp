@@ -69,11 +69,12 @@ void dot_tile(T* out, Index stride, const T* a, Index a_stride, const S* b, Inde
   const S* lines[dot_lines];
   unroll<dot_lines>([&](auto j)
                         TREADLE_INLINED { lines[j] = b + min<Index>(j, count - 1) * b_stride; });
+  const Index ahead = (depth <= 256 ? 8 : 1) * dot_lines * b_stride;
   Vec<T> sums[Rows][dot_lines] = {};
   for_each_vector<T>(depth, [&](Index k, auto step) TREADLE_INLINED {
     Vec<T> values[dot_lines];
     unroll<dot_lines>([&](auto j) TREADLE_INLINED {
-      __builtin_prefetch(lines[j] + dot_lines * b_stride + k);
+      __builtin_prefetch(lines[j] + ahead + k);
       values[j] = step.load(lines[j] + k);
     });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
@@ -127,6 +128,50 @@ void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, cons
   }
 }
 
+// `tile_columns` of `Rows` rows, from short lines of `b` that are read in place, such as
+// attention's values.
+template <int Rows, class T, class S>
+void weigh_lines(T* out, Index stride, const T* a, Index depth, const S* b, Index b_stride) {
+  constexpr Index summed_apart = 64;
+  for (Index first = 0; first < depth; first += summed_apart) {
+    Vec<T> sums[Rows][tile_vectors] = {};
+    for (Index k = first; k < min(depth, first + summed_apart); ++k, b += b_stride) {
+      unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
+        if constexpr (v * lanes<T> * sizeof(S) % 64 == 0)
+          __builtin_prefetch(b + 32 * b_stride + v * lanes<T>);
+        const Vec<T> line = load(b + v * lanes<T>);
+        unroll<Rows>([&](auto r) TREADLE_INLINED {
+          sums[r][v] = fma(splat(a[r * depth + k]), line, sums[r][v]);
+        });
+      });
+    }
+    unroll<Rows * tile_vectors>([&](auto i) TREADLE_INLINED {
+      T* to = out + i / tile_vectors * stride + i % tile_vectors * lanes<T>;
+      store(to, sums[i / tile_vectors][i % tile_vectors] + (first > 0 ? load(to) : Vec<T>{}));
+    });
+  }
+}
+
+// Returns how many of the block's columns it has covered.
+template <class T>
+Index streamed_short_lines(T* out, Index stride, const T* a, const Lines& b, const Block& block) {
+  constexpr int most_rows = 4;
+  const Index columns = block.columns / tile_columns<T> * tile_columns<T>;
+  visit_storage<T>(b.dtype, [&]<class S>(S) {
+    for (Index j = 0; j < columns; j += tile_columns<T>) {
+      for (Index row = 0; row < block.rows; row += most_rows) {
+        with_constant<most_rows>(
+            min<Index>(most_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
+              weigh_lines<Rows::value>(out + row * stride + j, stride,
+                                       a + (block.row + row) * block.depth, block.depth,
+                                       static_cast<const S*>(b.data) + block.column + j, b.stride);
+            });
+      }
+    }
+  });
+  return columns;
+}
+
 // Adds a few lines of `b` at a time to the whole width of the block, so that memory is read in
 // order.
 template <class T>
@@ -156,7 +201,12 @@ void streamed_across_depth(T* out, Index stride, const T* a, const Lines& b, con
 template <class T>
 void streamed(T* out, Index stride, const T* a, const Lines& b, const Block& block, T* scratch) {
   if (b.along_depth) return streamed_along_depth(out, stride, a, b, block, scratch);
-  streamed_across_depth(out, stride, a, b, block, scratch);
+  const bool is_short = b.bits == 0 && b.stride >= 0 && b.stride <= 256;
+  const Index done = is_short ? streamed_short_lines(out, stride, a, b, block) : 0;
+  if (done == block.columns) return;
+  streamed_across_depth(
+      out + done, stride, a, b,
+      {block.row, block.rows, block.column + done, block.columns - done, block.depth}, scratch);
 }
 
 template <class T>

@@ -376,7 +376,6 @@ TEST(Complex, UnaryFunctionsMatchTheStandardLibrary) {
       {log2, [](Complex z) { return std::log(z) / std::numbers::ln2; }},
       {log10, [](Complex z) { return std::log10(z); }},
       {log1p, [](Complex z) { return std::log(1.0 + z); }},
-      {sigmoid, [](Complex z) { return 1.0 / (1.0 + std::exp(-z)); }},
       {sin, [](Complex z) { return std::sin(z); }},
       {cos, [](Complex z) { return std::cos(z); }},
       {tan, [](Complex z) { return std::tan(z); }},

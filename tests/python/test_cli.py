@@ -64,7 +64,7 @@ def test_info_follows_the_environment():
 def test_no_command_shows_the_commands():
     done = run()
     assert done.returncode == 0
-    assert re.findall(r"^    (\w+) ", done.stdout, re.MULTILINE) == ["info", "demo"]
+    assert re.findall(r"^    (\w+) ", done.stdout, re.MULTILINE) == ["info", "demo", "launch"]
 
 
 @pytest.mark.parametrize(

@@ -158,3 +158,9 @@ def test_a_refused_assignment_changes_nothing():
     with pytest.raises(ValueError):
         x[:2] = mx.ones(3)
     check(x, [0, 1, 2, 3])
+
+
+def test_a_position_beyond_32_bits_needs_an_axis_that_long():
+    assert mx.broadcast_to(mx.array(7), (2**33,))[: 2**32][2**31].item() == 7
+    with pytest.raises(ValueError, match=r"4294967296 is far beyond shape \(3,\)"):
+        mx.arange(3)[: 2**32]

@@ -115,8 +115,11 @@ def test_a_failed_quantization_names_the_layer_and_changes_nothing():
 
 
 def test_qq_linear_rounds_both_factors_and_passes_gradients_through():
-    layer, x = nn.QQLinear(64, 3, mode="affine"), mx.random.normal((2, 64))
-    inputs, weight = (np.array(mx.dequantize(*mx.quantize(v))) for v in (x, layer.weight))
+    layer, x = nn.QQLinear(64, 3), mx.random.normal((2, 64))
+    inputs, weight = (
+        np.array(mx.dequantize(*mx.quantize(v, mode="nvfp4"), mode="nvfp4", dtype=mx.float32))
+        for v in (x, layer.weight)
+    )
     assert_close(layer(x), inputs @ weight.T, 1e-5)
     _, gradients = nn.value_and_grad(layer, lambda: layer(x).sum())()
     assert_close(gradients["weight"], np.tile(inputs.sum(0), (3, 1)), 1e-5)
@@ -443,7 +446,7 @@ def test_gradients_match_finite_differences(make, call):
         (lambda x: nn.Upsample(2, antialias=True), "antialias needs"),
         (lambda x: nn.Upsample((2, 2))(x[None]), "2 scales for the 1 spatial"),
         (lambda x: nn.Upsample(-1)(x[None]), "must be positive"),
-        (lambda x: nn.QQLinear(64, 2).eval(), "nvfp4"),
+        (lambda x: nn.QQLinear(64, 2, mode="affine")(x), "nvfp4"),
         (lambda x: shard_linear(nn.Linear(2, 4), "rows"), "got 'rows'"),
         (lambda x: shard_inplace(nn.Linear(2, 4), "all-to-sharded", segments=3), "3 equal"),
     ],

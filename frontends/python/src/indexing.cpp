@@ -1,5 +1,7 @@
 #include "treadle/ops/indexing.h"
 
+#include <algorithm>
+
 #include "bindings.h"
 #include "convert.h"
 #include "treadle/ops/creation.h"
@@ -51,6 +53,20 @@ Subscripts to_subscripts(nb::handle key) {
   subscripts.reserve(nb::len(key));
   for (const nb::handle item : nb::borrow<nb::tuple>(key)) subscripts.push_back(to_subscript(item));
   return subscripts;
+}
+
+// MLX refuses positions beyond 32 bits. That is kept for arrays with no axis so long.
+void refuse_far_position(const Array& a, const Subscript& entry) {
+  const auto* range = std::get_if<Range>(&entry);
+  const auto* index = std::get_if<Index>(&entry);
+  const Index position = index != nullptr ? *index : range != nullptr ? range->stop.value_or(0) : 0;
+  if (position <= INT32_MAX ||
+      std::ranges::any_of(a.shape(), [](Index length) { return length >= INT32_MAX; }))
+    return;
+  throw std::invalid_argument(
+      nb::str("[getitem] {} is far beyond shape {}; to slice up to the end, give no stop")
+          .format(position, a.shape())
+          .c_str());
 }
 
 // `a.at`, and `a.at[key]`.
@@ -111,9 +127,10 @@ void bind_indexing(nb::module_& core) {
           "__getitem__",
           [](const Array& a, nb::handle key) {
             const Subscripts subscripts = to_subscripts(key);
-            for (const Subscript& entry :
-                 subscripts) {  // The engine would do so with the GIL held.
+            for (const Subscript& entry : subscripts) {
+              refuse_far_position(a, entry);
               const auto* mask = std::get_if<Array>(&entry);
+              // The engine would evaluate it with the GIL held.
               if (mask != nullptr && mask->dtype() == Dtype::bool_) evaluated(*mask);
             }
             return subscript(a, subscripts);

@@ -56,7 +56,8 @@ void without_gil(void (*work)(const void*), const void* context) {
   struct SleepIfUnwound {
     bool unwound = true;
     ~SleepIfUnwound() {
-      for (const bool forever = unwound; forever;) pause();
+      if (!unwound) return;
+      while (true) pause();
     }
   } guard;
   PyEval_RestoreThread(state);

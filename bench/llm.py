@@ -82,13 +82,11 @@ def report_generation(report: Report, args: argparse.Namespace) -> None:
         label = f"time a token, with {sizes} of KV cache allocated"
         row(label, large["seconds"] / small["seconds"], most=1.2)
 
-        one, two = (
-            max(
-                call("mlx_lm_runs.speed", folder, PROMPT, 1, TREADLE_THREADS=n)["prefill"]
-                for _ in range(args.rounds)
-            )
-            for n in "12"
-        )
+        turns = [
+            call("mlx_lm_runs.speed", folder, PROMPT, 1, TREADLE_THREADS=n)["prefill"]
+            for n in "12" * args.rounds
+        ]
+        one, two = max(turns[0::2]), max(turns[1::2])
         row("prefill, two threads over one", two / one, 1.8)
 
 

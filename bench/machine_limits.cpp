@@ -50,7 +50,7 @@ void read_memory(const Vector* data, std::size_t count) {
 template <class Work>
 double best_seconds(int threads, const Work& work) {
   double best = 1e9;
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < 20; ++round) {
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::jthread> running;
     for (int i = 0; i < threads; ++i) running.emplace_back(work, i);

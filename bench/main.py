@@ -6,7 +6,6 @@ The best round counts. The exit status is 1 if a target is missed.
 import argparse
 import importlib.util
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,10 +16,9 @@ import ranks
 import treadle
 import workloads
 from llama_shapes import SHAPES
-from processes import call
+from processes import BUILD, call, machine_limits
 from report import Report
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
 PARTS = {
     "llm": llm.report_speed,
     "ops": ops.report_speed,
@@ -74,16 +72,14 @@ def parse_arguments() -> argparse.Namespace:
 
 def describe_run(report: Report, args: argparse.Namespace) -> None:
     threads = treadle.thread_count()
-    gflops, bandwidth = subprocess.check_output(
-        [BUILD / "dev/bench/machine_limits", str(threads)], text=True
-    ).split()
+    gflops, bandwidth = machine_limits(threads)
     peers = [
         f"{name} {call('op_runs.version_of', package, python=python)}"
         for name, package, python in [("PyTorch", "torch", args.torch), ("MLX", "mlx", args.mlx)]
         if python
     ]
     peers += ["llama.cpp"] * bool(args.llama_bench)
-    limits = f"{gflops} GFLOP/s in float32 and {bandwidth} GB/s from memory"
+    limits = f"{gflops:g} GFLOP/s in float32 and {bandwidth:g} GB/s from memory"
     report.say(f"- {treadle.processor_name()}, {threads} threads: at most {limits}.")
     report.say(f"- Treadle {treadle.version()}, with the {treadle.instruction_set()} kernels.")
     report.say(f"- Peers: {', '.join(peers) or 'none given'}.")

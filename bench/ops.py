@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import treadle
 import workloads
-from processes import call
+from processes import call, machine_limits
 from report import Report
 
 
@@ -56,8 +56,13 @@ def report_scaling(report: Report, args: argparse.Namespace) -> None:
         report.row(name, f"{value:.2f}", report.verdict(name, value, least, most))
 
     report.table("Scaling", "Ratio", "Target")
+    row(
+        "the machine's own arithmetic, two threads over one",
+        machine_limits(2)[0] / machine_limits(1)[0],
+    )
     for name in ("gemm_f32", "conv_3x3"):
-        one, two = (min(seconds(name, n) for _ in range(args.rounds)) for n in (1, 2))
+        turns = [seconds(name, n) for n in (1, 2) * args.rounds]
+        one, two = min(turns[0::2]), min(turns[1::2])
         row(f"{name}, two threads over one", one / two, 1.8)
 
     threads = treadle.thread_count()

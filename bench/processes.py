@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+BUILD = Path(__file__).resolve().parent.parent / "build"
+
 
 def call(
     function: str, *arguments: object, python: str = sys.executable, **environment: str
@@ -21,6 +23,12 @@ def call(
     if done.returncode:
         raise SystemExit(f"{function}{arguments} failed under {python}:\n{done.stderr[-1000:]}")
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def machine_limits(threads: int) -> list[float]:
+    """The GFLOP/s in float32, and the GB/s from memory, that so many threads reach together."""
+    output = subprocess.check_output([BUILD / "dev/bench/machine_limits", str(threads)])
+    return [float(word) for word in output.split()]
 
 
 def process_bytes(field: str) -> int:

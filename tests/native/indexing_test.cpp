@@ -46,8 +46,8 @@ Dense taken_positions(const Shape& shape, const Dense& indices, int axis) {
   for (Index i = 0; i < positions.size(); ++i) {
     const Index index =
         (static_cast<Index>(indices[i / inner % indices.size()]) + shape[axis]) % shape[axis];
-    positions[i] =
-        static_cast<double>((i / inner / indices.size() * shape[axis] + index) * inner + i % inner);
+    const Index outer = i / inner / indices.size();
+    positions[i] = static_cast<double>((outer * shape[axis] + index) * inner + i % inner);
   }
   return positions;
 }

@@ -108,10 +108,10 @@ TEST(Memory, CountersFollowArrays) {
     const Array lazy = exp(x);
     const Array viewed = transpose(reshape(x, {1024, -1}));
     eval({viewed});
-    EXPECT_NEAR(get_active_memory() - before, 8 * mebibyte, mebibyte / 16);
+    EXPECT_NEAR(get_active_memory() - before, 8 * mebibyte, mebibyte / 16.0);
   }
   EXPECT_EQ(get_active_memory(), before);
-  EXPECT_NEAR(get_peak_memory() - before, 8 * mebibyte, mebibyte / 16);
+  EXPECT_NEAR(get_peak_memory() - before, 8 * mebibyte, mebibyte / 16.0);
   EXPECT_GE(get_cache_memory(), 8 * mebibyte);
   reset_peak_memory();
   EXPECT_LE(get_peak_memory(), before);

@@ -4,9 +4,8 @@
 #include "treadle/ops/matmul.h"
 
 namespace treadle::python {
-namespace {
 
-void bind_dense(nb::module_& m) {
+void bind_products(nb::module_& m) {
   const auto none = nb::none();
   def_op(m, "matmul", matmul, "The matrix product. Leading axes broadcast.", "a"_a, "b"_a);
   def_op(m, "addmm", addmm, "alpha * (a @ b) + beta * c.", "c"_a, "a"_a, "b"_a, "alpha"_a = 1.0,
@@ -21,12 +20,6 @@ void bind_dense(nb::module_& m) {
   def_op(m, "outer", outer, "Every product of an element of `a` and one of `b`, as a matrix.",
          "a"_a, "b"_a);
   def_op(m, "inner", inner, "Sums products over the last axes.", "a"_a, "b"_a);
-}
-
-}  // namespace
-
-void bind_products(nb::module_& core) {
-  bind_dense(core);
 }
 
 }  // namespace treadle::python

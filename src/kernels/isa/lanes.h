@@ -23,7 +23,7 @@ inline NativeComplex native(Complex z) { return as<NativeComplex>(z); }
 
 template <Real T>
 bool is_nan(T x) {
-  return x != x;
+  return x != x;  // NOLINT(misc-redundant-expression)
 }
 inline bool is_nan(Complex z) { return is_nan(z.re) || is_nan(z.im); }
 
@@ -139,12 +139,12 @@ T minimum(T a, T b) {
 template <class V>
   requires(!Number<V>)
 TREADLE_INLINE V maximum(V a, V b) {
-  return a != a ? a : max(a, b);
+  return a != a ? a : max(a, b);  // NOLINT(misc-redundant-expression)
 }
 template <class V>
   requires(!Number<V>)
 TREADLE_INLINE V minimum(V a, V b) {
-  return a != a ? a : min(a, b);
+  return a != a ? a : min(a, b);  // NOLINT(misc-redundant-expression)
 }
 
 template <Number T>

@@ -28,6 +28,7 @@ TREADLE_INLINE KeyOf<T> key_of(T x) {
     return std::int64_t{key_of(x.re)} << 32 | (as<std::uint32_t>(key_of(x.im)) ^ 0x80000000U);
   } else {
     // Adding zero makes -0 into +0.
+    // NOLINTNEXTLINE(misc-redundant-expression)
     return x != x ? highest<KeyOf<T>> : reorder_bits<T>(as<KeyOf<T>>(static_cast<T>(x + 0)));
   }
 }

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(treadle VERSION 0.1.0 LANGUAGES CXX)
 
 option(TREADLE_BUILD_EXAMPLES "Build the examples, as the tests also do" OFF)
+option(TREADLE_BUILD_MLX_C "Build libmlxc, whose generator needs Python" ON)
 option(TREADLE_BUILD_PYTHON "Build the Python extension" OFF)
 option(TREADLE_BUILD_TESTS "Build the native tests" OFF)
 option(TREADLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
@@ -34,6 +35,9 @@ target_compile_options(treadle_options INTERFACE
 
 add_subdirectory(src)
 include(cmake/install.cmake)
+if(TREADLE_BUILD_MLX_C)
+  add_subdirectory(frontends/mlx_c)
+endif()
 if(TREADLE_BUILD_EXAMPLES OR TREADLE_BUILD_TESTS)
   add_subdirectory(examples)
 endif()

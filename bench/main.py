@@ -9,6 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import c_interface
 import custom_kernels
 import llm
 import ops
@@ -25,6 +26,7 @@ PARTS = {
     "generation": llm.report_generation,
     "scaling": ops.report_scaling,
     "ranks": ranks.report_speed,
+    "c": c_interface.report_speed,
     "accuracy": llm.report_accuracy,
     "kernels": custom_kernels.report_speed,
 }

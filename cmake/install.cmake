@@ -13,3 +13,36 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE COMPONENT native)
 install(EXPORT treadle NAMESPACE treadle:: FILE treadleConfig.cmake
   DESTINATION ${package_dir} COMPONENT native)
 install(FILES ${version_file} DESTINATION ${package_dir} COMPONENT native)
+
+# Installs one level of libmlxc, with a CMake package and a pkg-config file that may be moved with
+# it: under the prefix, and inside the Python package. `folder` sets a level apart from the others.
+function(install_mlx_c target level folder headers)
+  set(pc_name mlxc)
+  if(folder)
+    cmake_path(GET folder FILENAME pc_name)
+  endif()
+  set(components native python)
+  set(library_dirs ${CMAKE_INSTALL_LIBDIR} treadle/lib)
+  set(header_dirs ${CMAKE_INSTALL_INCLUDEDIR} treadle/include)
+  foreach(component libdir includedir IN ZIP_LISTS components library_dirs header_dirs)
+    if(component STREQUAL python AND NOT TREADLE_BUILD_PYTHON)
+      continue()
+    endif()
+    set(from ${libdir})
+    set(to ${includedir})
+    cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    cmake_path(RELATIVE_PATH to BASE_DIRECTORY ${from} OUTPUT_VARIABLE libdir_to_includedir)
+    set(made ${CMAKE_CURRENT_BINARY_DIR}/${level}/${component})
+    configure_file(${PROJECT_SOURCE_DIR}/cmake/MLXCConfig.cmake.in ${made}/MLXCConfig.cmake @ONLY)
+    configure_file(${PROJECT_SOURCE_DIR}/cmake/mlxc.pc.in ${made}/${pc_name}.pc @ONLY)
+    write_basic_package_version_file(${made}/MLXCConfigVersion.cmake
+      VERSION ${level}.0 COMPATIBILITY SameMinorVersion)
+
+    install(TARGETS ${target} LIBRARY DESTINATION ${libdir}${folder} COMPONENT ${component})
+    install(DIRECTORY ${headers}/ DESTINATION ${includedir}${folder} COMPONENT ${component})
+    install(FILES ${made}/MLXCConfig.cmake ${made}/MLXCConfigVersion.cmake
+      DESTINATION ${libdir}/cmake/${pc_name} COMPONENT ${component})
+    install(FILES ${made}/${pc_name}.pc DESTINATION ${libdir}/pkgconfig COMPONENT ${component})
+  endforeach()
+endfunction()

@@ -11,6 +11,9 @@ install(TARGETS treadle LIBRARY DESTINATION treadle/lib COMPONENT python)
 include(${PROJECT_SOURCE_DIR}/cmake/bundle_lapack.cmake)
 
 add_custom_target(python_package ALL DEPENDS core)
+if(TREADLE_BUILD_MLX_C)
+  add_dependencies(python_package mlxc mlxc_0_6)
+endif()
 if(NOT CMAKE_CROSSCOMPILING)  # Stubs are read off the loaded extension.
   set(write_stubs ${PROJECT_SOURCE_DIR}/tools/write_stubs.py)
   set(stubs ${CMAKE_CURRENT_BINARY_DIR}/stubs)

@@ -64,7 +64,12 @@ def test_info_follows_the_environment():
 def test_no_command_shows_the_commands():
     done = run()
     assert done.returncode == 0
-    assert re.findall(r"^    (\w+) ", done.stdout, re.MULTILINE) == ["info", "demo", "launch"]
+    assert re.findall(r"^    (\w+) ", done.stdout, re.MULTILINE) == [
+        "info",
+        "config",
+        "demo",
+        "launch",
+    ]
 
 
 @pytest.mark.parametrize(

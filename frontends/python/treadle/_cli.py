@@ -12,6 +12,12 @@ import treadle
 import treadle.core as mx
 from treadle import _launch
 
+_FOLDERS = {
+    "--libdir": ("lib", "libmlxc.so"),
+    "--includedir": ("include", "mlx/c/mlx.h"),
+    "--cmakedir": ("lib/cmake", "the CMake package MLXC"),
+}
+
 
 def _who_answers_to_mlx() -> str:
     try:
@@ -47,6 +53,14 @@ def _info() -> None:
         print(f"{label:<17}{value}")
 
 
+def _config(folder: str, level: str) -> None:
+    current = "mlxc" if folder == "lib/cmake" else ""
+    path = Path(mx.__file__).parent / folder / (current if level == "0.7" else f"mlxc-{level}")
+    if not path.is_dir():
+        raise RuntimeError(f"this installation has no libmlxc: {path} is missing")
+    print(path)
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
@@ -67,6 +81,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     summary = "show the version, instruction set, threads, and who answers to `import mlx`"
     commands.add_parser("info", help=summary, description=summary)
+    summary = "show where libmlxc, the C interface, is installed"
+    config = commands.add_parser("config", help=summary, description=summary)
+    wanted = config.add_mutually_exclusive_group(required=True)
+    for option, (folder, contents) in _FOLDERS.items():
+        wanted.add_argument(
+            option, dest="folder", action="store_const", const=folder, help=f"holds {contents}"
+        )
+    config.add_argument("--level", choices=["0.7", "0.6"], default="0.7", help="of mlx-c")
     summary = "train a small transformer, then quantize, save, reload and sample from it"
     demo = commands.add_parser("demo", help=summary, description=summary)
     demo.add_argument(
@@ -89,6 +111,8 @@ def main() -> int:
     try:
         if args.command == "info":
             _info()
+        elif args.command == "config":
+            _config(args.folder, args.level)
         elif args.command == "demo":
             from treadle._demo import run
 

@@ -1,0 +1,94 @@
+#pragma once
+
+// A client's own readers and writers, exported functions, and graphs as text.
+
+#include <cstdio>
+
+#include "closures.h"
+
+namespace treadle::mlxc {
+
+/// A client's descriptor with its callbacks, in one form for both levels of the interface.
+struct Channel {
+  Owner descriptor;
+  bool (*is_open)(void*);
+  bool (*good)(void*);
+  std::size_t (*tell)(void*);
+  const char* (*label)(void*);
+  // These tell whether all went well, as far as the level lets the client say.
+  std::function<bool(std::int64_t offset, int whence)> seek;
+  std::function<bool(char* data, std::size_t bytes, std::size_t offset)> read_at;
+  std::function<bool(const char* data, std::size_t bytes)> write;
+
+  std::string name() const;
+};
+
+template <class Vtable>
+Channel channel_of(void* descriptor, Vtable table) {
+  const auto gives = [descriptor](auto function, const char* name, auto success, auto... values) {
+    if constexpr (std::is_void_v<decltype(function(descriptor, values...))>) {
+      checked(function, name)(descriptor, values...);
+      return true;
+    } else {
+      return checked(function, name)(descriptor, values...) == success;
+    }
+  };
+  return {
+      own(descriptor, table.free),
+      table.is_open,
+      table.good,
+      table.tell,
+      table.label,
+      [=](std::int64_t offset, int whence) { return gives(table.seek, "seek", 0, offset, whence); },
+      [=](char* data, std::size_t bytes, std::size_t offset) {
+        return gives(table.read_at_offset, "read_at_offset", bytes, data, bytes, offset);
+      },
+      [=](const char* data, std::size_t bytes) {
+        return gives(table.write, "write", bytes, data, bytes);
+      }};
+}
+
+/// The bytes from the channel's position to its end. They are read on the calling thread.
+std::shared_ptr<const ByteReader> reader_of(const Channel& channel);
+void save_to(const Channel& channel, const Array& array);
+void save_to(const Channel& channel, const NamedArrays& arrays, const Metadata& metadata);
+
+struct Exporter {
+  std::string path;
+  KeywordFunction function;
+  FunctionExporter traces;
+
+  /// Adds a trace, and writes the file with all so far.
+  void add(const Arrays& args, const NamedArrays& kwargs);
+};
+
+/// `function`, with any named arguments after the others in the order of their names.
+KeywordFunction with_keywords(const Function& function);
+
+/// Named arguments that no trace has count as positional ones, in the order of their names.
+Arrays call_imported(const KeywordFunction& function, const Arrays& args,
+                     const NamedArrays& kwargs);
+
+/// Names for the arrays of a graph, which it keeps alive.
+class Namer {
+ public:
+  void set_name(const Array& array, const std::string& name);
+  /// Makes one up if the array has none.
+  const std::string& name_of(const Array& array);
+  void write_dot(std::FILE* file, const Arrays& outputs) const;
+  void write_text(std::FILE* file, const Arrays& outputs) const;
+
+ private:
+  NamedArrays by_name() const;
+
+  std::map<std::uintptr_t, std::pair<Array, std::string>> names_;
+};
+
+TREADLE_HANDLE(mlx_io_reader, Channel);
+TREADLE_HANDLE(mlx_io_writer, Channel);
+TREADLE_HANDLE(mlx_io_gguf, Gguf);
+TREADLE_HANDLE(mlx_function_exporter, Exporter);
+TREADLE_HANDLE(mlx_imported_function, KeywordFunction);
+TREADLE_HANDLE(mlx_node_namer, Namer);
+
+}  // namespace treadle::mlxc

@@ -1,0 +1,80 @@
+"""Programs in other languages, built against the installed libmlxc."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tiny_llama
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run(*command, **environment):
+    done = subprocess.run(
+        list(map(str, command)), env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def config(*options):
+    return run(sys.executable, "-m", "treadle", "config", *options)
+
+
+def tool(name):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+
+
+def check_training(program):
+    losses = [float(line.split()[-1]) for line in run(program).splitlines()]
+    assert losses[0] > 0.1 and losses[-1] < 0.01
+
+
+@pytest.mark.parametrize("level", ["0.7", "0.6"])
+def test_the_c_example_trains_when_built_with_cmake(level, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(client C)
+        find_package(MLXC {level} REQUIRED)
+        add_executable(client {EXAMPLES}/fit_curve.c)
+        target_compile_options(client PRIVATE -std=c99 -pedantic -Wall -Wextra -Werror)
+        target_link_libraries(client mlxc)""")
+    package = f"-DMLXC_DIR={config('--cmakedir', '--level', level)}"
+    ninja = f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"
+    run(tool("cmake"), "-S", tmp_path, "-B", tmp_path / "build", "-GNinja", ninja, package)
+    run(tool("cmake"), "--build", tmp_path / "build")
+    check_training(tmp_path / "build/client")
+
+
+@pytest.mark.parametrize("name", ["mlxc", "mlxc-0.6"])
+def test_pkg_config_gives_the_flags(name, tmp_path):
+    folder = f"{config('--libdir')}/pkgconfig"
+    flags = run(tool("pkg-config"), "--cflags", "--libs", name, PKG_CONFIG_PATH=folder).split()
+    run(tool("cc"), EXAMPLES / "fit_curve.c", *flags, "-o", tmp_path / "client")
+    check_training(tmp_path / "client")
+
+
+def test_with_no_handler_an_error_is_printed_and_ends_the_program(tmp_path):
+    source, program, libdir = tmp_path / "main.c", tmp_path / "main", config("--libdir")
+    source.write_text('#include "mlx/c/mlx.h"\nint main() { mlx_array_eval(mlx_array_empty); }')
+    flags = [f"-I{config('--includedir')}", f"-L{libdir}", f"-Wl,-rpath,{libdir}", "-lmlxc"]
+    run(tool("cc"), source, *flags, "-o", program)
+    done = subprocess.run([program], capture_output=True, text=True)
+    assert done.returncode == 1 and "mlx_array_eval: arr must not be empty" in done.stderr
+
+
+def test_the_bun_example_generates_what_numpy_does(tmp_path):
+    bun = tool("bun")
+    pytest.importorskip("transformers", reason="transformers is not installed")
+    weights, prompt = tiny_llama.random_weights(), [5, 17, 99, 3, 42]
+    tiny_llama.write(tmp_path, weights)
+    printed = run(
+        bun, EXAMPLES / "llama.ts", f"{config('--libdir')}/libmlxc.so", tmp_path, 12, *prompt
+    )
+    assert json.loads(printed)["tokens"] == tiny_llama.greedy(weights, prompt, 12)

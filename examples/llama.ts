@@ -26,6 +26,7 @@ const mlx: any = dlopen(library, {
   mlx_array_free: status(H),
   mlx_array_item_int32: status("ptr", H),
   mlx_array_set_data: status("ptr", "ptr", "ptr", "i32", "i32"),
+  mlx_async_eval: status(H),
   mlx_default_gpu_stream_new: { args: [], returns: H },
   mlx_fast_rms_norm: op(H, H, "f32"),
   mlx_fast_rope: op(H, "i32", "bool", "u64", "f32", "i32", H),
@@ -43,6 +44,8 @@ const mlx: any = dlopen(library, {
   mlx_subtract: op(H, H),
   mlx_swapaxes: op(H, "i32", "i32"),
   mlx_take_axis: op(H, H, "i32"),
+  mlx_vector_array_free: status(H),
+  mlx_vector_array_new_value: { args: [H], returns: H },
   mlx_zeros: op(...LIST, "i32"),
 } as any).symbols;
 const INT32 = 7;
@@ -154,17 +157,25 @@ function forward(tokens: Handle, length: number): Handle {
   return x;
 }
 
-const item = ints(0);
-/** The token after `token`. */
-function predict(token: number): number {
-  const logits = matmul(norm(forward(tokenArray([token]), 1), finalNorm), output);
+/** Starts computing the token after `token` in the background. */
+function predict(token: Handle): Handle {
+  const logits = matmul(norm(forward(token, 1), finalNorm), output);
   // mlx-lm picks from rounded log-probabilities, which can tie where the logits do not.
   const total = result(mlx.mlx_logsumexp(out, logits, true, s));
   const scores = result(mlx.mlx_subtract(out, logits, total, s));
   const next = keep(result(mlx.mlx_argmax_axis(out, scores, -1, false, s)));
   while (temporaries.length > 0) mlx.mlx_array_free(temporaries.pop());
-  check(mlx.mlx_array_item_int32(item, next));
-  mlx.mlx_array_free(next);
+  const wanted = mlx.mlx_vector_array_new_value(next);
+  check(mlx.mlx_async_eval(wanted));
+  mlx.mlx_vector_array_free(wanted);
+  return next;
+}
+
+const item = ints(0);
+/** Waits for a token, and frees it. */
+function take(token: Handle): number {
+  check(mlx.mlx_array_item_int32(item, token));
+  mlx.mlx_array_free(token);
   return read.i32(ptr(item));
 }
 
@@ -174,8 +185,14 @@ function tokenArray(tokens: number[]): Handle {
 
 const given = prompt.map(Number);
 if (given.length > 1) forward(tokenArray(given.slice(0, -1)), given.length - 1);
-const tokens = [predict(given.at(-1)!)];
-const started = performance.now();
-while (tokens.length < count) tokens.push(predict(tokens.at(-1)!));
+const tokens: number[] = [];
+let started = 0;
+for (let token = predict(tokenArray(given.slice(-1))); tokens.length < count; ) {
+  // The next step's graph is built while this one is computed.
+  const next = tokens.length + 1 < count ? predict(token) : token;
+  tokens.push(take(token));
+  started ||= performance.now();
+  token = next;
+}
 const seconds = (performance.now() - started) / 1000;
 console.log(JSON.stringify({ tokens, tokens_per_second: (count - 1) / seconds }));

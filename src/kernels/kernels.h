@@ -165,7 +165,7 @@ struct QuantizeKernels {
                     int bits, Coding coding);
 };
 
-/// A product of half-precision rows, rounded to int8 group by group, with affine or mxfp4 lines.
+/// A product of half-precision rows, rounded to int8 in runs of 32, with affine or mxfp4 lines.
 struct IntegerProduct {
   Index tile_rows;
   Index (*tile_bytes)(Index depth, int group_size);

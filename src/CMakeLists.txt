@@ -42,7 +42,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512_bf16 SOURCES kernels/isa/bfloat16_matmul.cpp
     FLAGS ${avx512} -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_instruction_set(neon SOURCES ${all_kernels})
+  # GCC 12 takes arrays that a loop of varying length has filled for uninitialised.
+  add_instruction_set(neon SOURCES ${all_kernels}
+    FLAGS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_instruction_set(neon_dot SOURCES ${integer_kernels} FLAGS -march=armv8.2-a+dotprod)
 else()
   message(FATAL_ERROR "Treadle runs on x86-64 and arm64, not on ${CMAKE_SYSTEM_PROCESSOR}.")

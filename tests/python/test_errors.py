@@ -201,7 +201,7 @@ def test_a_bad_argument_is_refused_when_the_op_is_built(op, action, values):
 INTEGERS_OUT_OF_BOUNDS = [
     case(SUBSCRIPT, lambda: X[3], 3),
     case(SUBSCRIPT, lambda: X[:, -8], -8, 7),
-    case(SUBSCRIPT, lambda: X[FAR * 0, 2**40], 2**40, 7),
+    case(SUBSCRIPT, lambda: X[FAR * 0, -(2**40)], -(2**40), 7),
     case(SUBSCRIPT, lambda: EMPTY[0], 0),
     case(SUBSCRIPT, lambda: assign((0, 41), 1), 41, 7),
 ]

@@ -64,9 +64,6 @@ def report_shape(report: Report, args: argparse.Namespace, shape: str, folder: P
 
 
 def report_generation(report: Report, args: argparse.Namespace) -> None:
-    def row(name: str, value: float, least: float | None = None, most: float | None = None) -> None:
-        report.row(name, f"{value:.2f}", report.verdict(name, value, least, most))
-
     shape = args.shapes[0]
     report.table(f"Generating with the {shape} Llama", "Figure", "Target")
     with tempfile.TemporaryDirectory() as folder:
@@ -74,20 +71,20 @@ def report_generation(report: Report, args: argparse.Namespace) -> None:
         used = call("mlx_lm_runs.memory", folder, PROMPT, TOKENS)
         weights, cache = used["weights"] / MB, used["cache"] / MB
         label = f"MB beyond the imports, the weights ({weights:.0f}) and the KV cache ({cache:.0f})"
-        row(label, used["peak"] / MB - weights - cache, most=300)
+        report.figure(label, used["peak"] / MB - weights - cache, most=300)
 
         small, large = (call("mlx_lm_runs.token_cost", folder, n, TOKENS) for n in CACHE_CAPACITIES)
         # One copy of the larger cache costs more than a whole token; the margin is for noise.
         sizes = " over ".join(f"{run['cache'] / MB:.0f} MB" for run in (large, small))
         label = f"time a token, with {sizes} of KV cache allocated"
-        row(label, large["seconds"] / small["seconds"], most=1.2)
+        report.figure(label, large["seconds"] / small["seconds"], most=1.2)
 
         turns = [
             call("mlx_lm_runs.speed", folder, PROMPT, 1, TREADLE_THREADS=n)["prefill"]
             for n in "12" * args.rounds
         ]
         one, two = max(turns[0::2]), max(turns[1::2])
-        row("prefill, two threads over one", two / one, 1.8)
+        report.figure("prefill, two threads over one", two / one, 1.8)
 
 
 def report_accuracy(report: Report, args: argparse.Namespace) -> None:

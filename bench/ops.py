@@ -52,30 +52,27 @@ def report_scaling(report: Report, args: argparse.Namespace) -> None:
         run = call("op_runs.measure", "Treadle", name, 1, duration, TREADLE_THREADS=str(threads))
         return float(run["seconds"])
 
-    def row(name: str, value: float, least: float | None = None, most: float | None = None) -> None:
-        report.row(name, f"{value:.2f}", report.verdict(name, value, least, most))
-
     report.table("Scaling", "Ratio", "Target")
-    row(
+    report.figure(
         "the machine's own arithmetic, two threads over one",
         machine_limits(2)[0] / machine_limits(1)[0],
     )
     for name in ("gemm_f32", "conv_3x3"):
         turns = [seconds(name, n) for n in (1, 2) * args.rounds]
         one, two = min(turns[0::2]), min(turns[1::2])
-        row(f"{name}, two threads over one", one / two, 1.8)
+        report.figure(f"{name}, two threads over one", one / two, 1.8)
 
     threads = treadle.thread_count()
     alone = seconds("train_gpt", threads)
     with ThreadPoolExecutor(2) as pool:
         together = max(pool.map(lambda _: seconds("train_gpt", threads, 4), range(2)))
-    row("train_gpt, speed beside a second such process", alone / together, 0.4)
-    row("share of a core used while idle", call("op_runs.idle_share"), most=0.01)
+    report.figure("train_gpt, speed beside a second such process", alone / together, 0.4)
+    report.figure("share of a core used while idle", call("op_runs.idle_share"), most=0.01)
 
     usual, tenfold = (call("op_runs.attention_cost", length) for length in (1024, 10240))
-    row(
+    report.figure(
         "attention and its gradients, time at 10 times the length",
         tenfold["seconds"] / usual["seconds"],
         most=100,
     )
-    row("the same, memory", tenfold["peak"] / usual["peak"], most=10)
+    report.figure("the same, memory", tenfold["peak"] / usual["peak"], most=10)

@@ -33,6 +33,11 @@ class Report:
             return "-"
         return (f"≥ {least:g}" if most is None else f"≤ {most:g}") + ("" if met else " **missed**")
 
+    def figure(
+        self, name: str, value: float, least: float | None = None, most: float | None = None
+    ) -> None:
+        self.row(name, f"{value:.2f}", self.verdict(name, value, least, most))
+
     def comparison(
         self, name: str, figures: list[float | None], speedup: float | None, least: float | None
     ) -> None:

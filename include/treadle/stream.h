@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "treadle/export.h"
 
@@ -42,6 +43,15 @@ class Stream {
 
 bool is_available(Device device);
 int device_count(DeviceType type);
+struct DeviceProperties {
+  std::string name;
+  /// Such as "x86_64" or "sm_90".
+  std::string architecture;
+  std::size_t memory_size = 0;
+};
+/// Throws if there is no such device, and says why.
+DeviceProperties properties_of(Device device);
+/// At first the GPU, if there is one.
 Device default_device();
 void set_default_device(Device device);
 

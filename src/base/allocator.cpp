@@ -10,6 +10,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/device_memory.h"
 #include "base/error.h"
 #include "treadle/memory.h"
 
@@ -212,19 +213,51 @@ Buffer Buffer::allocate_scratch(std::size_t bytes) {
   return Buffer(allocator().allocate(bytes, false));
 }
 
-Buffer Buffer::borrow(std::shared_ptr<const void> owner) {
+Buffer Buffer::borrow(const char* data, std::size_t bytes, std::shared_ptr<const void> owner) {
   auto* block = new Block;
+  block->home = Home::borrowed;
+  block->data = const_cast<char*>(data);
+  block->bytes = bytes;
   block->owner = std::move(owner);
   return Buffer(block);
 }
 
+Buffer Buffer::twin() const {
+  Block* const kept = block_->twin.load(std::memory_order_acquire);
+  if (kept != nullptr) kept->references.fetch_add(1, std::memory_order_relaxed);
+  return Buffer(kept);
+}
+
+Buffer Buffer::keep_twin(Buffer copy) const {
+  Block* none = nullptr;
+  if (block_->twin.compare_exchange_strong(none, copy.block_)) copy.block_ = nullptr;
+  return twin();
+}
+
 void Buffer::release(Block* block) noexcept {
-  if (block->data == nullptr) {
-    delete block;
-  } else {
-    allocator().release(block);
+  const Buffer twin(block->twin.load(std::memory_order_relaxed));
+  block->twin.store(nullptr, std::memory_order_relaxed);
+  switch (block->home) {
+    case Home::host: return allocator().release(block);
+    case Home::borrowed: delete block; return;
+    case Home::device:
+      if (std::exchange(block->counted, false)) {
+        const std::lock_guard lock(allocator().mutex);
+        allocator().active -= block->bytes;
+      }
+      return DeviceMemory::instance()->release(block);
   }
 }
+
+void count_as_active(Block& block) {
+  Allocator& counters = allocator();
+  const std::lock_guard lock(counters.mutex);
+  block.counted = true;
+  counters.active += block.bytes;
+  counters.peak = std::max(counters.peak, counters.active);
+}
+
+std::size_t cache_limit() { return read(&Allocator::cache_limit); }
 
 struct Scratch::Stack {
   static constexpr std::size_t capacity = huge_page;
@@ -255,10 +288,15 @@ void* Scratch::take_bytes(std::size_t bytes) {
 
 std::size_t get_active_memory() { return read(&Allocator::active); }
 std::size_t get_peak_memory() { return read(&Allocator::peak); }
-std::size_t get_cache_memory() { return read(&Allocator::cached); }
 std::size_t get_memory_limit() { return read(&Allocator::memory_limit); }
 
+std::size_t get_cache_memory() {
+  DeviceMemory* const device = DeviceMemory::instance();
+  return read(&Allocator::cached) + (device != nullptr ? device->cached_bytes() : 0);
+}
+
 std::size_t set_cache_limit(std::size_t limit) {
+  if (DeviceMemory* device = DeviceMemory::instance()) device->shrink_cache(limit);
   return exchange_limit(&Allocator::cache_limit, limit);
 }
 
@@ -272,6 +310,7 @@ void reset_peak_memory() {
 }
 
 void clear_cache() {
+  if (DeviceMemory* device = DeviceMemory::instance()) device->shrink_cache(0);
   const std::lock_guard lock(allocator().mutex);
   allocator().shrink_cache(0);
   allocator().most_held = allocator().held;

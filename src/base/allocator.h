@@ -12,13 +12,28 @@ namespace treadle {
 /// A shared handle to memory, or to none.
 class Buffer {
  public:
+  enum class Home : std::uint8_t { host, borrowed, device };
+  struct Block {
+    std::atomic<int> references{1};
+    Home home = Home::host;
+    bool counted = false;
+    char* data = nullptr;
+    std::size_t bytes = 0;
+    std::size_t capacity = 0;
+    std::shared_ptr<const void> owner;
+    /// A copy on the other side, once one has been needed there. It holds a reference.
+    std::atomic<Block*> twin{nullptr};
+  };
+
   Buffer() = default;
   /// Uninitialised memory, aligned to 64 bytes. Throws `OutOfMemory`.
   static Buffer allocate(std::size_t bytes);
   /// The same, but left out of the memory counters.
   static Buffer allocate_scratch(std::size_t bytes);
   /// Stands for someone else's memory, which `owner` keeps alive.
-  static Buffer borrow(std::shared_ptr<const void> owner);
+  static Buffer borrow(const char* data, std::size_t bytes, std::shared_ptr<const void> owner);
+  /// Takes over one reference to `block`.
+  explicit Buffer(Block* block) : block_(block) {}
 
   Buffer(const Buffer& other) noexcept : block_(other.block_) {
     if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
@@ -37,23 +52,23 @@ class Buffer {
   explicit operator bool() const { return block_ != nullptr; }
   char* data() const { return block_->data; }
   std::size_t bytes() const { return block_->bytes; }
-  /// Whether the memory is ours and this is its only handle, so that it may be overwritten.
+  Block& block() const { return *block_; }
+  bool is_borrowed() const { return block_->home == Home::borrowed; }
+  bool is_on_device() const { return block_ != nullptr && block_->home == Home::device; }
+  /// Whether the memory is ours, has no twin and has no other handle, so that it may be
+  /// overwritten.
   bool is_exclusive() const {
-    return block_ != nullptr && block_->data != nullptr &&
-           block_->references.load(std::memory_order_acquire) == 1;
+    return block_ != nullptr && !is_borrowed() &&
+           block_->references.load(std::memory_order_acquire) == 1 &&
+           block_->twin.load(std::memory_order_relaxed) == nullptr;
   }
 
-  struct Block {
-    std::atomic<int> references{1};
-    bool counted = false;
-    char* data = nullptr;
-    std::size_t bytes = 0;
-    std::size_t capacity = 0;
-    std::shared_ptr<const void> owner;
-  };
+  /// The copy on the other side, or none.
+  Buffer twin() const;
+  /// Keeps `copy` as the twin, unless another thread was first. Returns the one that is kept.
+  Buffer keep_twin(Buffer copy) const;
 
  private:
-  explicit Buffer(Block* block) : block_(block) {}
   static void release(Block* block) noexcept;
 
   Block* block_ = nullptr;

@@ -72,6 +72,13 @@ bool is_overlap_free(const Shape& shape, const Strides& strides) {
   return true;
 }
 
+Reach reach_of(const Shape& shape, const Strides& strides) {
+  Reach reach;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    (strides[axis] < 0 ? reach.lowest : reach.highest) += (shape[axis] - 1) * strides[axis];
+  return reach;
+}
+
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
   Shape result = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;

@@ -28,6 +28,14 @@ bool is_row_major(const Shape& shape, const Strides& strides);
 /// Whether no two positions share an element.
 bool is_overlap_free(const Shape& shape, const Strides& strides);
 
+/// The least and the greatest offset of an element. There must be one.
+struct Reach {
+  Index lowest = 0;
+  Index highest = 0;
+  Index length() const { return highest - lowest + 1; }
+};
+Reach reach_of(const Shape& shape, const Strides& strides);
+
 Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b);
 bool broadcasts_to(const Shape& from, const Shape& to);
 /// The strides that read an array as if it had been broadcast to `target`.

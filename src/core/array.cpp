@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "core/evaluator.h"
 #include "core/node.h"
+#include "core/transfer.h"
 #include "kernels/reader.h"
 
 namespace treadle {
@@ -18,9 +19,9 @@ Array scalar_array(const Scalar& value, Dtype dtype) {
   return array;
 }
 
-const Node& evaluated(const Array& array) {
+const Array& evaluated(const Array& array) {
   if (!array.is_evaluated()) evaluate({&array, 1});
-  return node(array);
+  return array;
 }
 
 }  // namespace
@@ -54,8 +55,11 @@ Array Array::view_of(const void* data, const Shape& shape, const Strides& stride
   view.shape = shape;
   view.size = count;
   view.strides = strides;
-  view.buffer = Buffer::borrow(std::move(owner));
   view.data = static_cast<char*>(const_cast<void*>(data));
+  const Reach reach = reach_of(shape, strides);
+  const auto item = static_cast<Index>(size_of(dtype));
+  view.buffer =
+      Buffer::borrow(view.data + reach.lowest * item, reach.length() * item, std::move(owner));
   return array;
 }
 
@@ -65,16 +69,17 @@ bool Array::is_evaluated() const {
   return node(*this).state.load(std::memory_order_acquire) == State::ready;
 }
 
-const void* Array::data() const { return evaluated(*this).data; }
-const Strides& Array::strides() const { return evaluated(*this).strides; }
+const void* Array::data() const { return host_address(node(evaluated(*this))); }
+const Strides& Array::strides() const { return node(evaluated(*this)).strides; }
 
 Scalar Array::scalar() const {
   require(size() == 1, "item", "only an array of one element is a scalar, got shape {}", shape());
-  return Scalar::load(dtype(), data());
+  return Scalar::load(dtype(), on_host(evaluated(*this)).data());
 }
 
 void Array::copy_to(void* out, Dtype out_dtype) const {
-  const kernels::Reader reader(data(), dtype(), shape(), strides());
+  const Array source = on_host(evaluated(*this));
+  const kernels::Reader reader(source.data(), dtype(), shape(), strides());
   const kernels::Writer writer(out, out_dtype);
   const kernels::Loop cast = kernels::active().elementwise->cast(out_dtype, dtype());
   constexpr Index tile = 1024;

@@ -10,26 +10,57 @@
 #include <deque>
 #include <thread>
 
+#include "base/device_memory.h"
 #include "base/error.h"
 #include "core/exchange.h"
 #include "core/program.h"
 #include "core/recording.h"
 #include "core/schedule.h"
 #include "core/trace.h"
+#include "core/transfer.h"
 
 namespace treadle {
 namespace {
 
-// False if that took no kernel.
-bool compute(const Call& call, Stream stream) {
-  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; }) &&
-      Exchange::of(&call.primitive) == nullptr) {
-    for (const Array& output : call.outputs) allocate(node(output));
-    return false;
+// Calls `compute` with the inputs in host memory.
+template <class F>
+void on_host(const Call& call, F compute) {
+  const auto is_on_device = [](const Array& input) { return node(input).buffer.is_on_device(); };
+  if (DeviceMemory::instance() == nullptr || std::ranges::none_of(call.inputs, is_on_device)) {
+    compute(call);
+    return;
   }
-  if (call.primitive.evaluate_directly(call)) return Exchange::of(&call.primitive) != nullptr;
-  backend_for(stream.device().type)->run(call);
-  return true;
+  Inputs copies;
+  for (const Array& input : call.inputs) copies.push_back(treadle::on_host(input));
+  compute(Call{call.primitive, copies, call.outputs});
+}
+
+// Arithmetic on plain numbers, such as a schedule's, is not worth a launch.
+bool is_scalar_arithmetic(const Call& call) {
+  return call.out().shape.empty() && typeid(call.primitive) == typeid(Program) &&
+         std::ranges::none_of(call.inputs, [](const Array& a) { return bool(node(a).buffer); });
+}
+
+Outcome compute(const Call& call, Stream stream) {
+  if (Exchange::of(&call.primitive) != nullptr) {
+    on_host(call, [](const Call& moved) { moved.primitive.evaluate_directly(moved); });
+    return Outcome::computed;
+  }
+  if (std::ranges::all_of(call.outputs, [](const Array& output) { return output.size() == 0; })) {
+    for (const Array& output : call.outputs) allocate(node(output));
+    return Outcome::view;
+  }
+  if (call.primitive.evaluate_directly(call))
+    return call.inputs.empty() ? Outcome::computed : Outcome::view;
+  const bool wants_gpu = stream.device().type == DeviceType::gpu && !is_scalar_arithmetic(call);
+  if (wants_gpu && backend_for(DeviceType::gpu)->run(call)) return Outcome::computed;
+  on_host(call, [](const Call& moved) { backend_for(DeviceType::cpu)->run(moved); });
+  return wants_gpu ? Outcome::left_to_cpu : Outcome::computed;
+}
+
+// Null until it has been used.
+const Backend* gpu() {
+  return DeviceMemory::instance() != nullptr ? backend_for(DeviceType::gpu) : nullptr;
 }
 
 void compute(const Task& task) {
@@ -41,8 +72,9 @@ void compute(const Task& task) {
     return;
   }
   const auto start = std::chrono::steady_clock::now();
-  const bool is_view = !compute(call, first.stream) && !task.inputs.empty();
-  Recorder::record(call, start, is_view);
+  const Outcome outcome = compute(call, first.stream);
+  if (gpu() != nullptr) gpu()->wait();
+  Recorder::record(call, start, outcome);
 }
 
 // Returns the error, if there is one.
@@ -177,6 +209,7 @@ class Queue {
         const std::exception_ptr error = run(std::move(task));
         if (!first_error) first_error = error;
       }
+      if (gpu() != nullptr) gpu()->submit();
       Exchange::finish_deferred();
     }
     lock.lock();
@@ -240,6 +273,11 @@ void evaluate(std::span<const Array> arrays) {
     queue().mark_reported(node(array).error);
     std::rethrow_exception(node(array).error);
   }
+  if (DeviceMemory* device = DeviceMemory::instance()) {
+    for (const Array& array : arrays) {
+      if (node(array).buffer.is_on_device()) device->wait(node(array).buffer);
+    }
+  }
 }
 
 void wait_for_background() { queue().drain(); }
@@ -254,7 +292,10 @@ void async_eval(const Arrays& arrays) {
 
 void synchronize(Stream /*stream*/) {
   queue().drain();
-  if (const std::exception_ptr error = queue().take_unreported()) std::rethrow_exception(error);
+  if (gpu() != nullptr) gpu()->wait();
+  std::exception_ptr error = queue().take_unreported();
+  if (!error && gpu() != nullptr) error = gpu()->take_unreported();
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace treadle

@@ -13,7 +13,7 @@ std::size_t get_array_buffer_size(const Arrays& arrays) {
             "the arrays must be evaluated, but one of shape {} is not", array.shape());
     // Of memory that is not the allocator's, only what the array shows is known.
     const Buffer& buffer = node(array).buffer;
-    const bool is_allocated = buffer && buffer.data() != nullptr;
+    const bool is_allocated = buffer && !buffer.is_borrowed();
     std::size_t& size = sizes[is_allocated ? buffer.data() : node(array).data];
     size = std::max(size, is_allocated ? buffer.bytes() : array.nbytes());
   }

@@ -109,7 +109,18 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual int device_count() const = 0;
-  virtual void run(const Call& call) const = 0;
+  /// Why there is no device, as a clause.
+  virtual std::string absence() const { return {}; }
+  virtual DeviceProperties properties() const = 0;
+
+  /// Computes the call, or queues it. False if it is left to the CPU, which refuses nothing.
+  virtual bool run(const Call& call) const = 0;
+  /// Starts all that is queued. It ends each schedule.
+  virtual void submit() const noexcept {}
+  /// Waits for all that is queued.
+  virtual void wait() const noexcept {}
+  /// The first error in queued work that nobody has been given yet.
+  virtual std::exception_ptr take_unreported() const { return nullptr; }
 };
 
 /// For use while the library loads. `backend` must live for ever.

@@ -61,14 +61,15 @@ void Recorder::stop() {
   active_count -= static_cast<int>(std::erase(active_recorders(), this));
 }
 
-void Recorder::record(const Call& call, std::chrono::steady_clock::time_point start, bool is_view) {
+void Recorder::record(const Call& call, std::chrono::steady_clock::time_point start,
+                      Outcome outcome) {
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   thread_local const int thread = gettid();
-  const Event event{name_of_call(call),
+  const Event event{name_of_call(call) + (outcome == Outcome::left_to_cpu ? " (on the CPU)" : ""),
                     describe(call.inputs) + " -> " + describe(call.outputs),
                     start,
                     taken.count(),
-                    is_view ? Work{} : call.primitive.work(call),
+                    outcome == Outcome::view ? Work{} : call.primitive.work(call),
                     get_active_memory(),
                     thread};
   const std::lock_guard lock(mutex());

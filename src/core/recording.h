@@ -10,6 +10,12 @@
 
 namespace treadle {
 
+enum class Outcome : std::uint8_t {
+  computed,
+  view,         ///< No data has moved.
+  left_to_cpu,  ///< Its stream is a GPU's.
+};
+
 struct Event {
   std::string name;
   std::string operands;
@@ -30,8 +36,9 @@ class Recorder {
   void stop();
 
   static bool any_active() { return active_count.load(std::memory_order_relaxed) > 0; }
-  /// Hands a call that has just ended to all active recorders. A view has moved no data.
-  static void record(const Call& call, std::chrono::steady_clock::time_point start, bool is_view);
+  /// Hands a call that has just ended to all active recorders.
+  static void record(const Call& call, std::chrono::steady_clock::time_point start,
+                     Outcome outcome);
   static std::mutex& mutex();
 
  protected:

@@ -14,7 +14,12 @@ constexpr int device_types = 2;
 // The first stream of each kind of device has the index of that kind.
 std::atomic<int> next_stream{device_types};
 std::atomic<int> next_thread_local_stream{0};
-std::atomic<Device> process_device{};
+
+std::atomic<Device>& process_device() {
+  static std::atomic<Device> device{
+      Device{device_count(DeviceType::gpu) > 0 ? DeviceType::gpu : DeviceType::cpu}};
+  return device;
+}
 
 struct Defaults {
   std::optional<Stream> streams[device_types];
@@ -25,8 +30,12 @@ struct Defaults {
 thread_local Defaults defaults;
 
 void require_available(const char* op, Device device) {
-  require(is_available(device), op, "there is no {} device with index {}",
-          device.type == DeviceType::gpu ? "gpu" : "cpu", device.index);
+  if (is_available(device)) return;
+  const Backend* backend = backend_for(device.type);
+  const std::string cause = backend != nullptr ? backend->absence() : "";
+  fail(op, "there is no {} device with index {}{}{}",
+       device.type == DeviceType::gpu ? "gpu" : "cpu", device.index, cause.empty() ? "" : ": ",
+       cause);
 }
 
 }  // namespace
@@ -40,14 +49,19 @@ bool is_available(Device device) {
   return device.index >= 0 && device.index < device_count(device.type);
 }
 
-Device default_device() { return defaults.device.value_or(process_device.load()); }
+DeviceProperties properties_of(Device device) {
+  require_available("device_info", device);
+  return backend_for(device.type)->properties();
+}
+
+Device default_device() { return defaults.device.value_or(process_device().load()); }
 
 void set_default_device(Device device) {
   require_available("set_default_device", device);
   if (defaults.device) {
     defaults.device = device;
   } else {
-    process_device = device;
+    process_device() = device;
   }
 }
 

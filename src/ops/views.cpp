@@ -1,5 +1,7 @@
 #include "ops/views.h"
 
+#include "core/transfer.h"
+
 #include <algorithm>
 
 #include "core/trace.h"
@@ -99,7 +101,7 @@ struct View final : Constant {
       share(out, in, row_major_strides(out.shape));
     } else {
       allocate(out);
-      std::copy_n(in.data, call.outputs[0].nbytes(), out.data);
+      std::copy_n(host_address(in), call.outputs[0].nbytes(), out.data);
     }
     return true;
   }

@@ -1,7 +1,5 @@
 #include "runtime.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <mutex>
 
@@ -42,12 +40,11 @@ int served_count(DeviceType type) { return device_count(serving({type}).type); }
 
 DeviceInfo info_of(Device device) {
   if (!is_available(serving(device))) refuse("there is no " + describe(device));
-  utsname system{};
-  uname(&system);
-  return {{"architecture", system.machine},
-          {"device_name", processor_name()},
-          {"memory_size", system_memory()},
-          {"max_recommended_working_set_size", system_memory() / 4 * 3}};
+  const DeviceProperties properties = properties_of(serving(device));
+  return {{"architecture", properties.architecture},
+          {"device_name", properties.name},
+          {"memory_size", properties.memory_size},
+          {"max_recommended_working_set_size", properties.memory_size / 4 * 3}};
 }
 
 std::string describe(Device device) {

@@ -123,6 +123,7 @@ Array view_of(Loan memory) {
 }
 
 bool is_read_only(const Array& array) {
+  if (default_device().type == DeviceType::gpu) return true;  // It would not see a write.
   const auto* first = static_cast<const char*>(array.data());
   return std::ranges::any_of(read_only_ranges(), [&](const ByteRange& range) {
     return range.first <= first && first < range.second;

@@ -17,11 +17,11 @@ std::string describe(Device device) {
 }
 
 nb::dict device_info(std::optional<Device> device) {
-  default_stream(device.value_or(default_device()));  // Throws if there is no such device.
+  const DeviceProperties properties = properties_of(device.value_or(default_device()));
   nb::dict info;
-  info["architecture"] = nb::module_::import_("os").attr("uname")().attr("machine");
-  info["device_name"] = processor_name();
-  info["memory_size"] = system_memory();
+  info["architecture"] = properties.architecture;
+  info["device_name"] = properties.name;
+  info["memory_size"] = properties.memory_size;
   return info;
 }
 

@@ -1,5 +1,10 @@
 #include "backends/cpu/backend.h"
 
+#include <sys/utsname.h>
+
+#include "treadle/memory.h"
+#include "treadle/runtime.h"
+
 namespace treadle::cpu {
 namespace {
 
@@ -14,7 +19,15 @@ class CpuBackend final : public Backend {
     }
   }
   int device_count() const override { return 1; }
-  void run(const Call& call) const override { routines_.run(call); }
+  DeviceProperties properties() const override {
+    utsname system{};
+    uname(&system);
+    return {processor_name(), system.machine, system_memory()};
+  }
+  bool run(const Call& call) const override {
+    routines_.run(call);
+    return true;
+  }
 
  private:
   Routines routines_;

@@ -5,6 +5,7 @@ The best round counts. The exit status is 1 if a target is missed.
 
 import argparse
 import importlib.util
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -88,6 +89,7 @@ def describe_run(report: Report, args: argparse.Namespace) -> None:
 
 
 def main() -> int:
+    os.environ["TREADLE_CUDA"] = "0"  # gpu.py measures the GPU.
     args = parse_arguments()
     report = Report()
     describe_run(report, args)

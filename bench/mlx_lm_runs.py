@@ -22,7 +22,7 @@ from treadle import nn
 from treadle.utils import tree_flatten
 
 
-def write_model(folder: str, name: str) -> None:
+def new_model(name: str) -> tuple[Any, dict[str, Any]]:
     shape = SHAPES[name]
     config = {
         "model_type": "llama",
@@ -38,6 +38,11 @@ def write_model(folder: str, name: str) -> None:
     model = llama.Model(llama.ModelArgs.from_dict(config))
     model.set_dtype(mx.bfloat16)
     nn.quantize(model, group_size=64, bits=4)
+    return model, config
+
+
+def write_model(folder: str, name: str) -> None:
+    model, config = new_model(name)
     save_model(folder, model)
     Path(folder, "config.json").write_text(json.dumps(config), encoding="utf-8")
 

@@ -5,7 +5,7 @@ numbers, so their results can be compared.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,20 @@ def labels(count: int, classes: int) -> np.ndarray:
     return np.random.default_rng(1).integers(0, classes, count)
 
 
-def gpt_weights(width: int, layers: int, vocab: int) -> list[np.ndarray]:
+class Gpt(NamedTuple):
+    width: int
+    layers: int
+    vocab: int
+    batch: int
+    length: int
+
+
+SMALL_GPT = Gpt(256, 4, 2048, 4, 128)
+GPT_2 = Gpt(768, 12, 50304, 8, 1024)
+
+
+def gpt_weights(gpt: Gpt) -> list[np.ndarray]:
+    width, layers, vocab = gpt.width, gpt.layers, gpt.vocab
     block = [(3 * width, width), (width, width), (4 * width, width), (width, 4 * width)]
     shapes = [(vocab, width), *block * layers]
     return [normal(*shape, scale=0.02, seed=i) for i, shape in enumerate(shapes)]

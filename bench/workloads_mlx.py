@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import workloads
-from workloads import CNN_SHAPES, MLP_SHAPES, Step, gpt_weights, labels, normal
+from workloads import CNN_SHAPES, MLP_SHAPES, SMALL_GPT, Gpt, Step, gpt_weights, labels, normal
 
 
 class Mlx:
@@ -86,9 +86,9 @@ class Mlx:
 
         return step
 
-    def trainer(self, loss: Callable[..., Any], weights: list[np.ndarray]) -> Step:
+    def trainer(self, loss: Callable[..., Any], weights: list[np.ndarray], dtype: str = "float32") -> Step:
         mx = self.mx
-        state = {"params": {str(i): mx.array(w) for i, w in enumerate(weights)}}
+        state = {"params": {str(i): mx.array(w, getattr(mx, dtype)) for i, w in enumerate(weights)}}
         adam = self.optim.Adam(1e-3, bias_correction=True)
         adam.init(state["params"])
         value_and_grad = mx.value_and_grad(lambda p: loss(*(p[str(i)] for i in range(len(p)))))
@@ -128,22 +128,23 @@ class Mlx:
 
         return self.trainer(loss, [normal(*s, scale=0.05) for s in CNN_SHAPES])
 
-    def train_gpt(self) -> Step:
-        mx, nn, length = self.mx, self.nn, self.n(128)
-        tokens = mx.array(labels(4 * (length + 1), 2048).reshape(4, -1))
+    def train_gpt(self, shape: Gpt = SMALL_GPT, dtype: str = "float32") -> Step:
+        mx, nn = self.mx, self.nn
+        length, batch, width = self.n(shape.length), shape.batch, shape.width
+        tokens = mx.array(labels(batch * (length + 1), shape.vocab).reshape(batch, -1))
 
         def loss(table: Any, *weights: Any) -> Any:
             h = table[tokens[:, :-1]]
             for i in range(0, len(weights), 4):
                 qkv, out, up, down = weights[i : i + 4]
                 mixed = mx.fast.layer_norm(h, None, None, 1e-5) @ qkv.T
-                q, k, v = mixed.reshape(4, length, 3, 4, 64).transpose(2, 0, 3, 1, 4)
+                q, k, v = mixed.reshape(batch, length, 3, -1, 64).transpose(2, 0, 3, 1, 4)
                 a = mx.fast.scaled_dot_product_attention(q, k, v, scale=0.125, mask="causal")
-                h = h + a.transpose(0, 2, 1, 3).reshape(4, length, 256) @ out.T
+                h = h + a.transpose(0, 2, 1, 3).reshape(batch, length, width) @ out.T
                 h = h + nn.gelu(mx.fast.layer_norm(h, None, None, 1e-5) @ up.T) @ down.T
             return nn.losses.cross_entropy(h @ table.T, tokens[:, 1:]).mean()
 
-        return self.trainer(loss, gpt_weights(256, 4, 2048))
+        return self.trainer(loss, gpt_weights(shape), dtype)
 
     def resnet18(self) -> Step:
         mx, relu, pool = self.mx, self.nn.relu, self.nn.MaxPool2d(3, 2, 1)

@@ -6,29 +6,34 @@ from typing import Any
 import numpy as np
 
 import workloads
-from workloads import CNN_SHAPES, MLP_SHAPES, Step, gpt_weights, labels, normal
+from workloads import CNN_SHAPES, MLP_SHAPES, SMALL_GPT, Gpt, Step, gpt_weights, labels, normal
 
 
 class Torch:
     """Eager PyTorch in its fastest ordinary form: channels-last images, fused Adam."""
 
-    def __init__(self, size: float) -> None:
+    def __init__(self, size: float, device: str = "cpu") -> None:
         import torch
 
         self.torch, self.f = torch, torch.nn.functional
-        self.size = size
+        self.size, self.device = size, device
+        torch.backends.cudnn.allow_tf32 = False  # float32 is float32 on both sides.
+
+    def tensor(self, values: np.ndarray) -> Any:
+        return self.torch.from_numpy(values).to(self.device)
 
     def n(self, usual: int) -> int:
         return max(1, round(usual * self.size))
 
     def finish(self, result: Any) -> None:
-        pass
+        if self.device == "cuda":
+            self.torch.cuda.synchronize()
 
     def magnitude(self, result: Any) -> float:
         return float(result.detach().abs().double().mean())
 
     def array(self, *shape: int, **kwargs: Any) -> Any:
-        return self.torch.from_numpy(normal(*shape, **kwargs))
+        return self.tensor(normal(*shape, **kwargs))
 
     def gemm_f32(self) -> Step:
         a, b = self.array(self.n(1024), 1024), self.array(1024, self.n(1024), seed=1)
@@ -66,7 +71,9 @@ class Torch:
 
     def sort(self) -> Step:
         x = self.array(self.n(1_000_000))
-        return lambda: self.torch.from_numpy(np.sort(x.numpy()))  # far faster than torch.sort
+        if self.device == "cuda":
+            return lambda: x.sort().values
+        return lambda: self.tensor(np.sort(x.numpy()))  # far faster than torch.sort
 
     def rfft(self) -> Step:
         x = self.array(self.n(3000), 400)
@@ -97,7 +104,7 @@ class Torch:
         return step
 
     def train_mlp(self) -> Step:
-        x, y = self.array(self.n(128), 784), self.torch.from_numpy(labels(self.n(128), 10))
+        x, y = self.array(self.n(128), 784), self.tensor(labels(self.n(128), 10))
 
         def loss(a: Any, b: Any, c: Any) -> Any:
             return self.f.cross_entropy(((x @ a.T).relu() @ b.T).relu() @ c.T, y)
@@ -106,7 +113,7 @@ class Torch:
 
     def train_cnn(self) -> Step:
         f, x = self.f, self.array(self.n(32), 32, 32, 3).permute(0, 3, 1, 2)
-        y = self.torch.from_numpy(labels(self.n(32), 10))
+        y = self.tensor(labels(self.n(32), 10))
 
         def loss(*weights: Any) -> Any:
             h = x
@@ -117,22 +124,22 @@ class Torch:
         weights = [self.array(*s, scale=0.05) for s in CNN_SHAPES]
         return self.trainer(loss, [w.permute(0, 3, 1, 2) if w.ndim == 4 else w for w in weights])
 
-    def train_gpt(self) -> Step:
-        f, length = self.f, self.n(128)
-        tokens = self.torch.from_numpy(labels(4 * (length + 1), 2048).reshape(4, -1))
+    def train_gpt(self, shape: Gpt = SMALL_GPT, dtype: str = "float32") -> Step:
+        f, length, batch, width = self.f, self.n(shape.length), shape.batch, shape.width
+        tokens = self.tensor(labels(batch * (length + 1), shape.vocab).reshape(batch, -1))
 
         def loss(table: Any, *weights: Any) -> Any:
             h = f.embedding(tokens[:, :-1], table)
             for i in range(0, len(weights), 4):
                 qkv, out, up, down = weights[i : i + 4]
-                mixed = f.layer_norm(h, (256,)) @ qkv.T
-                q, k, v = mixed.reshape(4, length, 3, 4, 64).permute(2, 0, 3, 1, 4)
+                mixed = f.layer_norm(h, (width,)) @ qkv.T
+                q, k, v = mixed.reshape(batch, length, 3, -1, 64).permute(2, 0, 3, 1, 4)
                 a = f.scaled_dot_product_attention(q, k, v, is_causal=True)
-                h = h + a.transpose(1, 2).reshape(4, length, 256) @ out.T
-                h = h + f.gelu(f.layer_norm(h, (256,)) @ up.T) @ down.T
+                h = h + a.transpose(1, 2).reshape(batch, length, width) @ out.T
+                h = h + f.gelu(f.layer_norm(h, (width,)) @ up.T) @ down.T
             return f.cross_entropy((h @ table.T).flatten(0, 1), tokens[:, 1:].flatten())
 
-        return self.trainer(loss, [self.torch.from_numpy(w) for w in gpt_weights(256, 4, 2048)])
+        return self.trainer(loss, [self.tensor(w).to(getattr(self.torch, dtype)) for w in gpt_weights(shape)])
 
     def resnet18(self) -> Step:
         f = self.f
@@ -140,7 +147,7 @@ class Torch:
         def layer(
             outputs: int, side: int, inputs: int, stride: int, seed: int
         ) -> Callable[[Any], Any]:
-            w, b = map(self.torch.from_numpy, workloads.convolution(outputs, side, inputs, seed))
+            w, b = map(self.tensor, workloads.convolution(outputs, side, inputs, seed))
             return lambda x: f.conv2d(x, w.permute(0, 3, 1, 2), b, stride, side // 2)
 
         stem, head = layer(64, 7, 3, 2, 0), self.array(1000, 512, scale=0.05)
@@ -164,7 +171,7 @@ class Torch:
 
     def lora_step(self) -> Step:
         frozen, factors = (
-            [self.torch.from_numpy(w) for w in group] for group in workloads.lora_weights()
+            [self.tensor(w) for w in group] for group in workloads.lora_weights()
         )
         x = self.array(self.n(256), workloads.LORA_WIDTH)
 

@@ -1,7 +1,13 @@
+# The tests' stand-in for the CUDA driver shares these.
+file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp jit/*.cpp)
+add_library(foundation OBJECT ${foundation_sources})
+target_include_directories(foundation PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(foundation PUBLIC treadle_options Threads::Threads ${CMAKE_DL_LIBS})
+
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.cpp kernels/*.cpp jit/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp transforms/*.cpp
+  kernels/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp backends/cuda/*.cpp transforms/*.cpp
   nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
-add_library(treadle SHARED ${sources})
+add_library(treadle SHARED ${sources} $<TARGET_OBJECTS:foundation>)
 add_library(treadle::treadle ALIAS treadle)
 target_compile_features(treadle PUBLIC cxx_std_20)
 target_include_directories(treadle PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
@@ -11,9 +17,10 @@ target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
 
-include(${PROJECT_SOURCE_DIR}/cmake/embed_preludes.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/embed_sources.cmake)
 embed_preludes(${CMAKE_CURRENT_BINARY_DIR}/generated/preludes.inc)
-set_source_files_properties(jit/translation.cpp PROPERTIES
+embed_cuda_kernels(${CMAKE_CURRENT_BINARY_DIR}/generated/cuda_kernels.inc)
+set_source_files_properties(jit/translation.cpp backends/cuda/compiler.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 # Compiles SOURCES of kernels/isa into the namespace treadle::kernels::<name>.

@@ -93,10 +93,10 @@ void store_entry(const char* op, const fs::path& built, const fs::path& entry) {
     fail<FileError>(op, "cannot write '{}': {}", entry.native(), std::strerror(errno));
 }
 
-bool is_intact(const fs::path& entry) {
-  const std::string contents = read_file(entry);
-  return contents.size() > digest_length &&
-         contents.ends_with(digest_of({contents.data(), contents.size() - digest_length}));
+std::string read_entry(const fs::path& entry) {
+  const std::string stored = read_file(entry);
+  const std::string contents = stored.substr(0, stored.size() - digest_length);
+  return stored.ends_with(digest_of(contents)) ? contents : "";
 }
 
 WorkFolder::WorkFolder(const char* op, const fs::path& parent) {

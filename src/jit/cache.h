@@ -21,8 +21,8 @@ void write_file(const char* op, const std::filesystem::path& path, std::string_v
 /// Moves `built` to `entry`, with a digest of its contents at its end.
 void store_entry(const char* op, const std::filesystem::path& built,
                  const std::filesystem::path& entry);
-/// False for a missing or damaged entry, which the loader might crash on.
-bool is_intact(const std::filesystem::path& entry);
+/// Empty for a missing or damaged entry, which a loader might crash on.
+std::string read_entry(const std::filesystem::path& entry);
 
 /// A new folder that is removed with this.
 class WorkFolder {

@@ -86,13 +86,14 @@ std::string identity_of(const Words& command) {
   return identity;
 }
 
-Words flags_for(Math math) {
+Words flags_for(const Source& source) {
+  const Math math = source.math;
   std::string flags =
-      "-std=c++20 -O3 -shared -fPIC -pipe -fvisibility=hidden -fno-exceptions -fno-rtti "
+      "-std=c++20 -shared -fPIC -pipe -fvisibility=hidden -fno-exceptions -fno-rtti "
       "-fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=fast "
       "-fno-stack-protector -fdiagnostics-color=never -Wno-narrowing -Wno-attributes -Wno-psabi "
       "-Wl,--as-needed -Wframe-larger-than=" +
-      std::to_string(most_local_bytes);
+      std::to_string(most_local_bytes) + (source.is_optimized ? " -O3" : " -O0");
   const std::string set = instruction_set();
   if (set.starts_with("avx")) flags += " -mavx2 -mfma -mf16c";
   if (set.starts_with("avx512"))
@@ -158,11 +159,11 @@ void build(const Source& source, const std::string& text, Words command, const f
 void* compile_and_load(const Source& source, const Translation& translation) {
   const char* op = op_name(source.language);
   Words command = find_compiler(op);
-  const Words flags = flags_for(source.math);
+  const Words flags = flags_for(source);
   command.insert(command.end(), flags.begin(), flags.end());
   const std::string text = translation.prelude + translation.code;
   const fs::path entry = cache_folder(op) / (digest_of(identity_of(command) + text) + ".so");
-  if (!is_intact(entry)) build(source, text, command, entry);
+  if (read_entry(entry).empty()) build(source, text, command, entry);
   void* library = dlopen(entry.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = library != nullptr ? dlsym(library, entry_name) : nullptr;
   if (function == nullptr)

@@ -46,6 +46,10 @@ struct Source {
   std::vector<TemplateArgument> template_arguments = {};
   Math math = Math::safe;
   Index shared_bytes = 0;  ///< Of CUDA's `extern __shared__` array.
+  bool is_optimized = true;
 };
+
+/// What both languages call a dtype.
+std::string type_name(Dtype dtype);
 
 }  // namespace treadle::jit

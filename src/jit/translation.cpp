@@ -42,12 +42,6 @@ constexpr MetalAttribute metal_attributes[] = {
      "treadle::jit::runs_in(@.launch.group_size, 4)"},
 };
 
-std::string type_name(Dtype dtype) {
-  if (dtype == Dtype::bool_) return "bool";
-  if (dtype == Dtype::float32) return "float";
-  return dtype == Dtype::float64 ? "double" : std::string(name_of(dtype)) + "_t";
-}
-
 std::string element_type(const Parameter& parameter) {
   const std::string type = type_name(parameter.dtype);
   if (parameter.kind == Parameter::Kind::atomic_output) return "metal::atomic<" + type + ">";
@@ -217,6 +211,12 @@ class Translator {
 };
 
 }  // namespace
+
+std::string type_name(Dtype dtype) {
+  if (dtype == Dtype::bool_) return "bool";
+  if (dtype == Dtype::float32) return "float";
+  return dtype == Dtype::float64 ? "double" : std::string(name_of(dtype)) + "_t";
+}
 
 Translation translate(const Source& source) { return Translator(source).translate(); }
 

@@ -103,8 +103,7 @@ std::string variant_key(const Definition& definition, const Arrays& inputs,
   return key;
 }
 
-CompiledKernel compile(const Definition& definition, const Arrays& inputs,
-                       const KernelLaunch& launch) {
+std::shared_ptr<const KernelVariant> new_variant(const Definition& definition, const Arrays& inputs, const KernelLaunch& launch) {
   using Kind = jit::Parameter::Kind;
   const KernelSource& text = definition.text;
   check_names(jit::op_name(definition.language), text, launch.template_arguments);
@@ -141,21 +140,17 @@ CompiledKernel compile(const Definition& definition, const Arrays& inputs,
     add_if_used("_strides", Kind::axis_list, Dtype::int64, {Part::strides, i});
     add_if_used("_ndim", Kind::scalar, Dtype::int32, {Part::ndim, i});
   }
-  return {jit::Kernel(source), std::move(arguments)};
+  return std::shared_ptr<const KernelVariant>(new KernelVariant{std::move(source), std::move(arguments)});
 }
 
-// Two threads may both compile a new variant, so that neither holds a lock for that long.
-std::shared_ptr<const CompiledKernel> variant_for(const Definition& definition,
+std::shared_ptr<const KernelVariant> variant_for(const Definition& definition,
                                                   const Arrays& inputs,
                                                   const KernelLaunch& launch) {
   const std::string key = variant_key(definition, inputs, launch);
-  std::unique_lock lock(definition.mutex);
-  if (const auto found = definition.variants.find(key); found != definition.variants.end())
-    return found->second;
-  lock.unlock();
-  auto compiled = std::make_shared<const CompiledKernel>(compile(definition, inputs, launch));
-  lock.lock();
-  return definition.variants.emplace(key, std::move(compiled)).first->second;
+  const std::lock_guard lock(definition.mutex);
+  std::shared_ptr<const KernelVariant>& variant = definition.variants[key];
+  if (!variant) variant = new_variant(definition, inputs, launch);
+  return variant;
 }
 
 // A recipe holds text as a list of bytes.
@@ -237,6 +232,14 @@ const Builder custom_kernel_builder("custom_kernel", [](const Ingredients& in) -
 
 }  // namespace
 
+// Two threads may both compile it, so that neither holds a lock for that long.
+const jit::Kernel& KernelVariant::on_cpu() const {
+  const jit::Kernel* known = compiled.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  auto fresh = std::make_unique<const jit::Kernel>(source);
+  return compiled.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+}
+
 Recipe KernelCall::recipe(const Site& /*site*/) const {
   const KernelSource& text = definition->text;
   std::vector<Attribute> all = {text_attribute(text.name),
@@ -276,17 +279,20 @@ Arrays fast::CustomKernel::operator()(const Arrays& inputs, const KernelLaunch& 
   check_launch(op, definition_->text, inputs, launch);
   auto call = std::make_shared<KernelCall>();
   call->definition = definition_;
-  call->compiled = variant_for(*definition_, inputs, launch);
+  call->variant = variant_for(*definition_, inputs, launch);
   call->launch = launch;
-  for (const auto& [part, array] : call->compiled->arguments) {
+  for (const auto& [part, array] : call->variant->arguments) {
     if (part != Part::shape) continue;
     const Shape& shape = inputs[array].shape();
     require(std::ranges::all_of(shape, std::in_range<int, Index>), op,
             "'{}_shape' holds 32-bit lengths, got {}", definition_->text.input_names[array], shape);
   }
+  const bool is_native = definition_->language == jit::Language::cuda && s.device().type == DeviceType::gpu;
+  // Compiling now shows a fault at the line that has it.
+  const std::string& code = is_native ? definition_->text.source : call->variant->on_cpu().code();
   if (launch.verbose) {
     std::printf("Generated source code for `%s`:\n%s", definition_->text.name.c_str(),
-                call->compiled->kernel.code().c_str());
+                code.c_str());
     std::fflush(stdout);
   }
   std::vector<Spec> specs;

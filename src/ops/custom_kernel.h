@@ -16,9 +16,16 @@ struct KernelArgument {
 };
 
 /// A kernel for one set of dtypes and template arguments.
-struct CompiledKernel {
-  jit::Kernel kernel;
+struct KernelVariant {
+  ~KernelVariant() { delete compiled.load(); }
+  /// Compiles it at the first call.
+  const jit::Kernel& on_cpu() const;
+
+  jit::Source source;
   std::vector<KernelArgument> arguments;
+  mutable std::atomic<const jit::Kernel*> compiled = nullptr;
+  /// Belongs to the GPU's back end.
+  mutable const void* on_gpu = nullptr;
 };
 
 /// One launch of a custom kernel. Its result is always a tuple.
@@ -28,7 +35,7 @@ struct KernelCall final : Primitive {
   Arrays decompose(const Inputs& inputs) const override;
 
   std::shared_ptr<const fast::CustomKernel::Definition> definition;
-  std::shared_ptr<const CompiledKernel> compiled;
+  std::shared_ptr<const KernelVariant> variant;
   fast::KernelLaunch launch;
 };
 
@@ -40,7 +47,7 @@ struct fast::CustomKernel::Definition {
   Index shared_memory;
 
   mutable std::mutex mutex = {};
-  mutable std::map<std::string, std::shared_ptr<const CompiledKernel>> variants = {};
+  mutable std::map<std::string, std::shared_ptr<const KernelVariant>> variants = {};
 };
 
 }  // namespace treadle

@@ -132,6 +132,16 @@ const Builder scatter_builder("scatter", [](const Ingredients& in) -> Arrays {
 
 }  // namespace
 
+Fn function_of(Update mode) {
+  if (mode == Update::add || mode == Update::multiply)
+    return mode == Update::add ? Fn::add : Fn::multiply;
+  return mode == Update::maximum ? Fn::maximum : Fn::minimum;
+}
+
+void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length) {
+  fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}", index, axis, length);
+}
+
 Shape Selection::index_shape(std::span<const Array> indices) const {
   Shape shape;
   for (const Array& index : indices) shape = broadcast_shapes(op, shape, index.shape());

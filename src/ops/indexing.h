@@ -24,6 +24,10 @@ Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
 Array scatter_along_axis(const char* op, const Array& a, const Array& indices, const Array& values,
                          int axis, Update mode);
 
+/// What combines an update with the old value. It must not be `assign`.
+Fn function_of(Update mode);
+[[noreturn]] void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length);
+
 /// Inputs: the source, then the indices.
 struct Gather final : Differentiable {
   explicit Gather(Selection picked) : selection(std::move(picked)) {}

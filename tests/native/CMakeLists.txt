@@ -11,7 +11,7 @@ add_subdirectory(peer)
 function(add_native_run name environment)
   add_test(NAME ${name} COMMAND native_tests --gtest_brief=1 ${ARGN})
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200)
+    ENVIRONMENT "${environment};TREADLE_CUDA=0" SKIP_RETURN_CODE 77 TIMEOUT 1200)
 endfunction()
 
 get_property(instruction_sets GLOBAL PROPERTY TREADLE_INSTRUCTION_SETS)

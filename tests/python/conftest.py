@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ.setdefault("TREADLE_CUDA", "0")  # tests/cuda is for the GPU.
 
 import treadle.core as mx
 

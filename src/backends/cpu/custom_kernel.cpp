@@ -55,7 +55,7 @@ void launch(const KernelCall& op, const Call& call, bool has_margins) {
     inputs.push_back(prepare(node(input), op.definition->text.ensure_row_contiguous, has_margins));
   for (const Array& output : call.outputs) prepare_output(node(output), op);
   std::vector<void*> arguments;
-  for (const auto& [part, array] : op.compiled->arguments) {
+  for (const auto& [part, array] : op.variant->arguments) {
     switch (part) {
       case Part::input: arguments.push_back(inputs[array].data); break;
       case Part::shape: arguments.push_back(inputs[array].shape.data()); break;
@@ -64,7 +64,7 @@ void launch(const KernelCall& op, const Call& call, bool has_margins) {
       case Part::output: arguments.push_back(call.out(array).data); break;
     }
   }
-  op.compiled->kernel.run({op.launch.grid, op.launch.threadgroup}, arguments);
+  op.variant->on_cpu().run({op.launch.grid, op.launch.threadgroup}, arguments);
 }
 
 void custom_kernel(const KernelCall& op, const Call& call) {

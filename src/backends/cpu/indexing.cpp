@@ -72,12 +72,6 @@ void gather(const Gather& op, const Call& call) {
       });
 }
 
-Fn function_of(Update mode) {
-  if (mode == Update::add || mode == Update::multiply)
-    return mode == Update::add ? Fn::add : Fn::multiply;
-  return mode == Update::maximum ? Fn::maximum : Fn::minimum;
-}
-
 // Threads share out the places, never the indices, so updates to one place stay in order.
 void scatter(const Scatter& op, const Call& call) {
   Node& out = call.out();
@@ -152,9 +146,7 @@ void add_offsets(Index* offsets, const char* op, const Reader& indices, Index st
     for (Index i = 0; i < run; ++i) {
       const Index index = values[i];
       if (index < lowest || index >= length) {
-        fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}",
-                                Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index),
-                                axis, length);
+        fail_out_of_bounds(op, Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index), axis, length);
       }
       offsets[done + i] += (index < 0 ? index + length : index) * stride;
     }

@@ -16,13 +16,14 @@ namespace fs = std::filesystem;
 using Part = KernelArgument::Part;
 using Kind = jit::Parameter::Kind;
 
-constexpr std::size_t most_axes = 10;
-
-// What kernels may use without including it.
-constexpr const char* preamble = R"(#include <cooperative_groups.h>
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include "custom.cuh"
+constexpr std::size_t most_axes = 10;  // As in the preamble.
+constexpr const char* preamble = R"(#include "custom.cuh"
+template <class T>
+struct TreadleAxes {
+  T values[10];
+  const T* data() const { return values; }
+  operator const T*() const { return values; }
+};
 )";
 
 // The toolkit's headers, or nothing.
@@ -65,7 +66,7 @@ std::string text_of(const jit::Source& source, const std::string& name) {
          "(const __grid_constant__ TreadleGiven given) {\n  treadle_body(" + passed + ");\n}\n";
 }
 
-const Kernel& kernel_for(const CompiledKernel& variant) {
+const Kernel& kernel_for(const KernelVariant& variant) {
   static auto& known = *new std::unordered_map<std::string, Kernel>;
   if (variant.on_gpu != nullptr) return *static_cast<const Kernel*>(variant.on_gpu);
   static const fs::path headers = include_folder();
@@ -97,7 +98,7 @@ void append_axes(std::vector<Word>& words, const Shape& values) {
 void custom_kernel(const KernelCall& op, const Call& call) {
   const auto& definition = *op.definition;
   if (definition.language != jit::Language::cuda) throw Unsupported();
-  const Kernel& compiled = kernel_for(*op.compiled);
+  const Kernel& compiled = kernel_for(*op.variant);
   std::vector<View> inputs;
   for (const Array& input : call.inputs) {
     // Kernels keep offsets in unsigned variables, so they get no negative strides.
@@ -126,7 +127,7 @@ void custom_kernel(const KernelCall& op, const Call& call) {
 
   Launch launch;
   std::vector<Word> words;
-  for (const auto& [part, array] : op.compiled->arguments) {
+  for (const auto& [part, array] : op.variant->arguments) {
     switch (part) {
       case Part::input: words.push_back(reinterpret_cast<Word>(launch.reads(inputs[array]))); break;
       case Part::shape: append_axes<int>(words, inputs[array].shape); break;

@@ -65,12 +65,12 @@ View temporary(const Shape& shape, Dtype dtype) {
   return {&block_of(buffer), buffer.data(), dtype, shape, row_major_strides(shape)};
 }
 
-View allocate_on_device(Node& out) {
+View allocate_on_device(Node& out, Index spare) {
   if (out.size == 0) {
     allocate(out);
     return on_device(out);
   }
-  out.buffer = Gpu::instance().allocate(out.size * size_of(out.dtype));
+  out.buffer = Gpu::instance().allocate((out.size + spare) * size_of(out.dtype));
   count_as_active(out.buffer.block());
   out.data = out.buffer.data();
   out.strides = row_major_strides(out.shape);

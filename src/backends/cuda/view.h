@@ -51,8 +51,8 @@ struct View {
 View on_device(const Node& in);
 /// Uninitialised and row-major.
 View temporary(const Shape& shape, Dtype dtype);
-/// Gives `out` new row-major memory.
-View allocate_on_device(Node& out);
+/// Gives `out` new row-major memory, with `spare` elements after it.
+View allocate_on_device(Node& out, Index spare = 0);
 /// Whether `input` is on the GPU, and its memory may be overwritten.
 bool is_donatable_on_device(const Array& input);
 

@@ -13,7 +13,7 @@ struct AttendPlace {
 
   __forceinline__ AttendPlace(const AttendParameters& p) {
     const Sight& sight = p.sight;
-    const int first_head = blockIdx.x / sight.queries * (p.rows / gridDim.x);
+    const int first_head = blockIdx.x / sight.queries * p.shared_heads;
     batch = first_head / sight.heads;
     head = first_head % sight.heads;
     query = blockIdx.x % sight.queries;
@@ -158,8 +158,9 @@ void attend_rows(const AttendParameters& p) {
 
 /// A block for each row, with a thread for each feature.
 template <class T>
-void merge_parts(const AttendParameters& p) {
+void merge_parts(const MergeParameters& parameters) {
   using L = Lane<T>;
+  const AttendParameters& p = parameters.attention;
   const int pitch = p.value_width + 2;
   const L* partials = as<L>(p.partials) + Index{blockIdx.x} * p.parts * pitch;
   L top = lowest<L>();

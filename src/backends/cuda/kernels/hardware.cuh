@@ -1,7 +1,6 @@
 #pragma once
 
-// The instructions that C++ cannot say. The tests' stand-in for the driver has its own version of
-// this file, and of no other.
+// The instructions that C++ cannot say. The tests' stand-in for the driver has its own version.
 
 namespace treadle::cuda {
 

@@ -200,7 +200,12 @@ struct AttendParameters {
   /// With several parts: for each row and part, the weighted values, the top score and the sum.
   void* partials;
   int key_width, value_width, item_size;
-  int part_length, parts, rows;
+  int part_length, parts;
+  int shared_heads;  ///< That a block takes.
+};
+
+struct MergeParameters {
+  AttendParameters attention;
 };
 
 inline constexpr int attention_tile = 64;

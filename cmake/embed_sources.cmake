@@ -1,5 +1,6 @@
-# Writes the preludes of custom kernels into preludes.inc as string constants, so that the library
-# needs no file beside it.
+# Write source text that is compiled at run time as string constants, so that the library needs no
+# file beside it.
+
 function(embed_preludes output)
   set(common abi numbers vectors functions threads)
   set(metal metal metal_groups)
@@ -17,5 +18,20 @@ function(embed_preludes output)
     string(APPEND code ";\n")
   endforeach()
   file(WRITE ${output}.new "${code}")
+  file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
+endfunction()
+
+function(embed_cuda_kernels output)
+  file(GLOB paths CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/kernels/*)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(names "constexpr const char* kernel_file_names[] = {\n")
+  set(texts "constexpr const char* kernel_file_texts[] = {\n")
+  foreach(path IN LISTS paths)
+    cmake_path(GET path FILENAME name)
+    file(READ ${path} text)
+    string(APPEND names "\"${name}\",\n")
+    string(APPEND texts "R\"kernel(${text})kernel\",\n")
+  endforeach()
+  file(WRITE ${output}.new "${names}};\n${texts}};\n")
   file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)
 endfunction()

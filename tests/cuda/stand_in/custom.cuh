@@ -1,0 +1,3 @@
+#pragma once
+
+// The executor's own prelude has all that the real file declares.

@@ -86,7 +86,9 @@ class Mlx:
 
         return step
 
-    def trainer(self, loss: Callable[..., Any], weights: list[np.ndarray], dtype: str = "float32") -> Step:
+    def trainer(
+        self, loss: Callable[..., Any], weights: list[np.ndarray], dtype: str = "float32"
+    ) -> Step:
         mx = self.mx
         state = {"params": {str(i): mx.array(w, getattr(mx, dtype)) for i, w in enumerate(weights)}}
         adam = self.optim.Adam(1e-3, bias_correction=True)

@@ -139,7 +139,9 @@ class Torch:
                 h = h + f.gelu(f.layer_norm(h, (width,)) @ up.T) @ down.T
             return f.cross_entropy((h @ table.T).flatten(0, 1), tokens[:, 1:].flatten())
 
-        return self.trainer(loss, [self.tensor(w).to(getattr(self.torch, dtype)) for w in gpt_weights(shape)])
+        return self.trainer(
+            loss, [self.tensor(w).to(getattr(self.torch, dtype)) for w in gpt_weights(shape)]
+        )
 
     def resnet18(self) -> Step:
         f = self.f
@@ -170,9 +172,7 @@ class Torch:
         return step
 
     def lora_step(self) -> Step:
-        frozen, factors = (
-            [self.tensor(w) for w in group] for group in workloads.lora_weights()
-        )
+        frozen, factors = ([self.tensor(w) for w in group] for group in workloads.lora_weights())
         x = self.array(self.n(256), workloads.LORA_WIDTH)
 
         def loss(*trained: Any) -> Any:

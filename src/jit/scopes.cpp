@@ -97,6 +97,7 @@ int name_of_definition(const Tokens& tokens, int i) {
     const bool is_lambda = !tokens.is_name(at - 1) && !tokens.is(at - 1, "]");
     return is_lambda ? at - 2 : -1;
   }
+  if (tokens.is(at - 1, "struct class union")) return -1;  // It is an attribute, such as alignas.
   return tokens.is_name(at) && !tokens.is(at, "if constexpr for while switch") ? at : -1;
 }
 

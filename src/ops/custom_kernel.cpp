@@ -103,7 +103,8 @@ std::string variant_key(const Definition& definition, const Arrays& inputs,
   return key;
 }
 
-std::shared_ptr<const KernelVariant> new_variant(const Definition& definition, const Arrays& inputs, const KernelLaunch& launch) {
+std::shared_ptr<const KernelVariant> new_variant(const Definition& definition, const Arrays& inputs,
+                                                 const KernelLaunch& launch) {
   using Kind = jit::Parameter::Kind;
   const KernelSource& text = definition.text;
   check_names(jit::op_name(definition.language), text, launch.template_arguments);
@@ -140,12 +141,12 @@ std::shared_ptr<const KernelVariant> new_variant(const Definition& definition, c
     add_if_used("_strides", Kind::axis_list, Dtype::int64, {Part::strides, i});
     add_if_used("_ndim", Kind::scalar, Dtype::int32, {Part::ndim, i});
   }
-  return std::shared_ptr<const KernelVariant>(new KernelVariant{std::move(source), std::move(arguments)});
+  return std::shared_ptr<const KernelVariant>(
+      new KernelVariant{std::move(source), std::move(arguments)});
 }
 
-std::shared_ptr<const KernelVariant> variant_for(const Definition& definition,
-                                                  const Arrays& inputs,
-                                                  const KernelLaunch& launch) {
+std::shared_ptr<const KernelVariant> variant_for(const Definition& definition, const Arrays& inputs,
+                                                 const KernelLaunch& launch) {
   const std::string key = variant_key(definition, inputs, launch);
   const std::lock_guard lock(definition.mutex);
   std::shared_ptr<const KernelVariant>& variant = definition.variants[key];
@@ -287,7 +288,8 @@ Arrays fast::CustomKernel::operator()(const Arrays& inputs, const KernelLaunch& 
     require(std::ranges::all_of(shape, std::in_range<int, Index>), op,
             "'{}_shape' holds 32-bit lengths, got {}", definition_->text.input_names[array], shape);
   }
-  const bool is_native = definition_->language == jit::Language::cuda && s.device().type == DeviceType::gpu;
+  const bool is_native =
+      definition_->language == jit::Language::cuda && s.device().type == DeviceType::gpu;
   // Compiling now shows a fault at the line that has it.
   const std::string& code = is_native ? definition_->text.source : call->variant->on_cpu().code();
   if (launch.verbose) {

@@ -139,7 +139,8 @@ Fn function_of(Update mode) {
 }
 
 void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length) {
-  fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}", index, axis, length);
+  fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}", index, axis,
+                          length);
 }
 
 Shape Selection::index_shape(std::span<const Array> indices) const {

@@ -1,4 +1,5 @@
-// Compares backends/cuda/api.h with the toolkit's headers, where there are any. To compile is to pass.
+// Compares backends/cuda/api.h with the toolkit's headers, where there are any. To compile is to
+// pass.
 
 #if __has_include(<cublasLt.h>) && __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 

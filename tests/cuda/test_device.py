@@ -106,6 +106,7 @@ def test_a_compiled_function_replays_as_a_graph_with_new_arguments():
         lambda x, i: x.at[i].add(1),
         lambda x, i: mx.fast.cross_entropy(mx.broadcast_to(x, (2, 4)), i),
     ],
+    ids=["gather", "scatter", "cross entropy"],
 )
 def test_a_bad_index_spoils_only_what_needs_it(use):
     x = mx.array([1.0, 2, 3, 4])
@@ -175,7 +176,9 @@ def test_work_that_cannot_be_captured_is_launched_plainly():
             mx.eval(sums)
         print(sums[-1].tolist())
     """
-    assert run_python(program, os.environ | {"STAND_IN_FAULT": "cuStreamBeginCapture"}) == "[5.0, 6.0]"
+    assert (
+        run_python(program, os.environ | {"STAND_IN_FAULT": "cuStreamBeginCapture"}) == "[5.0, 6.0]"
+    )
 
 
 def launch(source, x, **options):

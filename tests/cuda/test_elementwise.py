@@ -33,7 +33,8 @@ def on_host(shape, dtype, seed=0, layout="dense"):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["float32", "bfloat16", "float64", "int8", "uint64", "bool_"] if IS_STAND_IN else DTYPES
+    "dtype",
+    ["float32", "bfloat16", "float64", "int8", "uint64", "bool_"] if IS_STAND_IN else DTYPES,
 )
 def test_each_function(dtype):
     names = FUNCTIONS.get(kind_of(dtype), ANY + NUMBERS + BITS + SHIFTS).split()

@@ -49,7 +49,9 @@ def test_a_training_step_gives_the_same_gradients():
     mx.eval(model.parameters())
 
     def step():
-        loss, gradients = nn.value_and_grad(model, lambda: nn.losses.cross_entropy(model(x), y).sum())()
+        loss, gradients = nn.value_and_grad(
+            model, lambda: nn.losses.cross_entropy(model(x), y).sum()
+        )()
         return [loss, *dict(tree_flatten(gradients)).values()]
 
     expected = results(mx.cpu, step)

@@ -146,7 +146,8 @@ void add_offsets(Index* offsets, const char* op, const Reader& indices, Index st
     for (Index i = 0; i < run; ++i) {
       const Index index = values[i];
       if (index < lowest || index >= length) {
-        fail_out_of_bounds(op, Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index), axis, length);
+        fail_out_of_bounds(op, Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index),
+                           axis, length);
       }
       offsets[done + i] += (index < 0 ? index + length : index) * stride;
     }

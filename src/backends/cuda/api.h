@@ -85,68 +85,68 @@ struct Heuristic {
 
 // X(symbol, result, parameters...)
 
-#define TREADLE_DRIVER_CALLS(X)                                                              \
-  X(cuInit, Status, unsigned)                                                                \
-  X(cuDriverGetVersion, Status, int*)                                                        \
-  X(cuGetErrorString, Status, Status, const char**)                                          \
-  X(cuDeviceGet, Status, int*, int)                                                          \
-  X(cuDeviceGetName, Status, char*, int, int)                                                \
-  X(cuDeviceGetAttribute, Status, int*, int, int)                                            \
-  X(cuDeviceTotalMem_v2, Status, std::size_t*, int)                                          \
-  X(cuDevicePrimaryCtxRetain, Status, Handle*, int)                                          \
-  X(cuCtxPushCurrent_v2, Status, Handle)                                                     \
-  X(cuCtxPopCurrent_v2, Status, Handle*)                                                     \
-  X(cuMemAlloc_v2, Status, void**, std::size_t)                                              \
-  X(cuMemFree_v2, Status, void*)                                                             \
-  X(cuMemHostAlloc, Status, void**, std::size_t, unsigned)                                   \
-  X(cuMemcpyHtoDAsync_v2, Status, void*, const void*, std::size_t, Handle)                   \
-  X(cuMemcpyDtoHAsync_v2, Status, void*, const void*, std::size_t, Handle)                   \
-  X(cuStreamCreate, Status, Handle*, unsigned)                                               \
-  X(cuStreamSynchronize, Status, Handle)                                                     \
-  X(cuEventCreate, Status, Handle*, unsigned)                                                \
-  X(cuEventRecord, Status, Handle, Handle)                                                   \
-  X(cuEventQuery, Status, Handle)                                                            \
-  X(cuEventSynchronize, Status, Handle)                                                      \
-  X(cuModuleLoadData, Status, Handle*, const void*)                                          \
-  X(cuModuleGetFunction, Status, Handle*, Handle, const char*)                               \
-  X(cuFuncSetAttribute, Status, Handle, int, int)                                            \
-  X(cuLaunchKernelEx, Status, const LaunchConfig*, Handle, void**, void**)                   \
-  X(cuStreamBeginCapture_v2, Status, Handle, int)                                            \
+#define TREADLE_DRIVER_CALLS(X)                                                               \
+  X(cuInit, Status, unsigned)                                                                 \
+  X(cuDriverGetVersion, Status, int*)                                                         \
+  X(cuGetErrorString, Status, Status, const char**)                                           \
+  X(cuDeviceGet, Status, int*, int)                                                           \
+  X(cuDeviceGetName, Status, char*, int, int)                                                 \
+  X(cuDeviceGetAttribute, Status, int*, int, int)                                             \
+  X(cuDeviceTotalMem_v2, Status, std::size_t*, int)                                           \
+  X(cuDevicePrimaryCtxRetain, Status, Handle*, int)                                           \
+  X(cuCtxPushCurrent_v2, Status, Handle)                                                      \
+  X(cuCtxPopCurrent_v2, Status, Handle*)                                                      \
+  X(cuMemAlloc_v2, Status, void**, std::size_t)                                               \
+  X(cuMemFree_v2, Status, void*)                                                              \
+  X(cuMemHostAlloc, Status, void**, std::size_t, unsigned)                                    \
+  X(cuMemcpyHtoDAsync_v2, Status, void*, const void*, std::size_t, Handle)                    \
+  X(cuMemcpyDtoHAsync_v2, Status, void*, const void*, std::size_t, Handle)                    \
+  X(cuStreamCreate, Status, Handle*, unsigned)                                                \
+  X(cuStreamSynchronize, Status, Handle)                                                      \
+  X(cuEventCreate, Status, Handle*, unsigned)                                                 \
+  X(cuEventRecord, Status, Handle, Handle)                                                    \
+  X(cuEventQuery, Status, Handle)                                                             \
+  X(cuEventSynchronize, Status, Handle)                                                       \
+  X(cuModuleLoadData, Status, Handle*, const void*)                                           \
+  X(cuModuleGetFunction, Status, Handle*, Handle, const char*)                                \
+  X(cuFuncSetAttribute, Status, Handle, int, int)                                             \
+  X(cuLaunchKernelEx, Status, const LaunchConfig*, Handle, void**, void**)                    \
+  X(cuStreamBeginCapture_v2, Status, Handle, int)                                             \
   X(cuStreamGetCaptureInfo_v3, Status, Handle, int*, std::uint64_t*, Handle*, const Handle**, \
-    const void**, std::size_t*)                                                              \
-  X(cuStreamEndCapture, Status, Handle, Handle*)                                             \
-  X(cuGraphInstantiateWithFlags, Status, Handle*, Handle, std::uint64_t)                     \
-  X(cuGraphExecKernelNodeSetParams_v2, Status, Handle, Handle, const KernelNode*)            \
-  X(cuGraphLaunch, Status, Handle, Handle)                                                   \
-  X(cuGraphExecDestroy, Status, Handle)                                                      \
+    const void**, std::size_t*)                                                               \
+  X(cuStreamEndCapture, Status, Handle, Handle*)                                              \
+  X(cuGraphInstantiateWithFlags, Status, Handle*, Handle, std::uint64_t)                      \
+  X(cuGraphExecKernelNodeSetParams_v2, Status, Handle, Handle, const KernelNode*)             \
+  X(cuGraphLaunch, Status, Handle, Handle)                                                    \
+  X(cuGraphExecDestroy, Status, Handle)                                                       \
   X(cuGraphDestroy, Status, Handle)
 
-#define TREADLE_NVRTC_CALLS(X)                                                             \
-  X(nvrtcVersion, Status, int*, int*)                                                      \
-  X(nvrtcGetErrorString, const char*, Status)                                              \
+#define TREADLE_NVRTC_CALLS(X)                                                              \
+  X(nvrtcVersion, Status, int*, int*)                                                       \
+  X(nvrtcGetErrorString, const char*, Status)                                               \
   X(nvrtcCreateProgram, Status, Handle*, const char*, const char*, int, const char* const*, \
-    const char* const*)                                                                    \
-  X(nvrtcCompileProgram, Status, Handle, int, const char* const*)                          \
-  X(nvrtcGetProgramLogSize, Status, Handle, std::size_t*)                                  \
-  X(nvrtcGetProgramLog, Status, Handle, char*)                                             \
-  X(nvrtcGetCUBINSize, Status, Handle, std::size_t*)                                       \
-  X(nvrtcGetCUBIN, Status, Handle, char*)                                                  \
+    const char* const*)                                                                     \
+  X(nvrtcCompileProgram, Status, Handle, int, const char* const*)                           \
+  X(nvrtcGetProgramLogSize, Status, Handle, std::size_t*)                                   \
+  X(nvrtcGetProgramLog, Status, Handle, char*)                                              \
+  X(nvrtcGetCUBINSize, Status, Handle, std::size_t*)                                        \
+  X(nvrtcGetCUBIN, Status, Handle, char*)                                                   \
   X(nvrtcDestroyProgram, Status, Handle*)
 
-#define TREADLE_BLAS_CALLS(X)                                                                     \
-  X(cublasLtCreate, Status, Handle*)                                                              \
-  X(cublasLtGetStatusString, const char*, Status)                                                 \
-  X(cublasLtMatmulDescCreate, Status, Handle*, int, int)                                          \
-  X(cublasLtMatmulDescSetAttribute, Status, Handle, int, const void*, std::size_t)                \
-  X(cublasLtMatmulDescDestroy, Status, Handle)                                                    \
-  X(cublasLtMatrixLayoutCreate, Status, Handle*, int, std::uint64_t, std::uint64_t, std::int64_t) \
-  X(cublasLtMatrixLayoutSetAttribute, Status, Handle, int, const void*, std::size_t)              \
-  X(cublasLtMatrixLayoutDestroy, Status, Handle)                                                  \
-  X(cublasLtMatmulPreferenceCreate, Status, Handle*)                                              \
-  X(cublasLtMatmulPreferenceSetAttribute, Status, Handle, int, const void*, std::size_t)          \
-  X(cublasLtMatmulPreferenceDestroy, Status, Handle)                                              \
-  X(cublasLtMatmulAlgoGetHeuristic, Status, Handle, Handle, Handle, Handle, Handle, Handle,       \
-    Handle, int, Heuristic*, int*)                                                                \
+#define TREADLE_BLAS_CALLS(X)                                                                      \
+  X(cublasLtCreate, Status, Handle*)                                                               \
+  X(cublasLtGetStatusString, const char*, Status)                                                  \
+  X(cublasLtMatmulDescCreate, Status, Handle*, int, int)                                           \
+  X(cublasLtMatmulDescSetAttribute, Status, Handle, int, const void*, std::size_t)                 \
+  X(cublasLtMatmulDescDestroy, Status, Handle)                                                     \
+  X(cublasLtMatrixLayoutCreate, Status, Handle*, int, std::uint64_t, std::uint64_t, std::int64_t)  \
+  X(cublasLtMatrixLayoutSetAttribute, Status, Handle, int, const void*, std::size_t)               \
+  X(cublasLtMatrixLayoutDestroy, Status, Handle)                                                   \
+  X(cublasLtMatmulPreferenceCreate, Status, Handle*)                                               \
+  X(cublasLtMatmulPreferenceSetAttribute, Status, Handle, int, const void*, std::size_t)           \
+  X(cublasLtMatmulPreferenceDestroy, Status, Handle)                                               \
+  X(cublasLtMatmulAlgoGetHeuristic, Status, Handle, Handle, Handle, Handle, Handle, Handle,        \
+    Handle, int, Heuristic*, int*)                                                                 \
   X(cublasLtMatmul, Status, Handle, Handle, const void*, const void*, Handle, const void*, Handle, \
     const void*, const void*, Handle, void*, Handle, const Algorithm*, void*, std::size_t, Handle)
 

@@ -57,7 +57,8 @@ struct Problem {
 };
 
 Heads heads_of(void* data, const View& view) {
-  return view.block == nullptr ? Heads{} : Heads{data, view.strides[0], view.strides[1], view.strides[2]};
+  return view.block == nullptr ? Heads{}
+                               : Heads{data, view.strides[0], view.strides[1], view.strides[2]};
 }
 Heads read(Launch& launch, const View& view) { return heads_of(launch.reads(view), view); }
 Heads written(Launch& launch, const View& view) { return heads_of(launch.writes(view), view); }
@@ -80,8 +81,10 @@ bool fits_in_lanes(const Problem& p) {
 }
 
 void attend_by_rows(const Problem& p, const View& out) {
-  static const int block_threads = environment("TREADLE_AT").empty() ? 512 : std::atoi(environment("TREADLE_AT").c_str());
-  static const int part_keys = environment("TREADLE_AK").empty() ? 384 : std::atoi(environment("TREADLE_AK").c_str());
+  static const int block_threads =
+      environment("TREADLE_AT").empty() ? 512 : std::atoi(environment("TREADLE_AT").c_str());
+  static const int part_keys =
+      environment("TREADLE_AK").empty() ? 384 : std::atoi(environment("TREADLE_AK").c_str());
   const int width = pack_width({&p.q, &p.k, &p.v});
   const int lanes = power_of_two(ceil_div(p.widest(), width), 8, warp_size);
   const auto packs = static_cast<int>(ceil_div(p.widest(), lanes * width));
@@ -94,7 +97,8 @@ void attend_by_rows(const Problem& p, const View& out) {
     shared *= 2;
   const int threads = shared > 1 ? 256 : block_threads;
   const Index blocks = p.rows() / shared;
-  const Index parts = seen <= part_keys ? 1 : std::clamp<Index>(2 * wanted_blocks / blocks, 1, seen / 128);
+  const Index parts =
+      seen <= part_keys ? 1 : std::clamp<Index>(2 * wanted_blocks / blocks, 1, seen / 128);
   const View partials =
       parts > 1 ? temporary({p.rows(), parts, p.value_width + 2}, lane_dtype(out.dtype)) : View{};
 
@@ -134,14 +138,18 @@ bool fits_in_tiles(const Problem& p, Index widest) {
          p.widest() <= widest && forward_bytes(p) <= driver().most_shared_bytes;
 }
 
-View aligned(const View& view) { return view.has_packs_of(8) ? view : dense_copy(view, view.dtype); }
+View aligned(const View& view) {
+  return view.has_packs_of(8) ? view : dense_copy(view, view.dtype);
+}
 
 void align_inputs(Problem& p) {
   for (View* input : {&p.q, &p.k, &p.v}) *input = aligned(*input);
 }
 
 Grid grid_of_tiles(Index heads, Index rows, int shared_bytes) {
-  return {dimensions(heads, ceil_div(rows, attention_tile)), {attention_threads}, static_cast<unsigned>(shared_bytes)};
+  return {dimensions(heads, ceil_div(rows, attention_tile)),
+          {attention_threads},
+          static_cast<unsigned>(shared_bytes)};
 }
 
 // With `statistics`, `out` is the cotangent.
@@ -252,10 +260,11 @@ class Products {
     multiply(weights, at(q_, first), at(k_, first).transposed());
     const Index rows = weights.size() / p_.keys;
     Launch launch;
-    launch.run(kernel("attention_scores", "weigh_scores", {p_.q.dtype, p_.mask_type()}, most_row_threads),
-               grid_for_rows(rows, ceil_div(p_.keys, 4)),
-               ScoresParameters{launch.writes(weights), launch.writes(gradients), p_.sight(launch),
-                                first * q_.length(1), rows});
+    launch.run(
+        kernel("attention_scores", "weigh_scores", {p_.q.dtype, p_.mask_type()}, most_row_threads),
+        grid_for_rows(rows, ceil_div(p_.keys, 4)),
+        ScoresParameters{launch.writes(weights), launch.writes(gradients), p_.sight(launch),
+                         first * q_.length(1), rows});
     return weights;
   }
 

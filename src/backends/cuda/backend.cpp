@@ -8,10 +8,10 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend() {
-    for (const auto add : {add_attention, add_convolution, add_copies, add_custom_kernel,
-                           add_elementwise, add_generators, add_indexing, add_matmul,
-                           add_normalization, add_pooling, add_quantized, add_reductions,
-                           add_softmax, add_sorting}) {
+    for (const auto add :
+         {add_attention, add_convolution, add_copies, add_custom_kernel, add_elementwise,
+          add_generators, add_indexing, add_matmul, add_normalization, add_pooling, add_quantized,
+          add_reductions, add_softmax, add_sorting}) {
       add(routines_);
     }
   }

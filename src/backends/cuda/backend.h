@@ -20,8 +20,9 @@ class Routines {
 
   template <class P, void (*Run)(const P&, const Call&)>
   void add(bool takes_any_dtype = false) {
-    table_[&typeid(P)] = {[](const Call& call) { Run(static_cast<const P&>(call.primitive), call); },
-                          takes_any_dtype};
+    table_[&typeid(P)] = {
+        [](const Call& call) { Run(static_cast<const P&>(call.primitive), call); },
+        takes_any_dtype};
   }
   /// Null if the call is left to the CPU.
   const Routine* find(const Call& call) const;

@@ -105,7 +105,8 @@ void Batches::end_oldest(api::Status status) noexcept {
     batch.errors.resize(batch.checks.size());
     batch.errors[i] = error_of([&] {
       fail_out_of_bounds(
-          bound.op, Scalar::load(bound.is_unsigned ? Dtype::uint64 : Dtype::int64, &batch.faults[i]),
+          bound.op,
+          Scalar::load(bound.is_unsigned ? Dtype::uint64 : Dtype::int64, &batch.faults[i]),
           bound.axis, bound.length);
     });
   }

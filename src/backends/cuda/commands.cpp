@@ -50,8 +50,14 @@ void Segment::send(const Command& command, Handle stream) const {
 void Segment::update(const Command& command, Handle executable, Handle node) const {
   PackedArguments packed(arguments(command));
   const auto& [blocks, threads, shared_bytes] = command.grid;
-  const api::KernelNode launch{
-      command.kernel->function, blocks, threads, shared_bytes, nullptr, packed.list, nullptr, nullptr};
+  const api::KernelNode launch{command.kernel->function,
+                               blocks,
+                               threads,
+                               shared_bytes,
+                               nullptr,
+                               packed.list,
+                               nullptr,
+                               nullptr};
   check(driver().cuGraphExecKernelNodeSetParams_v2(executable, node, &launch), "update a graph");
 }
 
@@ -65,7 +71,8 @@ void Commands::add(Command command, const void* parameters, std::size_t bytes, c
     after = std::max({after, block->last_write, block->last_read});
   command.level = after + 1;
   top_level_ = std::max(top_level_, command.level);
-  for (DeviceBlock* block : uses.reads) block->last_read = std::max(block->last_read, command.level);
+  for (DeviceBlock* block : uses.reads)
+    block->last_read = std::max(block->last_read, command.level);
   for (DeviceBlock* block : uses.writes) block->last_write = command.level;
 
   static_assert(sizeof(Ordering) == sizeof(Word));

@@ -54,7 +54,8 @@ std::string cached_machine_code(const char* op, const std::string& name, const s
   for (const std::string& option : options) identity += '\n' + option;
   std::string code;
   try {
-    const std::filesystem::path entry = jit::cache_folder(op) / (jit::digest_of(identity) + ".cubin");
+    const std::filesystem::path entry =
+        jit::cache_folder(op) / (jit::digest_of(identity) + ".cubin");
     if (code = jit::read_entry(entry); !code.empty()) return code;
     code = machine_code(op, name, source, options);
     const jit::WorkFolder work(op, entry.parent_path());
@@ -129,7 +130,8 @@ std::string instance(const char* name, std::initializer_list<Argument> arguments
 }
 
 const Kernel& kernel(const char* file, const char* function,
-                     std::initializer_list<Argument> arguments, int most_threads, int shared_bytes) {
+                     std::initializer_list<Argument> arguments, int most_threads,
+                     int shared_bytes) {
   static auto& known = *new std::unordered_map<std::string, Kernel>;
   static auto& key = *new std::string;
   key.clear();

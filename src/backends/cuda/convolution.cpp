@@ -51,7 +51,8 @@ class Patches {
   /// (groups, pixels, depth), for a piece of the pixels.
   View from(Index first) const {
     if (held_.block == image_.block) return held_;
-    View patches = held_.reshaped({held_.length(0), std::min(piece_, pixels_ - first), held_.length(2)});
+    View patches =
+        held_.reshaped({held_.length(0), std::min(piece_, pixels_ - first), held_.length(2)});
     const int widest = widest_pack(image_.item_size());
     const int width = group_channels_ % widest == 0 ? widest : 1;
     Launch launch;

@@ -11,7 +11,10 @@ namespace {
 
 Dtype unit_of(Dtype dtype) {
   const std::size_t size = size_of(dtype);
-  return size == 1 ? Dtype::uint8 : size == 2 ? Dtype::uint16 : size == 4 ? Dtype::uint32 : Dtype::uint64;
+  return size == 1   ? Dtype::uint8
+         : size == 2 ? Dtype::uint16
+         : size == 4 ? Dtype::uint32
+                     : Dtype::uint64;
 }
 
 void copy_source(View to, Source from) {

@@ -44,8 +44,9 @@ std::string text_of(const jit::Source& source, const std::string& name) {
   for (const auto& [argument, value] : source.template_arguments) {
     const auto* dtype = std::get_if<Dtype>(&value);
     const std::string number = std::visit([](auto x) { return std::to_string(int(x)); }, value);
-    bindings += dtype != nullptr ? "typename " + argument + " = " + jit::type_name(*dtype) + ", "
-                                 : (value.index() == 0 ? "bool " : "int ") + argument + " = " + number + ", ";
+    bindings += dtype != nullptr
+                    ? "typename " + argument + " = " + jit::type_name(*dtype) + ", "
+                    : (value.index() == 0 ? "bool " : "int ") + argument + " = " + number + ", ";
   }
   std::string parameters;
   std::string passed;
@@ -56,13 +57,15 @@ std::string text_of(const jit::Source& source, const std::string& name) {
                              : kind == Kind::output  ? element + "*"
                                                      : "const " + element + "*";
     members += "  alignas(8) " + type + " " + parameter + ";\n";
-    parameters += (parameters.empty() ? "" : ", ") + (kind == Kind::axis_list ? "const " + type + "&" : type) + " " + parameter;
+    parameters += (parameters.empty() ? "" : ", ") +
+                  (kind == Kind::axis_list ? "const " + type + "&" : type) + " " + parameter;
     passed += (passed.empty() ? "given." : ", given.") + parameter;
   }
   return preamble + ("#line 1 \"header\"\n" + source.header) + "\n\n#line 1 \"signature\"\n" +
-         "template <" + bindings + "typename = void>\n__forceinline__ void treadle_body(" + parameters +
-         ") {\n{\n#line 1 \"source\"\n" + source.body + "\n\n}\n}\n#line 1 \"entry\"\n" +
-         "struct TreadleGiven {\n" + members + "};\nextern \"C\" __global__ void " + name +
+         "template <" + bindings + "typename = void>\n__forceinline__ void treadle_body(" +
+         parameters + ") {\n{\n#line 1 \"source\"\n" + source.body +
+         "\n\n}\n}\n#line 1 \"entry\"\n" + "struct TreadleGiven {\n" + members +
+         "};\nextern \"C\" __global__ void " + name +
          "(const __grid_constant__ TreadleGiven given) {\n  treadle_body(" + passed + ");\n}\n";
 }
 
@@ -75,12 +78,16 @@ const Kernel& kernel_for(const KernelVariant& variant) {
   require<std::runtime_error>(source.shared_bytes <= driver().most_shared_bytes, "cuda_kernel",
                               "kernel '{}' asks for {} bytes of shared memory, and the GPU has {}",
                               source.name, source.shared_bytes, driver().most_shared_bytes);
-  const std::string name = "custom_kernel" + (jit::is_identifier("_" + source.name) ? "_" + source.name : "");
+  const std::string name =
+      "custom_kernel" + (jit::is_identifier("_" + source.name) ? "_" + source.name : "");
   const std::string text = text_of(source, name);
   const std::string key = std::to_string(source.shared_bytes) + text;
   if (!known.contains(key)) {
-    const std::vector<std::string> options{"-I" + headers.native(), "-I" + (headers / "cccl").native()};
-    known[key] = {compile("cuda_kernel", name, text, options, static_cast<int>(source.shared_bytes)).function, false};
+    const std::vector<std::string> options{"-I" + headers.native(),
+                                           "-I" + (headers / "cccl").native()};
+    known[key] = {
+        compile("cuda_kernel", name, text, options, static_cast<int>(source.shared_bytes)).function,
+        false};
   }
   variant.on_gpu = &known[key];
   return known[key];
@@ -90,9 +97,10 @@ template <class T>
 void append_axes(std::vector<Word>& words, const Shape& values) {
   if (values.size() > most_axes) throw Unsupported();
   T list[most_axes] = {};
+  constexpr std::size_t count = most_axes * sizeof(T) / sizeof(Word);
   std::ranges::transform(values, list, [](Index value) { return static_cast<T>(value); });
-  words.resize(words.size() + sizeof list / sizeof(Word));
-  std::memcpy(&*(words.end() - sizeof list / sizeof(Word)), list, sizeof list);
+  words.resize(words.size() + count);
+  std::memcpy(&*(words.end() - count), list, sizeof list);
 }
 
 void custom_kernel(const KernelCall& op, const Call& call) {
@@ -121,7 +129,8 @@ void custom_kernel(const KernelCall& op, const Call& call) {
     // The last block may run past the grid, and many kernels then write past their output.
     const Index spare = wanted[0] % sides[0] != 0 ? sides[0] * sides[1] * sides[2] : 0;
     outputs.push_back(allocate_on_device(node(output), spare));
-    if (op.launch.init_value) copy_into(outputs.back(), node(Array(*op.launch.init_value, output.dtype())));
+    if (op.launch.init_value)
+      copy_into(outputs.back(), node(Array(*op.launch.init_value, output.dtype())));
   }
   if (blocks[0] * blocks[1] * blocks[2] == 0) return;
 
@@ -133,13 +142,16 @@ void custom_kernel(const KernelCall& op, const Call& call) {
       case Part::shape: append_axes<int>(words, inputs[array].shape); break;
       case Part::strides: append_axes<Index>(words, inputs[array].strides); break;
       case Part::ndim: words.push_back(inputs[array].rank()); break;
-      case Part::output: words.push_back(reinterpret_cast<Word>(launch.writes(outputs[array]))); break;
+      case Part::output:
+        words.push_back(reinterpret_cast<Word>(launch.writes(outputs[array])));
+        break;
     }
   }
-  launch.run({&compiled,
-              {dimensions(blocks[0], blocks[1], blocks[2]), dimensions(sides[0], sides[1], sides[2]),
-               static_cast<unsigned>(definition.shared_memory)}},
-             words.data(), words.size() * sizeof(Word));
+  launch.run(
+      {&compiled,
+       {dimensions(blocks[0], blocks[1], blocks[2]), dimensions(sides[0], sides[1], sides[2]),
+        static_cast<unsigned>(definition.shared_memory)}},
+      words.data(), words.size() * sizeof(Word));
 }
 
 }  // namespace

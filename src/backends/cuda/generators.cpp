@@ -15,9 +15,10 @@ void arange(const Arange& op, const Call& call) {
   };
   const View out = allocate_on_device(call.out());
   Launch launch;
-  launch.run(kernel("generators", "arange", {out.dtype, is_integral ? Dtype::int64 : Dtype::float64}),
-             threads(out.size()),
-             ArangeParameters{launch.writes(out), out.size(), bits(op.start), bits(op.step)});
+  launch.run(
+      kernel("generators", "arange", {out.dtype, is_integral ? Dtype::int64 : Dtype::float64}),
+      threads(out.size()),
+      ArangeParameters{launch.writes(out), out.size(), bits(op.start), bits(op.step)});
 }
 
 void random_bits(const RandomBits& /*op*/, const Call& call) {

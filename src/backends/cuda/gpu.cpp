@@ -29,7 +29,9 @@ void in_context(F f) noexcept {
 
 }  // namespace
 
-Gpu::Gpu() : stream_(new_stream()), download_stream_(new_stream()), commands_(stream_) { install(); }
+Gpu::Gpu() : stream_(new_stream()), download_stream_(new_stream()), commands_(stream_) {
+  install();
+}
 
 Gpu& Gpu::instance() {
   static Gpu* const gpu = [] {

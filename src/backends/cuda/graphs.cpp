@@ -36,8 +36,8 @@ void Graphs::capture(Graph& graph, const Segment& segment) const {
       const Handle* last = nullptr;
       const void* edges = nullptr;
       std::size_t count = 0;
-      check(calls.cuStreamGetCaptureInfo_v3(capture_stream_, &state, nullptr, nullptr, &last, &edges,
-                                            &count),
+      check(calls.cuStreamGetCaptureInfo_v3(capture_stream_, &state, nullptr, nullptr, &last,
+                                            &edges, &count),
             "capture a graph");
       graph.nodes.push_back(command.kernel != nullptr ? last[count - 1] : nullptr);
     }
@@ -54,7 +54,8 @@ void Graphs::forget_older_half() {
   std::vector<std::uint64_t> uses;
   for (const auto& [key, graph] : graphs_) uses.push_back(graph.last_use);
   std::ranges::sort(uses);
-  std::erase_if(graphs_, [&](const auto& it) { return it.second.last_use < uses[uses.size() / 2]; });
+  std::erase_if(graphs_,
+                [&](const auto& it) { return it.second.last_use < uses[uses.size() / 2]; });
 }
 
 bool Graphs::replay(const Segment& segment, unsigned place, Handle stream) {

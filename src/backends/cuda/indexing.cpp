@@ -13,10 +13,11 @@ void add_offsets(const View& offsets, const View& indices, const char* op, int a
   const Kernel& finder = kernel("indexing", "find_offsets", {indices.dtype});
   const Walk walk = walk_of(indices.broadcast(offsets.shape));
   Launch launch;
-  launch.run(finder, threads(offsets.size()),
-             OffsetsParameters{launch.reads(indices), launch.writes<Index>(offsets),
-                               Gpu::instance().add_check({op, axis, length, is_unsigned(indices.dtype)}),
-                               walk, offsets.size(), length, stride, accumulates});
+  launch.run(
+      finder, threads(offsets.size()),
+      OffsetsParameters{launch.reads(indices), launch.writes<Index>(offsets),
+                        Gpu::instance().add_check({op, axis, length, is_unsigned(indices.dtype)}),
+                        walk, offsets.size(), length, stride, accumulates});
 }
 
 View offsets_for(const Selection& selection, const View& array, std::span<const Array> indices) {
@@ -77,10 +78,12 @@ void scatter(const Scatter& op, const Call& call) {
     order = temporary({offsets.size()}, Dtype::uint32);
     sort_rows(order, offsets.reshaped(order.shape), true);
   }
-  const View updates = on_device(call.in(1)).broadcast(op.selection.picked_shape(out.shape, indices));
+  const View updates =
+      on_device(call.in(1)).broadcast(op.selection.picked_shape(out.shape, indices));
   Launch launch;
-  PickParameters parameters = places(launch, out.permuted(other_axes(op.selection.axes, out.rank())),
-                                     op.selection.position, offsets);
+  PickParameters parameters =
+      places(launch, out.permuted(other_axes(op.selection.axes, out.rank())), op.selection.position,
+             offsets);
   parameters.array = launch.writes(out);
   parameters.picked = launch.reads(updates);
   parameters.order = launch.reads<unsigned>(order);
@@ -88,7 +91,8 @@ void scatter(const Scatter& op, const Call& call) {
   const Kernel& scatterer =
       op.mode == Update::assign
           ? kernel("indexing", "scatter", {unit_name(out.item_size()), "void"})
-          : kernel("indexing", "scatter", {out.dtype, fold_type(info(function_of(op.mode)).op, out.dtype)});
+          : kernel("indexing", "scatter",
+                   {out.dtype, fold_type(info(function_of(op.mode)).op, out.dtype)});
   launch.run(scatterer, threads(parameters.total), parameters);
 }
 

@@ -26,7 +26,8 @@ class Launch {
     run({&kernel, grid}, &parameters, sizeof parameters);
   }
   void run(Command command, const void* parameters, std::size_t bytes) {
-    if (command.grid.blocks.x > 0) Gpu::instance().add(std::move(command), parameters, bytes, uses_);
+    if (command.grid.blocks.x > 0)
+      Gpu::instance().add(std::move(command), parameters, bytes, uses_);
   }
 
  private:

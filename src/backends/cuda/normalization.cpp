@@ -2,6 +2,7 @@
 
 #include "ops/normalization.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -26,7 +27,8 @@ void norm(const Norm& op, const Call& call) {
   const View x = with_adjacent_rows(on_device(call.in()));
   const View out = overwrite_or_allocate(call.out(), call.inputs[0]);
   const View weight = op.kind.has_weight ? dense(on_device(call.in(1)), out.dtype) : View{};
-  const View bias = op.kind.has_bias ? dense(on_device(node(call.inputs.back())), out.dtype) : View{};
+  const View bias =
+      op.kind.has_bias ? dense(on_device(node(call.inputs.back())), out.dtype) : View{};
   const int width = pack_width({&x, &out});
   Launch launch;
   NormParameters parameters = parameters_for(launch, op.kind, x);

@@ -100,8 +100,8 @@ void MemoryPool::shrink(std::size_t target) noexcept {
   const std::lock_guard lock(mutex_);
   if (target == 0) most_held_ = held_;
   while (cached_ > target && !bins_.empty()) {
-    const auto oldest =
-        std::ranges::min_element(bins_, {}, [](const auto& entry) { return entry.second.last_use; });
+    const auto oldest = std::ranges::min_element(
+        bins_, {}, [](const auto& entry) { return entry.second.last_use; });
     std::vector<DeviceBlock*>& heap = oldest->second.heap;
     for (; !heap.empty() && cached_ > target; heap.pop_back()) {
       cached_ -= oldest->first;

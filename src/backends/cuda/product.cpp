@@ -27,7 +27,8 @@ struct Library {
 const Library& library() {
   static const Library instance = [] {
     Library made;
-    check(driver().cuMemAlloc_v2(&made.workspace, workspace_bytes), "allocate cuBLASLt's workspace");
+    check(driver().cuMemAlloc_v2(&made.workspace, workspace_bytes),
+          "allocate cuBLASLt's workspace");
     check_blas(driver().cublasLtCreate(&made.handle));
     return made;
   }();
@@ -83,9 +84,9 @@ class Plan final : public LibraryCall {
  public:
   explicit Plan(const Problem& problem) : is_double_(problem.stacks[2].type == api::float64_data) {
     const Driver& blas = driver();
-    check_blas(blas.cublasLtMatmulDescCreate(&made_.description,
-                                             is_double_ ? api::float64_compute : api::float32_compute,
-                                             is_double_ ? api::float64_data : api::float32_data));
+    check_blas(blas.cublasLtMatmulDescCreate(
+        &made_.description, is_double_ ? api::float64_compute : api::float32_compute,
+        is_double_ ? api::float64_data : api::float32_data));
     describe(api::transposes_a, static_cast<int>(problem.stacks[0].is_transposed));
     describe(api::transposes_b, static_cast<int>(problem.stacks[1].is_transposed));
     if (problem.has_bias != 0) describe(api::epilogue, api::bias_epilogue);
@@ -138,19 +139,21 @@ class Plan final : public LibraryCall {
 
   template <class T>
   void describe(int attribute, T value) const {
-    check_blas(driver().cublasLtMatmulDescSetAttribute(made_.description, attribute, &value, sizeof value));
+    check_blas(driver().cublasLtMatmulDescSetAttribute(made_.description, attribute, &value,
+                                                       sizeof value));
   }
   template <class T>
   void prefer(int attribute, T value) const {
-    check_blas(
-        driver().cublasLtMatmulPreferenceSetAttribute(made_.preference, attribute, &value, sizeof value));
+    check_blas(driver().cublasLtMatmulPreferenceSetAttribute(made_.preference, attribute, &value,
+                                                             sizeof value));
   }
   static void lay_out(Handle& layout, const Stack& stack, Index batches) {
     const Driver& blas = driver();
     const auto count = static_cast<int>(batches);
     check_blas(blas.cublasLtMatrixLayoutCreate(&layout, static_cast<int>(stack.type), stack.rows,
                                                stack.columns, stack.leading));
-    check_blas(blas.cublasLtMatrixLayoutSetAttribute(layout, api::batch_count, &count, sizeof count));
+    check_blas(
+        blas.cublasLtMatrixLayoutSetAttribute(layout, api::batch_count, &count, sizeof count));
     check_blas(blas.cublasLtMatrixLayoutSetAttribute(layout, api::batch_stride, &stack.batch_stride,
                                                      sizeof stack.batch_stride));
   }
@@ -193,12 +196,13 @@ void multiply(const View& out, const View& a, const View& b, const Gains& gains)
     return;
   }
   const bool has_bias = gains.bias.block != nullptr;
-  const auto plan = result ? plan_for({{*right, *left, *result}, out.length(0), has_bias}) : nullptr;
+  const auto plan =
+      result ? plan_for({{*right, *left, *result}, out.length(0), has_bias}) : nullptr;
   if (plan == nullptr || !plan->has_algorithm())
     return has_bias ? multiply_onto_bias(out, a, b, gains) : throw Unsupported();
   Launch launch;
-  const Operands operands{launch.reads(b), launch.reads(a), launch.writes(out),
-                          launch.reads(gains.bias), gains.product, gains.held};
+  const Operands operands{launch.reads(b),          launch.reads(a), launch.writes(out),
+                          launch.reads(gains.bias), gains.product,   gains.held};
   launch.run({.call = plan}, &operands, sizeof operands);
 }
 

@@ -117,13 +117,15 @@ class Printer {
     for (std::size_t i = 0; i < sources_; ++i) {
       const Access access = form_.operands[i].access;
       const bool is_single = access == Access::immediate || access == Access::repeated;
-      line("const auto " + value(i) + " = widen(in" + std::to_string(i) + (is_single ? ");" : "[i]);"));
+      line("const auto " + value(i) + " = widen(in" + std::to_string(i) +
+           (is_single ? ");" : "[i]);"));
     }
     for (std::size_t i = 0; i < program_.instructions.size(); ++i) {
       const auto& [fn, dtype, operand_dtype, operands] = program_.instructions[i];
       std::string call = std::string("lane::") + info(fn).op;
       for (int j = 0; j < info(fn).arity; ++j) call += (j == 0 ? "(" : ", ") + value(operands[j]);
-      line("const auto " + value(sources_ + i) + " = rounded<" + type_name(dtype) + ">(" + call + "));");
+      line("const auto " + value(sources_ + i) + " = rounded<" + type_name(dtype) + ">(" + call +
+           "));");
     }
     for (std::size_t i = 0; i < program_.outputs.size(); ++i) {
       line("out" + std::to_string(sources_ + i) + "[i] = " + value(sources_ + program_.outputs[i]) +
@@ -160,7 +162,8 @@ void launch_merged(const Program& program, std::span<const Source> sources, std:
   SmallVector<Word, 64> words{static_cast<Word>(element_count(shape))};
   for (int axis = 1; axis < form.rank; ++axis) {
     const Divisor length = divisor(shape[axis]);
-    for (const Word word : {Word(length.value), length.magic, Word(length.shift)}) words.push_back(word);
+    for (const Word word : {Word(length.value), length.magic, Word(length.shift)})
+      words.push_back(word);
   }
   Launch launch;
   for (std::size_t i = 0; i < views.size(); ++i) {
@@ -179,8 +182,9 @@ void launch_merged(const Program& program, std::span<const Source> sources, std:
 }  // namespace
 
 Source source_for(const Node& in, const Shape& shape) {
-  const bool is_single = std::ranges::all_of(Layout(in.shape, in.strides).strides,
-                                             [&](Index stride) { return stride == 0 || in.size == 1; });
+  const bool is_single =
+      std::ranges::all_of(Layout(in.shape, in.strides).strides,
+                          [&](Index stride) { return stride == 0 || in.size == 1; });
   if (in.buffer.is_on_device() || !is_single) return {on_device(in).broadcast(shape)};
   Source source{{nullptr, nullptr, in.dtype, shape, Strides(shape.size(), 0)}};
   std::memcpy(&source.bits, in.data, size_of(in.dtype));
@@ -208,7 +212,8 @@ void launch_program(const Program& program, std::span<const Source> sources,
                                      [=](const View& out) { return out.has_packs_of(width); });
   launch_merged(program, sources, views, has_packs ? width : 1);
   if (tail == 0) return;
-  for (View& view : views) view = view.with({tail}, view.strides, (length - tail) * view.strides[0]);
+  for (View& view : views)
+    view = view.with({tail}, view.strides, (length - tail) * view.strides[0]);
   launch_merged(program, sources, views, 1);
 }
 

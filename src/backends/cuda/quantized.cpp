@@ -17,7 +17,9 @@ struct Parts {
   View scales;
   View biases;
 
-  std::string format() const { return instance("Format", {scales.dtype, packing.bits, packing.group_size}); }
+  std::string format() const {
+    return instance("Format", {scales.dtype, packing.bits, packing.group_size});
+  }
   Index columns() const { return scales.length(-1) * packing.group_size; }
   Codes read_by(Launch& launch) const {
     return {launch.reads(words), launch.reads(scales), launch.reads(biases)};
@@ -25,19 +27,24 @@ struct Parts {
 };
 
 Parts parts_of(std::span<const Array> arrays, Packing packing) {
-  const auto at = [&](std::size_t i) { return i < packing.parts() ? dense(on_device(node(arrays[i]))) : View{}; };
+  const auto at = [&](std::size_t i) {
+    return i < packing.parts() ? dense(on_device(node(arrays[i]))) : View{};
+  };
   return {packing, at(0), at(1), at(2)};
 }
 
 void quantize(const Quantize& op, const Call& call) {
   const View values = dense(on_device(call.in()));
-  const auto at = [&](std::size_t i) { return i < call.outputs.size() ? allocate_on_device(call.out(i)) : View{}; };
+  const auto at = [&](std::size_t i) {
+    return i < call.outputs.size() ? allocate_on_device(call.out(i)) : View{};
+  };
   const Parts w{op.packing, at(0), at(1), at(2)};
   Launch launch;
-  launch.run(kernel("codes", "quantize", {w.format(), values.dtype}), threads(w.scales.size()),
-             CodingParameters{{launch.writes(w.words), launch.writes(w.scales), launch.writes(w.biases)},
-                              launch.reads(values),
-                              w.scales.size()});
+  launch.run(
+      kernel("codes", "quantize", {w.format(), values.dtype}), threads(w.scales.size()),
+      CodingParameters{{launch.writes(w.words), launch.writes(w.scales), launch.writes(w.biases)},
+                       launch.reads(values),
+                       w.scales.size()});
 }
 
 void decode(const View& out, const Parts& w) {
@@ -52,7 +59,8 @@ void dequantize(const Dequantize& op, const Call& call) {
 
 // The warps that share out `rounds` most evenly, of those that leave the GPU about full.
 int warps_for(Index rounds, Index blocks) {
-  static const int cap = environment("TREADLE_W").empty() ? 8 : std::atoi(environment("TREADLE_W").c_str());
+  static const int cap =
+      environment("TREADLE_W").empty() ? 8 : std::atoi(environment("TREADLE_W").c_str());
   const Index most = blocks < 2 * driver().multiprocessors ? most_quantized_warps : cap;
   return static_cast<int>(ceil_div(rounds, ceil_div(rounds, most)));
 }
@@ -66,23 +74,22 @@ void multiply_streamed(const View& out, const View& x, const Parts& w, Index ent
   const Index row_groups = ceil_div(rows, height);
   const Index column_groups = ceil_div(out.length(-1), quantized_lines);
   const Index blocks = entries * row_groups * column_groups;
-  const bool uses_blocks = is_half(x.dtype) && coding == Coding::affine && (bits == 4 || bits == 8) &&
-                           depth < Index{1} << 26;
+  const bool uses_blocks = is_half(x.dtype) && coding == Coding::affine &&
+                           (bits == 4 || bits == 8) && depth < Index{1} << 26;
   const int run = std::min(group_size / 2, 128 / bits);
   constexpr int most_threads = most_quantized_warps * warp_size;
-  const Kernel& product =
-      uses_blocks ? kernel("quantized_product", "multiply_codes_in_blocks",
-                           {w.format(), x.dtype, height, run}, most_threads)
-                  : kernel("quantized_product", "multiply_codes", {w.format(), x.dtype, height},
-                           most_threads);
+  const Kernel& product = uses_blocks ? kernel("quantized_product", "multiply_codes_in_blocks",
+                                               {w.format(), x.dtype, height, run}, most_threads)
+                                      : kernel("quantized_product", "multiply_codes",
+                                               {w.format(), x.dtype, height}, most_threads);
   const int warps = uses_blocks ? warps_for(ceil_div(depth, 16 * run), blocks) : quantized_lines;
   Launch launch;
-  launch.run(product, {dimensions(blocks), dimensions(warp_size, warps)},
-             QuantizedProductParameters{launch.reads(x), w.read_by(launch), launch.writes(out),
-                                        launch.reads<Index>(x_numbers), launch.reads<Index>(w_numbers),
-                                        rows, depth, out.length(-1), depth * bits / 8,
-                                        w.scales.length(-1) * w.scales.item_size(),
-                                        divisor(row_groups), divisor(column_groups)});
+  launch.run(
+      product, {dimensions(blocks), dimensions(warp_size, warps)},
+      QuantizedProductParameters{
+          launch.reads(x), w.read_by(launch), launch.writes(out), launch.reads<Index>(x_numbers),
+          launch.reads<Index>(w_numbers), rows, depth, out.length(-1), depth * bits / 8,
+          w.scales.length(-1) * w.scales.item_size(), divisor(row_groups), divisor(column_groups)});
 }
 
 void quantized_matmul(const QuantizedMatmul& op, const Call& call) {

@@ -27,7 +27,8 @@ struct FoldPlan {
     if (has_packs && in.size() >= 4096) width = pack_width({&adjacent});
     const Index columns = is_across ? outputs / width : outputs;
     const Index loads = is_across ? length : length / width;
-    lanes = power_of_two(loads / 4, 1, usual_threads / (is_across ? power_of_two(columns, 1, 32) : 1));
+    lanes =
+        power_of_two(loads / 4, 1, usual_threads / (is_across ? power_of_two(columns, 1, 32) : 1));
     blocks = ceil_div(columns, usual_threads / lanes);
     // More parts fill the GPU, and keep each thread's running sum short.
     const Index each = loads / lanes;
@@ -79,11 +80,12 @@ void scan_last_axis(const View& out, const View& in, const std::string& fold) {
   const bool by_lines = length <= 32 || (out.stride(-1) >= 32 && lines >= 4 * length);
   const auto pass = [&](const View& results, const View& totals, const View& carries) {
     Launch launch;
-    launch.run(kernel("reductions", by_lines ? "scan_lines" : "scan_chunks", {fold, in.dtype, out.dtype}),
-               threads(by_lines ? lines : lines * chunks * usual_threads),
-               ScanParameters{launch.reads(in), launch.writes(results), launch.writes(totals),
-                              launch.reads(carries), walk_of(in, 0, -1), walk_of(out, 0, -1), lines,
-                              length, in.stride(-1), out.stride(-1), divisor(chunks)});
+    launch.run(
+        kernel("reductions", by_lines ? "scan_lines" : "scan_chunks", {fold, in.dtype, out.dtype}),
+        threads(by_lines ? lines : lines * chunks * usual_threads),
+        ScanParameters{launch.reads(in), launch.writes(results), launch.writes(totals),
+                       launch.reads(carries), walk_of(in, 0, -1), walk_of(out, 0, -1), lines,
+                       length, in.stride(-1), out.stride(-1), divisor(chunks)});
   };
   if (by_lines || chunks == 1) return pass(out, {}, {});
   const View totals = temporary({lines, chunks}, lane_dtype(in.dtype));

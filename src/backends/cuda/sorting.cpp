@@ -28,7 +28,8 @@ void sort_rows(const View& out, const View& in, bool gives_positions) {
   const int first_run = power_of_two(length, 1, sort_tile);
   View entries[2];
   for (View& buffer : entries) {
-    if (length > first_run) buffer = temporary({in.size(), in.item_size() == 8 ? 2 : 1}, Dtype::uint64);
+    if (length > first_run)
+      buffer = temporary({in.size(), in.item_size() == 8 ? 2 : 1}, Dtype::uint64);
   }
   // Each pass leaves sorted runs of `made`.
   for (Index made = first_run; made / 2 < length; made *= 2) {
@@ -37,13 +38,14 @@ void sort_rows(const View& out, const View& in, bool gives_positions) {
     const Index runs = ceil_div(length, first_run);
     const Index held = std::max(first_run, 2 * usual_threads);
     Launch launch;
-    launch.run(kernel("sorting", merges ? "merge_runs" : "sort_runs",
-                      {in.dtype, !is_last, is_last && gives_positions}, sort_tile / 2),
-               merges ? threads(in.size())
-                      : Grid{dimensions(ceil_div(rows * runs * first_run, held)), dimensions(held / 2)},
-               SortParameters{launch.reads(entries[0]), launch.writes(is_last ? out : entries[1]),
-                              launch.reads(in), walk_of(in, 0, -1), in.stride(-1), rows,
-                              divisor(length), merges ? made / 2 : made, divisor(runs)});
+    launch.run(
+        kernel("sorting", merges ? "merge_runs" : "sort_runs",
+               {in.dtype, !is_last, is_last && gives_positions}, sort_tile / 2),
+        merges ? threads(in.size())
+               : Grid{dimensions(ceil_div(rows * runs * first_run, held)), dimensions(held / 2)},
+        SortParameters{launch.reads(entries[0]), launch.writes(is_last ? out : entries[1]),
+                       launch.reads(in), walk_of(in, 0, -1), in.stride(-1), rows, divisor(length),
+                       merges ? made / 2 : made, divisor(runs)});
     std::swap(entries[0], entries[1]);
   }
 }

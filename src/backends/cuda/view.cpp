@@ -35,7 +35,8 @@ bool View::has_packs_of(int width) const {
   if (width == 1) return true;
   if (shape.empty() || shape.back() % width != 0 || strides.back() != 1) return false;
   Index offsets = reinterpret_cast<std::intptr_t>(data);
-  for (int axis = 0; axis + 1 < rank(); ++axis) offsets |= shape[axis] > 1 ? strides[axis] * item_size() : 0;
+  for (int axis = 0; axis + 1 < rank(); ++axis)
+    offsets |= shape[axis] > 1 ? strides[axis] * item_size() : 0;
   return offsets % std::min<Index>(16, width * item_size()) == 0;
 }
 
@@ -49,8 +50,9 @@ View on_device(const Node& in) {
     const Reach reach = reach_of(in.shape, in.strides);
     const auto item = static_cast<Index>(size_of(in.dtype));
     // All of the buffer goes, for the sake of its other views, unless that is a data set's worth.
-    const bool goes_whole = in.buffer && (in.buffer.bytes() <= 2 * reach.length() * item ||
-                                          in.buffer.bytes() <= driver().properties.memory_size / 16);
+    const bool goes_whole =
+        in.buffer && (in.buffer.bytes() <= 2 * reach.length() * item ||
+                      in.buffer.bytes() <= driver().properties.memory_size / 16);
     if (!goes_whole) start = in.data + reach.lowest * item;
     copy = gpu.upload(start, goes_whole ? in.buffer.bytes() : reach.length() * item,
                       skipped_for(start));
@@ -85,7 +87,9 @@ int pack_width(std::initializer_list<const View*> views) {
   Index item_size = 1;
   for (const View* view : views) item_size = std::max(item_size, view->item_size());
   const int width = widest_pack(item_size);
-  const auto has_packs = [=](const View* view) { return view->block == nullptr || view->has_packs_of(width); };
+  const auto has_packs = [=](const View* view) {
+    return view->block == nullptr || view->has_packs_of(width);
+  };
   return std::ranges::all_of(views, has_packs) ? width : 1;
 }
 

@@ -2,6 +2,7 @@
 
 // Arrays in device memory, as routines handle them.
 
+#include "backends/cuda/kernels/parameters.h"
 #include "backends/cuda/pool.h"
 #include "base/shape.h"
 #include "core/node.h"
@@ -28,10 +29,13 @@ struct View {
 
   /// The same memory, from `offset` elements on.
   View with(Shape new_shape, Strides new_strides, Index offset = 0) const {
-    return {block, data + offset * item_size(), dtype, std::move(new_shape), std::move(new_strides)};
+    return {block, data + offset * item_size(), dtype, std::move(new_shape),
+            std::move(new_strides)};
   }
   /// It must be row-major.
-  View reshaped(const Shape& new_shape) const { return with(new_shape, row_major_strides(new_shape)); }
+  View reshaped(const Shape& new_shape) const {
+    return with(new_shape, row_major_strides(new_shape));
+  }
   View broadcast(const Shape& target) const {
     return with(target, broadcast_strides(shape, strides, target));
   }
@@ -57,7 +61,9 @@ View allocate_on_device(Node& out, Index spare = 0);
 bool is_donatable_on_device(const Array& input);
 
 /// The elements of `item_size` bytes that make the widest load; at most eight.
-constexpr int widest_pack(Index item_size) { return static_cast<int>(16 / std::max<Index>(2, item_size)); }
+constexpr int widest_pack(Index item_size) {
+  return static_cast<int>(16 / std::max<Index>(2, item_size));
+}
 /// That of the widest dtype, if all the views have such packs, and else one.
 int pack_width(std::initializer_list<const View*> views);
 

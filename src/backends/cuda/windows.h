@@ -11,7 +11,8 @@ inline Windows windows_between(const Shape& input, const Shape& result) {
   Windows windows{};
   for (int axis = 0; axis < 3; ++axis) {
     const int at = axis + static_cast<int>(input.size()) - 4;
-    windows.axes[axis] = {divisor(at > 0 ? input[at] : 1), divisor(at > 0 ? result[at] : 1), one, one, one, 0, 1};
+    windows.axes[axis] = {
+        divisor(at > 0 ? input[at] : 1), divisor(at > 0 ? result[at] : 1), one, one, one, 0, 1};
   }
   return windows;
 }

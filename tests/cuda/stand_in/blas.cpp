@@ -158,11 +158,13 @@ Status cublasLtMatmul(Handle /*library*/, Handle description, const void* alpha,
   const bool turns_a = how[transposes_a] != 0;
   const bool turns_b = how[transposes_b] != 0;
   const Index depth = turns_a ? left.rows : left.columns;
-  const auto* bias = how[epilogue] == bias_epilogue ? reinterpret_cast<void*>(how[bias_pointer]) : nullptr;
+  const auto* bias =
+      how[epilogue] == bias_epilogue ? reinterpret_cast<void*>(how[bias_pointer]) : nullptr;
   if (!left.fits(a, algorithm->data[0]) || !right.fits(b, algorithm->data[1]) ||
       !out.fits(d, algorithm->data[3]) || c != d || c_layout != d_layout ||
       left.dtype != right.dtype || !is_allocated(workspace, workspace_bytes) ||
-      left.rows * left.columns != out.rows * depth || (turns_b ? right.columns : right.rows) != depth ||
+      left.rows * left.columns != out.rows * depth ||
+      (turns_b ? right.columns : right.rows) != depth ||
       right.rows * right.columns != out.columns * depth) {
     return invalid_operand;
   }
@@ -181,9 +183,8 @@ Status cublasLtMatmul(Handle /*library*/, Handle description, const void* alpha,
         for (Index k = 0; k < depth; ++k) sum += x[row * depth + k] * y[column * depth + k];
         sum = gain * sum + (held != 0 ? held * read(d, out.dtype, at) : 0) +
               (bias != nullptr ? read(bias, out.dtype, row) : 0);
-        treadle::visit_element(out.dtype, [=]<class T>(T) {
-          static_cast<T*>(d)[at] = treadle::element_cast<T>(sum);
-        });
+        treadle::visit_element(
+            out.dtype, [=]<class T>(T) { static_cast<T*>(d)[at] = treadle::element_cast<T>(sum); });
       }
     }
   });

@@ -22,8 +22,8 @@ constexpr int multiprocessors = 2;
 thread_local int context_depth = 0;
 
 struct Memory {
-  char* start = static_cast<char*>(
-      mmap(nullptr, memory_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* start =
+      static_cast<char*>(mmap(nullptr, memory_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::map<const char*, std::size_t> allocations;
   std::recursive_mutex mutex;
   int accesses = 0;

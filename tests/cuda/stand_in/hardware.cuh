@@ -43,7 +43,9 @@ inline unsigned to_bfloat16_pair(float low, float high) {
   return jit::BFloat16Format::narrow(low) | unsigned{jit::BFloat16Format::narrow(high)} << 16;
 }
 
-inline unsigned masked_or(unsigned word, unsigned mask, unsigned bits) { return (word & mask) | bits; }
+inline unsigned masked_or(unsigned word, unsigned mask, unsigned bits) {
+  return (word & mask) | bits;
+}
 
 inline float quick_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 

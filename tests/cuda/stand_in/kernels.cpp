@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 #include "jit/cache.h"
@@ -15,7 +16,8 @@
 #include "stand_in.h"
 #include "treadle/runtime.h"
 
-// The executor asks the engine for this. Without fused multiply-adds it rounds as the GPU is told to.
+// The executor asks the engine for this. Without fused multiply-adds it rounds as the GPU is told
+// to.
 std::string treadle::instruction_set() { return "baseline"; }
 
 namespace stand_in {
@@ -59,7 +61,8 @@ std::optional<std::string> objection(const Program& program, std::vector<const c
     }
     void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_DEEPBIND);
     Calls found;
-#define FIND(symbol, ...) found.symbol = reinterpret_cast<decltype(&symbol)>(dlsym(library, #symbol));
+#define FIND(symbol, ...) \
+  found.symbol = reinterpret_cast<decltype(&symbol)>(dlsym(library, #symbol));
     TREADLE_NVRTC_CALLS(FIND)
 #undef FIND
     return found;

@@ -29,9 +29,11 @@ inline void prefetch(const AttendParameters& p) {
   if (threadIdx.y > 0 || threadIdx.x > 1 || at.head % p.sight.sharing > 0 || count <= 0) return;
   const Heads& cache = threadIdx.x == 0 ? p.k : p.v;
   if (cache.row_stride != (threadIdx.x == 0 ? p.key_width : p.value_width)) return;
-  const Index first = at.batch * cache.batch_stride + at.head / p.sight.sharing * cache.head_stride +
+  const Index first = at.batch * cache.batch_stride +
+                      at.head / p.sight.sharing * cache.head_stride +
                       at.keys.begin * cache.row_stride;
-  prefetch_bytes(as<char>(cache.data) + first * p.item_size, count * cache.row_stride * p.item_size);
+  prefetch_bytes(as<char>(cache.data) + first * p.item_size,
+                 count * cache.row_stride * p.item_size);
 }
 
 template <class T, class Mask, int Width, int Lanes, int Packs, int Shared, int Threads>

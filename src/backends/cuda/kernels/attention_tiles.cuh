@@ -81,8 +81,9 @@ void attend_tiles(const TiledAttentionParameters& p) {
       tops[side] = top;
       sums[side] *= fadings[side];
     }
-    scores.for_each(
-        [&](float& score, int side, int) { sums[side] += score = exp_for<T>(score - shifts[side]); });
+    scores.for_each([&](float& score, int side, int) {
+      sums[side] += score = exp_for<T>(score - shifts[side]);
+    });
     mixed.for_each([&](float& value, int side, int) { value *= fadings[side]; });
     mixed.add_product(scores, tiles.v);
   }

@@ -54,7 +54,8 @@ struct Format {
     for (int i = 0; i < 8; ++i) word |= static_cast<uint64>(encode(i)) << Bits * i;
 #pragma unroll
     for (int i = 0; i < pieces; ++i)
-      as<Piece>(codes.words)[octet * pieces + i] = static_cast<Piece>(word >> 8 * sizeof(Piece) * i);
+      as<Piece>(codes.words)[octet * pieces + i] =
+          static_cast<Piece>(word >> 8 * sizeof(Piece) * i);
   }
 };
 

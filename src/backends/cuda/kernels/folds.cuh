@@ -72,7 +72,8 @@ struct logsumexp {
   static Total lift(L x, Index /*position*/) { return {x, 1}; }
   static Total combine(Total a, Total b) {
     const L ratio = a.top == b.top ? L(1) : ::exp(-::fabs(a.top - b.top));
-    return a.top < b.top ? Total{b.top, a.sum * ratio + b.sum} : Total{a.top, b.sum * ratio + a.sum};
+    return a.top < b.top ? Total{b.top, a.sum * ratio + b.sum}
+                         : Total{a.top, b.sum * ratio + a.sum};
   }
   static L result(Total total) { return total.top + ::log(total.sum); }
 };

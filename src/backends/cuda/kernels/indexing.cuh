@@ -43,7 +43,8 @@ void scatter(const PickParameters& p) {
   if (first > 0 && p.offsets[number(first - 1)] == offset) return;
   Index end = first + 1;
   for (Index step = 1; step > 0;) {  // Gallops to the end of the run.
-    const bool is_within = end + step <= p.count.value && p.offsets[number(end + step - 1)] == offset;
+    const bool is_within =
+        end + step <= p.count.value && p.offsets[number(end + step - 1)] == offset;
     end += is_within ? step : 0;
     step = is_within ? 2 * step : step / 2;
   }

@@ -6,15 +6,15 @@
 
 namespace treadle::cuda::lane {
 
-#define TREADLE_UNARY(name, ...)     \
-  template <class T>                 \
-  __forceinline__ auto name(T x) {   \
-    return __VA_ARGS__;              \
+#define TREADLE_UNARY(name, ...)   \
+  template <class T>               \
+  __forceinline__ auto name(T x) { \
+    return __VA_ARGS__;            \
   }
-#define TREADLE_BINARY(name, ...)         \
-  template <class T>                      \
-  __forceinline__ auto name(T a, T b) {   \
-    return __VA_ARGS__;                   \
+#define TREADLE_BINARY(name, ...)       \
+  template <class T>                    \
+  __forceinline__ auto name(T a, T b) { \
+    return __VA_ARGS__;                 \
   }
 
 /// Integers are computed without a sign, so that they wrap.
@@ -42,15 +42,16 @@ TREADLE_BINARY(greater_equal, int(a >= b))
 TREADLE_BINARY(maximum, a != a || b < a ? a : b)
 TREADLE_BINARY(minimum, a != a || a < b ? a : b)
 
-TREADLE_BINARY(logical_and, a & b)
+TREADLE_BINARY(logical_and, a& b)
 TREADLE_BINARY(logical_or, a | b)
 TREADLE_UNARY(logical_not, x ^ 1)
-TREADLE_BINARY(bitwise_and, a & b)
+TREADLE_BINARY(bitwise_and, a& b)
 TREADLE_BINARY(bitwise_or, a | b)
 TREADLE_BINARY(bitwise_xor, a ^ b)
 TREADLE_UNARY(bitwise_invert, ~x)
 TREADLE_BINARY(left_shift, T(Unsigned<T>(b) >= 8 * sizeof(T) ? 0 : Unsigned<T>(a) << b))
-TREADLE_BINARY(right_shift, Unsigned<T>(b) >= 8 * sizeof(T) ? a >> (8 * sizeof(T) - 1) >> 1 : a >> b)
+TREADLE_BINARY(right_shift,
+               Unsigned<T>(b) >= 8 * sizeof(T) ? a >> (8 * sizeof(T) - 1) >> 1 : a >> b)
 
 TREADLE_UNARY(sqrt, ::sqrt(x))
 TREADLE_UNARY(rsqrt, 1 / ::sqrt(x))

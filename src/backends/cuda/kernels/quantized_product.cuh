@@ -31,7 +31,8 @@ struct ProductPlace {
 };
 
 inline void prefetch(const QuantizedProductParameters& p) {
-  if (p.w_numbers != nullptr || p.row_groups.value > 1 || threadIdx.y > 0 || threadIdx.x > 2) return;
+  if (p.w_numbers != nullptr || p.row_groups.value > 1 || threadIdx.y > 0 || threadIdx.x > 2)
+    return;
   const void* part = threadIdx.x == 0 ? p.w.words : threadIdx.x == 1 ? p.w.scales : p.w.biases;
   const Index bytes = threadIdx.x == 0 ? p.code_bytes : p.scale_bytes;
   const Index first = Index{blockIdx.x} * quantized_lines;
@@ -80,10 +81,9 @@ void multiply_codes_in_blocks(const QuantizedProductParameters& p) {
   constexpr int step_length = 4 * Run;
   constexpr int steps_per_set = 4 / Rows;
   constexpr unsigned offsets = is_bfloat ? 0x43004300 : 0x64006400;
-  constexpr unsigned ones[4] = {is_bfloat ? 0x3f803f80 : 0x3c003c00,
-                                is_bfloat ? 0x3f803f80 : 0x3c003c00,
-                                is_bfloat ? 0x3f803f80 : 0x3c003c00,
-                                is_bfloat ? 0x3f803f80 : 0x3c003c00};
+  constexpr unsigned ones[4] = {
+      is_bfloat ? 0x3f803f80 : 0x3c003c00, is_bfloat ? 0x3f803f80 : 0x3c003c00,
+      is_bfloat ? 0x3f803f80 : 0x3c003c00, is_bfloat ? 0x3f803f80 : 0x3c003c00};
   constexpr float offset = (is_bfloat ? 128 : 1024) * (F::bits == 8 ? 17 : 1);
   const ProductPlace<F, T, Rows, quantized_lines> at(p);
   const int g = threadIdx.x / 4;
@@ -166,7 +166,8 @@ void multiply_codes_in_blocks(const QuantizedProductParameters& p) {
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
 #pragma unroll
-    for (int gap = 2; gap >= Rows; gap /= 2) totals[side] += __shfl_xor_sync(~0U, totals[side], gap);
+    for (int gap = 2; gap >= Rows; gap /= 2)
+      totals[side] += __shfl_xor_sync(~0U, totals[side], gap);
     if (t < Rows) parts[threadIdx.y][t][g + 8 * side] = totals[side];
   }
   __syncthreads();

@@ -13,8 +13,8 @@ void fold_axis(const FoldParameters& p) {
   constexpr int step = Across ? 1 : Width;
   const int lanes = Across ? blockDim.y : blockDim.x;
   const int own = Across ? threadIdx.y : threadIdx.x;
-  const Index output = Across ? thread_number() * Width
-                              : static_cast<Index>(blockIdx.x) * blockDim.y + threadIdx.y;
+  const Index output =
+      Across ? thread_number() * Width : static_cast<Index>(blockIdx.x) * blockDim.y + threadIdx.y;
   Total totals[count];
 #pragma unroll
   for (int j = 0; j < count; ++j) totals[j] = Fold::identity();

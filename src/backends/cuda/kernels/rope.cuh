@@ -31,7 +31,8 @@ void rope(const RopeParameters& p) {
   }
   const Index end = lesser(p.head_count, first_head + p.heads_per_thread);
   for (Index head = first_head; head < end; ++head) {
-    const T* x = as<T>(p.x) + batch * p.batch_stride + offset_of(p.heads, head) + row * p.row_stride;
+    const T* x =
+        as<T>(p.x) + batch * p.batch_stride + offset_of(p.heads, head) + row * p.row_stride;
     T* out = as<T>(p.out) + ((batch * p.head_count + head) * p.length.value + row) * p.width;
     if (is_pair) {
       const L first = widen(x[a]);

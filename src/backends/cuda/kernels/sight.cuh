@@ -35,8 +35,8 @@ __forceinline__ L score_of(const Sight& sight, L product, int batch, int head, i
     return score;
   } else {
     const Index* strides = sight.mask_strides;
-    const auto entry = widen(as<Mask>(
-        sight.mask)[batch * strides[0] + head * strides[1] + query * strides[2] + key * strides[3]]);
+    const auto entry = widen(as<Mask>(sight.mask)[batch * strides[0] + head * strides[1] +
+                                                  query * strides[2] + key * strides[3]]);
     if constexpr (is_same<Mask, Bool8>) {
       return entry != 0 ? score : lowest<L>();
     } else {

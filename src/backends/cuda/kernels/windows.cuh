@@ -22,7 +22,8 @@ void gather_patches(const PatchParameters& p) {
   const Index channel = split_off(rest, p.group_channels);
   Index taps[3];
 #pragma unroll
-  for (int axis = 2; axis >= 3 - Rank; --axis) taps[axis] = split_off(rest, p.windows.axes[axis].taps);
+  for (int axis = 2; axis >= 3 - Rank; --axis)
+    taps[axis] = split_off(rest, p.windows.axes[axis].taps);
   Index image = p.first_pixel + split_off(rest, p.pixels);
   Index offset = rest * p.group_channels.value + channel;
   Index stride = p.channels;

@@ -20,7 +20,7 @@ def run(*command: object, **environment: object) -> bool:
 def pytest(arguments: list[str], prefix: tuple[str, ...] = (), **environment: object) -> bool:
     workers = ["-n", "logical"] if importlib.util.find_spec("xdist") else []
     command = [*prefix, sys.executable, "-m", "pytest", "-q", *workers, "tests/cuda", *arguments]
-    return run(*command, TREADLE_CUDA=1, TREADLE_THREADS=1, **environment)
+    return run(*command, TREADLE_THREADS=1, **environment)
 
 
 def kernel_names() -> set[str]:
@@ -68,6 +68,7 @@ def main() -> int:
     add("--on-host", action="store_true", help="use the stand-in for a GPU, and time nothing")
     add("--sanitize", action="store_true", help="run under compute-sanitizer, and time nothing")
     args, others = parser.parse_known_args()
+    os.environ["TREADLE_CUDA"] = "1"
     passed = check_on_host(others) if args.on_host else check_on_gpu(others, args.sanitize)
     return 0 if passed else 1
 

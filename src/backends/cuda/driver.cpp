@@ -138,7 +138,7 @@ const Driver& driver() {
   static const Driver* const instance = [] {
     auto* found = new Driver;
     try {
-      if (environment("TREADLE_CUDA") == "0") throw Absence{"TREADLE_CUDA is 0"};
+      if (environment("TREADLE_CUDA") != "1") throw Absence{"TREADLE_CUDA is not 1"};
       const int version = load_driver(*found);
       find_device(*found);
       load_toolkit(*found, version);

@@ -52,6 +52,7 @@ inline float quick_exp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 // Kernels run one after another here.
 inline void release_next_kernel() {}
 inline void wait_for_previous_kernel() {}
+inline void refresh_cache() {}
 inline void prefetch_bytes(const void* /*start*/, unsigned /*bytes*/) {}
 
 inline void start_copy(void* to, const void* from, bool is_present) {

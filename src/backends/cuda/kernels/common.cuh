@@ -260,7 +260,7 @@ __forceinline__ void enter(const Arguments<Parameters>& arguments) {
   if (ordering.release == Ordering::at_entry) release_next_kernel();
   prefetch(arguments.parameters);
   if (ordering.is_independent != 0) {
-    __threadfence();  // Drops what L1 may hold of older kernels' results.
+    refresh_cache();
   } else {
     wait_for_previous_kernel();
   }

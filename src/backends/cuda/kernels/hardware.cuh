@@ -35,7 +35,7 @@ inline float quick_exp2(float x) {
   return x;
 }
 
-// Before sm_90, kernels do not overlap, and these three do nothing.
+// Before sm_90, kernels do not overlap, and these four do nothing.
 
 inline void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -45,6 +45,14 @@ inline void release_next_kernel() {
 inline void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+/// Drops what L1 may hold from before other kernels' writes.
+inline void refresh_cache() {
+#if __CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#elif __CUDA_ARCH__ >= 900
+  __threadfence();
 #endif
 }
 /// Asks L2 for the whole 16-byte pieces of a range. That is safe even while it is being written.

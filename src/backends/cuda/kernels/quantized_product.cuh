@@ -86,40 +86,44 @@ void multiply_codes_in_blocks(const QuantizedProductParameters& p) {
       is_bfloat ? 0x3f803f80 : 0x3c003c00, is_bfloat ? 0x3f803f80 : 0x3c003c00};
   constexpr float offset = (is_bfloat ? 128 : 1024) * (F::bits == 8 ? 17 : 1);
   const ProductPlace<F, T, Rows, quantized_lines> at(p);
-  const int g = threadIdx.x / 4;
-  const int t = threadIdx.x % 4;
-  const int depth = static_cast<int>(p.depth);
-  const int lines[2] = {lesser(g, at.columns - 1), lesser(g + 8, at.columns - 1)};
-  const T* x = at.x + lesser(g / 2 % Rows, at.rows - 1) * p.depth;
+  const unsigned g = threadIdx.x / 4;
+  const unsigned t = threadIdx.x % 4;
+  const auto depth = static_cast<unsigned>(p.depth);
+  const unsigned lines[2] = {lesser<unsigned>(g, at.columns - 1),
+                             lesser<unsigned>(g + 8, at.columns - 1)};
+  const T* x = at.x + lesser<unsigned>(g / 2 % Rows, at.rows - 1) * depth;
+  // Past the end of a line, its last run is read again and meets zeros.
+  const auto place = [=](unsigned side, unsigned k) {
+    return lines[side] * depth + lesser(k, depth - Run);
+  };
 
   float totals[2] = {};
-  for (int first = threadIdx.y * 4 * step_length; first < depth;
+  for (unsigned first = threadIdx.y * 4 * step_length; first < depth;
        first += blockDim.y * 4 * step_length) {
-    Pack<unsigned, words> codes[4][2] = {};
+    Pack<unsigned, words> codes[4][2];
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const int k = first + i / 2 * step_length + t * Run;
-      const unsigned* line = as<unsigned>(at.w.words) + lines[i % 2] * (depth / (32 / F::bits));
-      if (k < depth) codes[i / 2][i % 2] = load<words>(line + k / (32 / F::bits));
+      const unsigned k = place(i % 2, first + i / 2 * step_length + t * Run);
+      codes[i / 2][i % 2] = load<words>(as<unsigned>(at.w.words) + k / (32 / F::bits));
     }
 #pragma unroll
     for (int set = 0; set < Rows; ++set) {
-      const int start = first + set * steps_per_set * step_length;
-      float scales[4] = {};
-      float biases[4] = {};
+      const unsigned start = first + set * steps_per_set * step_length;
+      float scales[4];
+      float biases[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int k = start + t / Rows * step_length + i % 2 * 2 * Run;
-        const int group = lines[i / 2] * (depth / F::group_size) + k / F::group_size;
-        if (k >= depth) continue;
+        const unsigned group =
+            place(i / 2, start + t / Rows * step_length + i % 2 * 2 * Run) / F::group_size;
         scales[i] = widen(as<typename F::ScaleType>(at.w.scales)[group]);
         biases[i] = widen(as<typename F::ScaleType>(at.w.biases)[group]);
       }
 
-      const int k = start + g / 2 / Rows * step_length + t * Run;
+      const unsigned k = start + g / 2 / Rows * step_length + t * Run;
       Pack<unsigned, Run / 2> pairs{};
       if (t / 2 == g % 2 && k < depth)
         pairs = load<Run / 2>(reinterpret_cast<const unsigned*>(x + k));
+      __syncwarp();  // Keeps the compiler from putting off any load.
       // Pairs of values in the order of the nibbles that a mask takes from a word.
       unsigned right[Run / 2];
       constexpr int apart = 8 / F::bits;
@@ -171,13 +175,14 @@ void multiply_codes_in_blocks(const QuantizedProductParameters& p) {
     if (t < Rows) parts[threadIdx.y][t][g + 8 * side] = totals[side];
   }
   __syncthreads();
-  for (int i = threadIdx.y * warp_size + threadIdx.x; i < at.rows * quantized_lines;
-       i += blockDim.y * warp_size) {
-    const int row = i / quantized_lines;
-    const int line = i % quantized_lines;
+  const unsigned line = threadIdx.x;
+#pragma unroll 1
+  for (unsigned row = threadIdx.y; row < at.rows && line < at.columns; row += blockDim.y) {
     float total = 0;
-    for (unsigned warp = 0; warp < blockDim.y; ++warp) total += parts[warp][row][line];
-    if (line < at.columns) at.out[row * p.columns + line] = narrow<T>(total);
+#pragma unroll
+    for (unsigned warp = 0; warp < most_quantized_warps; ++warp)
+      total += warp < blockDim.y ? parts[warp][row][line] : 0;
+    at.out[row * p.columns + line] = narrow<T>(total);
   }
 }
 

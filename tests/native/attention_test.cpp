@@ -194,6 +194,20 @@ TEST(Attention, AQueryMaySeeFewKeysOrNone) {
   }
 }
 
+TEST(Attention, HiddenPaddingChangesNoBitOfADecodingStep) {
+  constexpr Index capacity = 700;
+  const Array q = random_array({1, 6, 1, 64}, Dtype::float32, {.seed = 1});
+  const Array k = random_array({1, 2, capacity, 64}, Dtype::float32, {.seed = 2});
+  const Array v = random_array({1, 2, capacity, 64}, Dtype::float32, {.seed = 3});
+  for (const Index used : {1, 17, 55, 100, 127, 512, 513, 600}) {
+    SCOPED_TRACE(used);
+    const auto trimmed = [&](const Array& x) { return slice(x, {0, 0, 0, 0}, {1, 2, used, 64}); };
+    EXPECT_TRUE(identical(
+        fast::scaled_dot_product_attention(q, k, v, 0.02, {.mask = arange(capacity) < used}),
+        fast::scaled_dot_product_attention(q, trimmed(k), trimmed(v), 0.02)));
+  }
+}
+
 TEST(Attention, SinksTakeTheirShare) {
   for (Dtype dtype : float_dtypes) {
     const Array sinks = array_of({{4}, {-inf, 0.5, 6, 30}}, dtype, Layout::reversed);

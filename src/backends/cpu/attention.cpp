@@ -124,7 +124,7 @@ class ChunkedAttention {
   void attend(Index number, Index chunk) const {
     AttentionGroup group = groups_.at(number, out_);
     const Index key = first_key_ + chunk * key_chunk;
-    const Index count = std::min(key_chunk, group.keys - key);
+    const Index count = without_padding(group, key, std::min(key_chunk, group.keys - key));
     Scratch scratch;
     T* space = scratch.take<T>(kernels::product_scratch);
     T* q = scratch.take<T>(rows_ * group.key_width);
@@ -145,6 +145,21 @@ class ChunkedAttention {
     }
     matmul_.streamed(results_ + (number * chunks_ + chunk) * rows_ * width_, width_, scores,
                      from_key(group.v, key), {0, rows_, 0, width_, count}, space);
+  }
+
+  // How many of `count` keys are left without those at the end that the mask hides from every row.
+  // A padded cache then costs what a trimmed one does, and rounds as it does.
+  Index without_padding(const AttentionGroup& group, Index key, Index count) const {
+    if (!group.mask_is_bool) return count;
+    Index kept = 1;
+    for (Index row = 0; row < rows_; ++row) {
+      const auto* allowed =
+          static_cast<const std::uint8_t*>(group.mask.data) + group.offset(group.mask, row) + key;
+      Index end = count;
+      while (end > kept && allowed[end - 1] == 0) --end;
+      kept = end;
+    }
+    return kept;
   }
 
   void merge(Index number) const {

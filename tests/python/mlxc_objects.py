@@ -238,7 +238,7 @@ def check_files(c, folder):
         )
 
 
-def channel(c, kind, file, limit=1 << 30):
+def channel(c, kind, file, limit=1 << 30, sought=lambda position: 0):
     """A reader or writer that owns a Python file, and moves at most `limit` bytes a call."""
     label, counts, moved_all = ct.create_string_buffer(b"memory"), c.level == "0.7", [True]
 
@@ -259,7 +259,7 @@ def channel(c, kind, file, limit=1 << 30):
         c.callback("bool (*)(void*)", lambda _: not file.closed),
         c.callback("bool (*)(void*)", lambda _: all(moved_all)),
         c.callback("size_t (*)(void*)", lambda _: file.tell()),
-        c.callback(f"{status} (*)(void*, int64_t, int)", lambda _, *to: file.seek(*to) * 0),
+        c.callback(f"{status} (*)(void*, int64_t, int)", lambda _, *to: sought(file.seek(*to))),
         None,
         c.callback(f"{count} (*)(void*, void*, size_t, size_t)", read_at),
         c.callback(f"{count} (*)(void*, void*, size_t)", write),
@@ -281,6 +281,10 @@ def check_readers_and_writers(c, folder):
         c.load_reader(channel(c, "reader", io.BytesIO(file.getvalue()), limit=2))
     with pytest.raises(Failure, match="cannot write to memory"):
         c.save_writer(channel(c, "writer", io.BytesIO(), limit=2), Y)
+    c.same(c.load_reader(channel(c, "reader", io.BytesIO(file.getvalue()), sought=int)), Y)
+    if c.level == "0.7":
+        with pytest.raises(Failure, match="cannot seek in memory"):
+            c.load_reader(channel(c, "reader", io.BytesIO(file.getvalue()), sought=lambda _: -1))
     start = file.seek(0, io.SEEK_END)
     c.save_safetensors_writer(writer, {"x": X}, {})
     file.seek(start)

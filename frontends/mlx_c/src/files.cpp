@@ -28,7 +28,8 @@ class ChannelReader final : public ByteReader {
     start_ = position();
     require_good(channel, start_ >= 0 && channel.seek(0, SEEK_END), "seek in");
     end_ = position();
-    require_good(channel, end_ >= start_ && channel.seek(start_, SEEK_SET), "seek in");
+    require_good(channel, end_ >= start_ && channel.seek(start_, SEEK_SET) && position() == start_,
+                 "seek in");
   }
 
   std::string name() const override { return channel_.name(); }

@@ -25,27 +25,34 @@ struct Channel {
 
 template <class Vtable>
 Channel channel_of(void* descriptor, Vtable table) {
-  const auto gives = [descriptor](auto function, const char* name, auto success, auto... values) {
+  const auto gives = [descriptor](auto function, const char* name, auto is_success,
+                                  auto... values) {
     if constexpr (std::is_void_v<decltype(function(descriptor, values...))>) {
       checked(function, name)(descriptor, values...);
       return true;
     } else {
-      return checked(function, name)(descriptor, values...) == success;
+      return is_success(checked(function, name)(descriptor, values...));
     }
   };
-  return {
-      own(descriptor, table.free),
-      table.is_open,
-      table.good,
-      table.tell,
-      table.label,
-      [=](std::int64_t offset, int whence) { return gives(table.seek, "seek", 0, offset, whence); },
-      [=](char* data, std::size_t bytes, std::size_t offset) {
-        return gives(table.read_at_offset, "read_at_offset", bytes, data, bytes, offset);
-      },
-      [=](const char* data, std::size_t bytes) {
-        return gives(table.write, "write", bytes, data, bytes);
-      }};
+  const auto is_not_negative = [](int status) { return status >= 0; };
+  const auto all_of = [](std::size_t bytes) {
+    return [bytes](std::size_t moved) { return moved == bytes; };
+  };
+  return {own(descriptor, table.free),
+          table.is_open,
+          table.good,
+          table.tell,
+          table.label,
+          [=](std::int64_t offset, int whence) {
+            return gives(table.seek, "seek", is_not_negative, offset, whence);
+          },
+          [=](char* data, std::size_t bytes, std::size_t offset) {
+            return gives(table.read_at_offset, "read_at_offset", all_of(bytes), data, bytes,
+                         offset);
+          },
+          [=](const char* data, std::size_t bytes) {
+            return gives(table.write, "write", all_of(bytes), data, bytes);
+          }};
 }
 
 /// The bytes from the channel's position to its end. They are read on the calling thread.

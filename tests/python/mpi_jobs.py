@@ -63,6 +63,6 @@ def run_checks(checks):
     sys.stdout.write("passed\n")
 
 
-def assert_checks_pass(mpi, ranks, program, *arguments):
-    done = job(mpi, ranks, HERE / program, *arguments)
+def assert_checks_pass(mpi, ranks, program, *arguments, **variables):
+    done = job(mpi, ranks, HERE / program, *arguments, **variables)
     assert (done.returncode, done.stdout.count("passed")) == (0, ranks), done.stdout + done.stderr

@@ -4,7 +4,9 @@ import contextlib
 import ctypes as ct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import generate
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ import mlxc_closures
 import mlxc_objects
 import mlxc_ops
 from mlxc_client import LIBRARIES, TABLES, Client, Handle
+from mpi_jobs import assert_checks_pass
 
 CHECKS = {
     name.removeprefix("check_"): check
@@ -52,6 +55,11 @@ def test_those_tests_call_every_function(tmp_path):
         for check in CHECKS.values():
             check(c, tmp_path)
     assert set(TABLES["0.7"]) - c.called == set()
+
+
+def test_two_ranks_exchange_arrays():
+    table_reader = str(Path(generate.__file__).parent)
+    assert_checks_pass("openmpi", 2, "ranks_mlx_c.py", PYTHONPATH=table_reader)
 
 
 def test_level_0_6_keeps_its_own_signatures(tmp_path):

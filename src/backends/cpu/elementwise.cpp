@@ -16,6 +16,13 @@ bool needs_no_rounding(const Program::Instruction& instruction) {
          fn == Fn::where || fn == Fn::maximum || fn == Fn::minimum;
 }
 
+/// The length of the one short row that an operand repeats, as a gain for each channel does, or
+/// zero.
+Index period_of(const Layout& layout) {
+  const bool repeats = layout.shape.size() == 2 && layout.strides[0] == 0;
+  return repeats && layout.shape[1] <= tile ? layout.shape[1] : 0;
+}
+
 class Interpreter {
  public:
   Interpreter(const Program& program, const Call& call)
@@ -99,11 +106,25 @@ class Interpreter {
     char* const memory = scratch.take(slots_ * slot_bytes);
     const void* values[Program::most_values];
     const std::size_t inputs = readers_.size();
+    // A repeated row is read once, far enough for a tile to start anywhere in it.
+    const char* repeats[Program::most_values];
+    for (std::size_t i = 0; i < inputs; ++i) {
+      const Index period = period_of(readers_[i].layout());
+      repeats[i] = nullptr;
+      if (period == 0) continue;
+      const Index count = std::min(size_, tile + period);
+      void* const buffer = scratch.take(count * readers_[i].lane_size());
+      repeats[i] = static_cast<const char*>(readers_[i].lanes(0, count, buffer));
+    }
     for (Index start = begin; start < end; start += tile) {
       const Index count = std::min(tile, end - start);
       for (std::size_t i = 0; i < inputs; ++i) {
-        if (start > begin && readers_[i].layout().is_constant()) continue;
-        values[i] = readers_[i].lanes(start, count, static_cast<void*>(memory + i * slot_bytes));
+        const Reader& input = readers_[i];
+        if (repeats[i] != nullptr) {
+          values[i] = repeats[i] + start % input.layout().shape[1] * input.lane_size();
+        } else if (start == begin || !input.layout().is_constant()) {
+          values[i] = input.lanes(start, count, static_cast<void*>(memory + i * slot_bytes));
+        }
       }
       for (std::size_t i = 0; i < steps_.size(); ++i) {
         const Step& step = steps_[i];

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "nn/precision.h"
 #include "treadle/nn/functional.h"
+#include "treadle/nn/images.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -27,27 +28,18 @@ Array by_position(const Array& x) {
   return widen(x.ndim() == 2 ? expand_dims(x, 1) : flatten(x, 1, -2));
 }
 
-Statistics statistics_of(const Array& x, const AxisSet& axes) {
-  const Array centre = mean(x, axes, /*keepdims=*/true);
-  return {centre, mean(square(x - centre), axes, /*keepdims=*/true)};
+/// Rounds to the dtype that `weight` and `bias` have in common with `dtype`.
+Array rounded(const Array& x, const OptionalArray& weight, const OptionalArray& bias, Dtype dtype) {
+  if (weight) dtype = promote_types(dtype, weight->dtype());
+  if (bias) dtype = promote_types(dtype, bias->dtype());
+  return astype(x, inexact(dtype));
 }
 
-Array standardize(const Array& x, const Statistics& statistics, double eps) {
-  return (x - statistics.mean) * rsqrt(widen(statistics.variance) + eps);
-}
-
-/// Applies `weight` and `bias`, and rounds to the dtype that they have in common with `dtype`.
 Array scale_and_shift(Array x, const OptionalArray& weight, const OptionalArray& bias,
                       Dtype dtype) {
-  if (weight) {
-    x = x * *weight;
-    dtype = promote_types(dtype, weight->dtype());
-  }
-  if (bias) {
-    x = x + *bias;
-    dtype = promote_types(dtype, bias->dtype());
-  }
-  return astype(x, inexact(dtype));
+  if (weight) x = x * *weight;
+  if (bias) x = x + *bias;
+  return rounded(x, weight, bias, dtype);
 }
 
 Array blend(const Array& running, const Array& observed, double momentum, Dtype input_dtype) {
@@ -57,6 +49,21 @@ Array blend(const Array& running, const Array& observed, double momentum, Dtype 
 }
 
 }  // namespace
+
+// The mean is subtracted as a constant, and its derivatives ride on `drift`, which is zero. That
+// and the gain then act on the small arrays, which saves the gradient half of its passes over `x`.
+Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
+                         const OptionalArray& shift, double eps) {
+  const Array values = widen(x);
+  const Array centre = mean(values, axes, /*keepdims=*/true);
+  const Array fixed = stop_gradient(centre);
+  const Array drift = centre - fixed;
+  const Array centred = values - fixed;
+  const Array variance = mean(square(centred), axes, /*keepdims=*/true) - square(drift);
+  const Array scale = gain ? rsqrt(variance + eps) * *gain : rsqrt(variance + eps);
+  const Array offset = shift ? *shift - drift * scale : -drift * scale;
+  return {centred * scale + offset, {centre, variance}};
+}
 
 BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
                            const std::optional<Statistics>& running,
@@ -68,18 +75,22 @@ BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const Op
     require_per_channel(op, "the running variance", x, running->variance);
     if (!options.training) {
       const Dtype dtype = promote_types(x.dtype(), running->mean.dtype());
-      const Array normalized = standardize(widen(x), *running, options.eps);
+      const Array normalized =
+          (widen(x) - running->mean) * rsqrt(widen(running->variance) + options.eps);
       return {scale_and_shift(normalized, weight, bias, dtype), {}};
     }
   }
 
-  const Array rows = widen(flatten(x, 0, -2));
-  const auto count = static_cast<double>(rows.shape(0));
+  Axes axes;
+  double count = 1;
+  for (int axis = 0; axis < x.ndim() - 1; ++axis) {
+    axes.push_back(axis);
+    count *= static_cast<double>(x.shape(axis));
+  }
   require(count > 1 || !options.training, op,
           "training needs more than one value for each channel, got shape {}", x.shape());
-  const Statistics batch = statistics_of(rows, 0);
-  const Array normalized = standardize(rows, batch, options.eps);
-  Array output = reshape(scale_and_shift(normalized, weight, bias, x.dtype()), x.shape());
+  const auto [normalized, batch] = standardize(x, axes, weight, bias, options.eps);
+  Array output = reshape(rounded(normalized, weight, bias, x.dtype()), x.shape());
   if (!running) return {std::move(output), {}};
   const Array unbiased = batch.variance * (count / (count - 1));
   return {std::move(output),
@@ -90,9 +101,8 @@ BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const Op
 Array instance_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
                     double eps) {
   check_arguments("instance_norm", x, 3, weight, bias, eps);
-  const Array values = by_position(x);
-  const Array normalized = standardize(values, statistics_of(values, 1), eps);
-  return reshape(scale_and_shift(normalized, weight, bias, x.dtype()), x.shape());
+  const Array normalized = standardize(by_position(x), 1, weight, bias, eps).output;
+  return reshape(rounded(normalized, weight, bias, x.dtype()), x.shape());
 }
 
 Array group_norm(const Array& x, Index groups, const OptionalArray& weight,
@@ -103,8 +113,7 @@ Array group_norm(const Array& x, Index groups, const OptionalArray& weight,
   const Index members = x.shape(-1) / groups;
   const Array values =
       unflatten(by_position(x), 2, consecutive ? Shape{groups, members} : Shape{members, groups});
-  const Array normalized =
-      standardize(values, statistics_of(values, {1, consecutive ? 3 : 2}), eps);
+  const Array normalized = standardize(values, {1, consecutive ? 3 : 2}, {}, {}, eps).output;
   return scale_and_shift(reshape(normalized, x.shape()), weight, bias, x.dtype());
 }
 

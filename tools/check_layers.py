@@ -37,6 +37,7 @@ PUBLIC_HEADERS = {
     "src/optim": "optim",
     "src/io": "exporting io profile",
     "src/distributed": "distributed",
+    "frontends/layer_graph": "graph",
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -6,7 +6,7 @@ os.environ.setdefault("TREADLE_CUDA", "0")  # tests/cuda is for the GPU.
 
 import treadle.core as mx
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("mlc_support", "support")
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import c_interface
 import custom_kernels
+import layer_graphs
 import llm
 import ops
 import ranks
@@ -28,6 +29,7 @@ PARTS = {
     "scaling": ops.report_scaling,
     "ranks": ranks.report_speed,
     "c": c_interface.report_speed,
+    "graph": layer_graphs.report_speed,
     "accuracy": llm.report_accuracy,
     "kernels": custom_kernels.report_speed,
 }

@@ -11,6 +11,8 @@ class DeviceMemory {
   /// Null until a GPU has been used.
   static DeviceMemory* instance() { return installed.load(std::memory_order_acquire); }
 
+  /// Whether `wait` would return at once, and without an error.
+  virtual bool is_settled(const Buffer& buffer) = 0;
   /// Waits until the contents are computed, and throws the error if that has failed.
   virtual void wait(const Buffer& buffer) = 0;
   /// Waits in the same way, and copies the `bytes` at `from`, within `buffer`, to the host.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/device_memory.h"
 #include "base/error.h"
 #include "core/evaluator.h"
 #include "core/node.h"
@@ -66,7 +67,9 @@ Array Array::view_of(const void* data, const Shape& shape, const Strides& stride
 Index Array::shape(int axis) const { return shape()[normalize_axis("shape", axis, ndim())]; }
 
 bool Array::is_evaluated() const {
-  return node(*this).state.load(std::memory_order_acquire) == State::ready;
+  const Node& held = node(*this);
+  return held.state.load(std::memory_order_acquire) == State::ready &&
+         (!held.buffer.is_on_device() || DeviceMemory::instance()->is_settled(held.buffer));
 }
 
 const void* Array::data() const { return host_address(node(evaluated(*this))); }

@@ -115,6 +115,8 @@ def test_a_bad_index_spoils_only_what_needs_it(use):
         mx.eval(sound, spoiled)
     with pytest.raises(IndexError, match="index 7"):
         (spoiled + 1).tolist()
+    with pytest.raises(IndexError, match="index 7"):
+        np.array(spoiled)
     check(sound, [2, 3, 4, 5])
     mx.synchronize()
 
@@ -144,6 +146,24 @@ def test_a_forked_child_computes_on_the_cpu():
         os.wait()
     """
     assert run_python(program) == "[3.0, 4.0]"
+
+
+def test_the_interpreter_exits_while_a_thread_works():
+    program = """
+        import threading
+        has_begun = threading.Event()
+
+        def work():
+            x = mx.eye(64)
+            while True:
+                x = x @ x + 0
+                mx.eval(x)
+                has_begun.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        print(has_begun.wait())
+    """
+    assert run_python(program) == "True"
 
 
 def test_a_missing_driver_is_named(tmp_path):

@@ -8,10 +8,6 @@
 namespace treadle::cuda {
 namespace {
 
-bool has_ended(const Batch& batch) {
-  return batch.state.load(std::memory_order_acquire) >= Batch::State::passed;
-}
-
 template <class F>
 std::exception_ptr error_of(F f) noexcept {
   try {
@@ -39,7 +35,7 @@ void Doubts::add(const std::shared_ptr<Batch>& batch, std::uint64_t checks) {
 
 void Doubts::add(const Doubts& others) {
   for (const auto& [batch, checks] : others) {
-    if (!has_ended(*batch)) {
+    if (!batch->has_ended()) {
       add(batch, checks);
     } else if (const std::exception_ptr error = batch->error_for(checks)) {
       std::rethrow_exception(error);
@@ -89,11 +85,11 @@ void Batches::wait(const Batch* batch) noexcept {
     newest = in_flight_.back();
     batch = newest.get();
   }
-  if (has_ended(*batch)) return;
+  if (batch->has_ended()) return;
   // Should the event be used again meanwhile, the batch has ended and this only waits longer.
   const api::Status status = driver().cuEventSynchronize(batch->event);
   const std::lock_guard lock(mutex_);
-  while (!has_ended(*batch)) end_oldest(status);
+  while (!batch->has_ended()) end_oldest(status);
 }
 
 void Batches::end_oldest(api::Status status) noexcept {

@@ -38,6 +38,7 @@ struct Batch {
   /// For each check. Empty unless the state is `failed`.
   std::vector<std::exception_ptr> errors;
 
+  bool has_ended() const { return state.load(std::memory_order_acquire) >= State::passed; }
   /// The error of a result that rests on the checks in `mask`. The batch must have ended.
   std::exception_ptr error_for(std::uint64_t mask) const;
 };

@@ -1,5 +1,7 @@
 #include "backends/cuda/gpu.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
@@ -44,6 +46,7 @@ Gpu& Gpu::instance() {
 void Gpu::run(void (*routine)(const Call&), const Call& call) {
   const ContextScope context;
   const std::lock_guard lock(mutex_);
+  require<std::runtime_error>(!is_closed_, "cuda", "the process is exiting");
   doubts_.clear();
   try {
     routine(call);
@@ -52,10 +55,22 @@ void Gpu::run(void (*routine)(const Call&), const Call& call) {
     throw;
   }
   temporaries_.clear();
+  // After the first kernel's compilation, so that it runs before the libraries' own handlers.
+  [[maybe_unused]] static const int is_registered = std::atexit([] { instance().close(); });
   doubts_.add(batches_.current(), 0);
   for (const Array& output : call.outputs) {
     if (node(output).buffer.is_on_device()) block_of(node(output).buffer).doubts = doubts_;
   }
+}
+
+void Gpu::close() noexcept {
+  if (is_forked()) return;
+  const std::lock_guard lock(mutex_);
+  in_context([this] {
+    end_batch();
+    batches_.wait();
+  });
+  is_closed_ = true;
 }
 
 void Gpu::rely_on(const DeviceBlock& block) {
@@ -159,7 +174,14 @@ Buffer Gpu::upload(const char* from, std::size_t bytes, std::size_t skipped) {
   return buffer;
 }
 
+bool Gpu::is_settled(const Buffer& buffer) {
+  return std::ranges::all_of(block_of(buffer).doubts, [](const Doubts::Entry& doubt) {
+    return doubt.batch->has_ended() && !doubt.batch->error_for(doubt.checks);
+  });
+}
+
 void Gpu::wait(const Buffer& buffer) {
+  if (is_settled(buffer)) return;
   const ContextScope context;
   for (const auto& [batch, checks] : block_of(buffer).doubts) {
     if (batch->state.load(std::memory_order_acquire) == Batch::State::open) submit();

@@ -18,6 +18,7 @@ class Gpu final : public DeviceMemory {
   void wait_for_all() noexcept;
   std::exception_ptr take_unreported() { return batches_.take_unreported(); }
 
+  bool is_settled(const Buffer& buffer) override;
   void wait(const Buffer& buffer) override;
   void read(const Buffer& buffer, const char* from, std::size_t bytes, char* to) override;
   void release(Buffer::Block* block) noexcept override;
@@ -42,11 +43,14 @@ class Gpu final : public DeviceMemory {
   Gpu();
   ~Gpu() = default;
 
+  /// Keeps threads that outlive `main` out of NVIDIA's libraries, which are being destroyed.
+  void close() noexcept;
   void flush() noexcept;
   void end_batch() noexcept;
   void free_cache(std::size_t target) noexcept;
 
   std::mutex mutex_;  // Held by a routine, and while commands are sent.
+  bool is_closed_ = false;
   Handle stream_;
   Handle download_stream_;
   MemoryPool pool_;

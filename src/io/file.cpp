@@ -31,6 +31,9 @@ std::string without_links(std::filesystem::path path) {
   return path;
 }
 
+// The only path by which a file with no name can be given one.
+std::string link_to(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
 }  // namespace
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -74,14 +77,34 @@ OutputFile::OutputFile(const char* op, const std::string& path)
   check(replaces ? faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0 : errno == ENOENT);
   require<FileError>(!replaces || S_ISREG(old.st_mode), op,
                      "cannot write '{}': it is not a regular file", path_);
-  const std::string prefix =
-      std::filesystem::path(path_).replace_filename(".treadle-" + std::to_string(getpid()) + "-");
-  for (int attempt = 0; descriptor_ < 0; ++attempt) {
-    temporary_path_ = prefix + std::to_string(attempt) + ".tmp";
-    descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    check(descriptor_ >= 0 || errno == EEXIST);
+  open_unnamed();
+  if (descriptor_ < 0) {
+    take_temporary_path([this](const char* free_path) {
+      descriptor_ = open(free_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      return descriptor_ >= 0;
+    });
   }
   if (replaces) fchmod(descriptor_, old.st_mode & 0777);
+}
+
+void OutputFile::open_unnamed() {
+  const std::string folder = std::filesystem::path(path_).replace_filename(".");
+  descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor_ >= 0 && access(link_to(descriptor_).c_str(), F_OK) != 0)
+    close(std::exchange(descriptor_, -1));
+}
+
+void OutputFile::take_temporary_path(const std::function<bool(const char*)>& create) {
+  const std::string prefix =
+      std::filesystem::path(path_).replace_filename(".treadle-" + std::to_string(getpid()) + "-");
+  for (int attempt = 0; temporary_path_.empty(); ++attempt) {
+    std::string candidate = prefix + std::to_string(attempt) + ".tmp";
+    if (create(candidate.c_str())) {
+      temporary_path_ = std::move(candidate);
+    } else {
+      check(errno == EEXIST);
+    }
+  }
 }
 
 OutputFile::~OutputFile() {
@@ -99,6 +122,12 @@ void OutputFile::write(const void* data, std::size_t bytes) {
 
 void OutputFile::commit() {
   check(fsync(descriptor_) == 0 || errno == EINVAL);  // Some file systems cannot sync.
+  if (temporary_path_.empty()) {  // A link cannot replace a file, as a rename does.
+    const std::string unnamed = link_to(descriptor_);
+    take_temporary_path([&](const char* free_path) {
+      return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, free_path, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
   check(close(std::exchange(descriptor_, -1)) == 0);
   check(rename(temporary_path_.c_str(), path_.c_str()) == 0);
   temporary_path_.clear();

@@ -2,6 +2,7 @@
 
 // Files, with every failure thrown as a `FileError` that names the op and the path.
 
+#include <functional>
 #include <string>
 
 #include "treadle/io.h"
@@ -27,7 +28,8 @@ class InputFile final : public ByteReader {
   Index size_ = 0;
 };
 
-/// A file that takes its name only on `commit`, and is removed if that never comes.
+/// A file that takes its name only on `commit`, and is removed if that never comes. Where the file
+/// system allows, it has no name at all until then, so that not even a killed process leaves it.
 class OutputFile final : public ByteWriter {
  public:
   OutputFile(const char* op, const std::string& path);
@@ -39,6 +41,9 @@ class OutputFile final : public ByteWriter {
   void commit();
 
  private:
+  void open_unnamed();
+  /// Calls `create`, which fails with EEXIST if its path is taken, until it finds a free one.
+  void take_temporary_path(const std::function<bool(const char* path)>& create);
   void check(bool succeeded) const;
 
   const char* op_;

@@ -135,7 +135,7 @@ def test_a_download_cut_off_anywhere_is_named(format):
             mx.load(io.BytesIO(whole[:size]), format)
 
 
-def test_a_save_that_is_killed_keeps_the_old_file(tmp_path, format):
+def test_a_save_that_is_killed_keeps_the_old_file_and_leaves_no_other(tmp_path, format):
     path = tmp_path / f"x.{format}"
     path.write_bytes(b"old")
     call = {"npy": "save(path, x)", "npz": "savez(path, x)"}.get(
@@ -152,3 +152,8 @@ def test_a_save_that_is_killed_keeps_the_old_file(tmp_path, format):
     """
     assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGXFSZ
     assert path.read_bytes() == b"old"
+    try:
+        os.close(os.open(tmp_path, os.O_WRONLY | os.O_TMPFILE))
+    except OSError:
+        pytest.skip("this file system has no unnamed files, so the temporary file stays")
+    assert os.listdir(tmp_path) == [path.name]

@@ -12,6 +12,7 @@
 
 #include "base/device_memory.h"
 #include "base/error.h"
+#include "base/poison.h"
 #include "treadle/memory.h"
 
 namespace treadle {
@@ -20,6 +21,7 @@ namespace {
 using Block = Buffer::Block;
 
 constexpr std::size_t alignment = 64;
+constexpr std::size_t red_zone = checks_addresses ? alignment : 0;
 constexpr std::size_t page = 4096;
 constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t mapped_from = 128 << 10;
@@ -53,6 +55,7 @@ char* system_allocate(std::size_t capacity) {
 }
 
 void system_free(Block* block) {
+  unpoison(block->data, block->capacity);
   if (block->capacity < mapped_from) {
     std::free(block->data);
   } else {
@@ -87,6 +90,8 @@ struct Allocator {
     block->references.store(1, std::memory_order_relaxed);
     block->bytes = bytes;
     block->counted = counted;
+    poison(block->data, block->capacity);
+    unpoison(block->data, bytes);
     held += block->capacity;
     most_held = std::max(most_held, held);
     active += counted ? bytes : 0;
@@ -98,6 +103,7 @@ struct Allocator {
     const std::lock_guard lock(mutex);
     active -= block->counted ? block->bytes : 0;
     held -= block->capacity;
+    poison(block->data, block->capacity);
     Bin& bin = bins[block->capacity];
     bin.blocks.push_back(block);
     bin.last_use = ++clock;
@@ -130,6 +136,7 @@ struct Allocator {
       std::vector<Block*>& blocks = it->second.blocks;
       if (blocks.empty()) continue;
       Block* block = blocks.back();
+      unpoison(block->data, block->capacity);
       void* moved = mremap(block->data, block->capacity, capacity, MREMAP_MAYMOVE);
       if (moved == MAP_FAILED) return nullptr;
       blocks.pop_back();
@@ -264,8 +271,13 @@ struct Scratch::Stack {
   char* data = system_allocate(capacity);
   std::size_t used = 0;
 
+  Stack() {
+    if (data != nullptr) poison(data, capacity);
+  }
   ~Stack() {
-    if (data != nullptr) munmap(std::exchange(data, nullptr), capacity);
+    if (data == nullptr) return;
+    unpoison(data, capacity);
+    munmap(std::exchange(data, nullptr), capacity);
   }
 };
 
@@ -275,12 +287,17 @@ Scratch::Scratch() {
   used_before_ = stack.used;
 }
 
-Scratch::~Scratch() { stack_->used = used_before_; }
+Scratch::~Scratch() {
+  poison(stack_->data + used_before_, stack_->used - used_before_);
+  stack_->used = used_before_;
+}
 
 void* Scratch::take_bytes(std::size_t bytes) {
-  bytes = round_to(bytes, alignment);
-  if (stack_->data != nullptr && bytes <= Stack::capacity - stack_->used) {
-    return stack_->data + std::exchange(stack_->used, stack_->used + bytes);
+  const std::size_t taken = round_to(bytes, alignment);
+  if (stack_->data != nullptr && taken + red_zone <= Stack::capacity - stack_->used) {
+    char* data = stack_->data + std::exchange(stack_->used, stack_->used + taken + red_zone);
+    unpoison(data, bytes);
+    return data;
   }
   overflow_.push_back(Buffer::allocate_scratch(bytes));
   return overflow_.back().data();

@@ -29,8 +29,8 @@ LAYERS = [
 
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
-    "src/base": "dtype error export half memory runtime scalar shape small_vector",
-    "src/core": "array printing stream",
+    "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
+    "src/core": "array debugging printing stream",
     "src/ops": "custom_kernel fast fft linalg ops random",
     "src/transforms": "traced_graph transforms",
     "src/nn": "nn",

@@ -2,11 +2,13 @@
 
 #include "treadle/array.h"
 #include "treadle/custom_kernel.h"
+#include "treadle/debugging.h"
 #include "treadle/distributed.h"
 #include "treadle/error.h"
 #include "treadle/exporting.h"
 #include "treadle/fast.h"
 #include "treadle/fft.h"
+#include "treadle/interruption.h"
 #include "treadle/io.h"
 #include "treadle/linalg.h"
 #include "treadle/memory.h"

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/stop.h"
 #include "base/system.h"
 #include "treadle/runtime.h"
 
@@ -94,6 +95,7 @@ class Pool {
     task_ = task;
     context_ = context;
     count_ = count;
+    stop_ = stop_flags();
     unfinished_.store(count, std::memory_order_relaxed);
     unclaimed_ = count;
     work_.signal();
@@ -137,6 +139,7 @@ class Pool {
       if (left <= 0) break;
       const Index i = count_ - left;
       try {
+        stop_.throw_if_raised();
         task_(context_, i);
       } catch (...) {
         const std::lock_guard lock(error_mutex_);
@@ -154,6 +157,7 @@ class Pool {
   Task task_ = nullptr;
   const void* context_ = nullptr;
   Index count_ = 0;
+  StopFlags stop_;
   std::atomic<Index> unfinished_{0};
   alignas(64) std::atomic<int> wanted_workers_{0};
   std::atomic<int> workers_{0};
@@ -192,16 +196,23 @@ void set_thread_count(int count) {
 void run_tasks(Index count, void (*task)(const void*, Index), const void* context) {
   const int threads = thread_count();
   if (threads > 1 && count > 1 && pool().try_run(count, task, context, threads)) return;
-  for (Index i = 0; i < count; ++i) task(context, i);
+  const StopFlags stop = stop_flags();
+  for (Index i = 0; i < count; ++i) {
+    stop.throw_if_raised();
+    task(context, i);
+  }
 }
 
 Index task_count(Index count, Index cost) {
   constexpr double least_per_task = 32768;
+  constexpr double most_per_task = 4096 * least_per_task;  // A loop can stop only between tasks.
   constexpr double tasks_per_thread = 8;  // Evens out threads that start late or run slowly.
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / least_per_task;
-  if (worthwhile < 2 || thread_count() == 1) return 1;
-  return std::min(count,
-                  static_cast<Index>(std::min(worthwhile, tasks_per_thread * thread_count())));
+  if (worthwhile < 2) return 1;
+  const int threads = thread_count();
+  const double shared = threads == 1 ? 1 : std::min(worthwhile, tasks_per_thread * threads);
+  const double brief = worthwhile * least_per_task / most_per_task;
+  return static_cast<Index>(std::min(static_cast<double>(count), std::max(shared, brief)));
 }
 
 }  // namespace treadle

@@ -12,7 +12,9 @@
 
 #include "base/device_memory.h"
 #include "base/error.h"
+#include "base/stop.h"
 #include "core/exchange.h"
+#include "core/nan_check.h"
 #include "core/program.h"
 #include "core/recording.h"
 #include "core/schedule.h"
@@ -67,22 +69,25 @@ void compute(const Task& task) {
   const Node& first = node(task.outputs[0]);
   const Call call{*task.primitive, task.inputs,
                   first.results.empty() ? std::span<const Array>(task.outputs) : first.results};
-  if (!Recorder::any_active()) {
+  if (!Recorder::any_active() && !checks_nans) {
     compute(call, first.stream);
     return;
   }
+  const Inputs not_to_overwrite = checks_nans ? task.inputs : Inputs();
   const auto start = std::chrono::steady_clock::now();
   const Outcome outcome = compute(call, first.stream);
   if (gpu() != nullptr) gpu()->wait();
-  Recorder::record(call, start, outcome);
+  if (Recorder::any_active()) Recorder::record(call, start, outcome);
+  if (checks_nans && outcome != Outcome::view) check_nans(call, first);
 }
 
-// Returns the error, if there is one.
-std::exception_ptr run(Task task);
+// Returns the error, if there is one. If it throws `Interrupted`, the task can be run again.
+std::exception_ptr run(Task& task);
 
 // An input of a fused program has failed. The outputs that do not need it are still computed, with
 // zero in its place.
 void run_sound_part(Task& task, const Program& program) {
+  stop_flags() = {};
   Flags failed;
   Task sound{nullptr, task.inputs, {}};
   for (Array& input : sound.inputs) {
@@ -102,10 +107,10 @@ void run_sound_part(Task& task, const Program& program) {
     task.outputs.erase_at(kept);
   }
   sound.primitive = std::move(part);
-  if (!sound.outputs.empty()) run(std::move(sound));
+  if (!sound.outputs.empty()) run(sound);
 }
 
-std::exception_ptr run(Task task) {
+std::exception_ptr run(Task& task) {
   std::exception_ptr error;
   for (const Array& input : task.inputs) error = error ? error : node(input).error;
   try {
@@ -116,6 +121,10 @@ std::exception_ptr run(Task task) {
     } else if (task.outputs.size() > 1) {
       run_sound_part(task, static_cast<const Program&>(*task.primitive));
     }
+  } catch (const Interrupted&) {
+    for (const Array& output : task.outputs) node(output).buffer = {};
+    for (const Array& result : node(task.outputs[0]).results) node(result).buffer = {};
+    throw;
   } catch (...) {
     error = std::current_exception();
   }
@@ -125,6 +134,8 @@ std::exception_ptr run(Task task) {
     node(output).error = error;
     node(output).state.store(error ? State::failed : State::ready, std::memory_order_release);
   }
+  task.outputs.clear();
+  task.primitive = nullptr;
   return error;
 }
 
@@ -140,6 +151,32 @@ void prefetch(const Task& task) {
   __builtin_prefetch(&task + 2);
 }
 
+// Leaves in `tasks` those that `stop` has kept from running, and returns the first error.
+std::exception_ptr run_in_order(Schedule& tasks, StopFlags stop) {
+  std::exception_ptr first_error;
+  StopFlags& heeded = stop_flags();
+  auto next = tasks.begin();
+  try {
+    for (; next != tasks.end(); ++next) {
+      stop.throw_if_raised();
+      heeded = stop;
+      if (next + 1 != tasks.end()) prefetch(*(next + 1));
+      const std::exception_ptr error = run(*next);
+      if (!first_error) first_error = error;
+    }
+    tasks = Schedule();
+  } catch (const Interrupted&) {
+    tasks.erase(tasks.begin(), next);
+  }
+  heeded = {};
+  return first_error;
+}
+
+bool has_exchange(const Schedule& tasks) {
+  return std::ranges::any_of(
+      tasks, [](const Task& task) { return Exchange::of(task.primitive.get()) != nullptr; });
+}
+
 class Queue {
  public:
   void submit(std::span<const Array> roots, bool in_background) {
@@ -147,8 +184,9 @@ class Queue {
     Schedule tasks = schedule(roots);
     if (tasks.empty()) return;
     const std::lock_guard lock(mutex_);
-    waiting_.push_back(std::move(tasks));
     ++submitted_;
+    if (has_exchange(tasks)) last_exchange_ = submitted_;
+    waiting_.push_back(std::move(tasks));
     if (!in_background) return;
     last_background_ = submitted_;
     if (!has_worker_) std::thread([this] { serve(); }).detach();
@@ -156,18 +194,27 @@ class Queue {
     wake_worker_.notify_one();
   }
 
-  /// The caller runs schedules itself whenever no other thread does.
+  /// Returns once `done` holds, or all that is queued now has run or been withdrawn. The caller
+  /// runs schedules itself whenever no other thread does.
   template <class Done>
-  void work_until(Done done) {
+  void work_until(Done done, const std::atomic<bool>* interrupted) {
+    constexpr std::chrono::milliseconds poll_time{20};  // A signal handler cannot notify.
     std::unique_lock lock(mutex_);
-    while (!done()) running_ ? progress_.wait(lock) : run_next(lock);
+    for (const std::uint64_t last = submitted_; finished_ < last && !done();) {
+      if (interrupted != nullptr && *interrupted && can_stop()) {
+        try_to_withdraw(lock);
+      } else if (is_idle()) {
+        run_next(lock, interrupted);
+      } else if (interrupted != nullptr) {
+        progress_.wait_for(lock, poll_time);
+      } else {
+        progress_.wait(lock);
+      }
+    }
   }
 
-  void drain() {
-    std::unique_lock lock(mutex_);
-    const std::uint64_t last = submitted_;
-    lock.unlock();
-    work_until([&] { return finished_ >= last; });
+  void drain(const std::atomic<bool>* interrupted = nullptr) {
+    work_until([] { return false; }, interrupted);
   }
 
   /// The first error in the background that nobody has been given yet.
@@ -197,35 +244,64 @@ class Queue {
   }
 
  private:
-  void run_next(std::unique_lock<std::mutex>& lock) {
+  bool is_idle() const { return !running_ && stopping_ == 0; }
+  // Other processes wait for an exchange.
+  bool can_stop() const { return finished_ >= last_exchange_; }
+
+  void run_next(std::unique_lock<std::mutex>& lock, const std::atomic<bool>* interrupted) {
     running_ = true;
-    std::exception_ptr first_error;
-    {
-      Schedule tasks = std::move(waiting_.front());
-      waiting_.pop_front();
-      lock.unlock();
-      for (Task& task : tasks) {
-        if (&task != &tasks.back()) prefetch(*(&task + 1));
-        const std::exception_ptr error = run(std::move(task));
-        if (!first_error) first_error = error;
-      }
-      if (gpu() != nullptr) gpu()->submit();
-      Exchange::finish_deferred();
-    }
+    const StopFlags stop = can_stop() ? StopFlags{interrupted, &stopping_} : StopFlags{};
+    Schedule tasks = std::move(waiting_.front());
+    waiting_.pop_front();
+    lock.unlock();
+    const std::exception_ptr first_error = run_in_order(tasks, stop);
+    if (gpu() != nullptr) gpu()->submit();
+    Exchange::finish_deferred();
     lock.lock();
     running_ = false;
-    if (++finished_ <= last_background_ && !unreported_ && first_error != reported_)
+    if (finished_ < last_background_ && !unreported_ && first_error != reported_)
       unreported_ = first_error;
+    if (tasks.empty()) {
+      ++finished_;
+    } else {
+      waiting_.push_front(std::move(tasks));
+    }
+    wake_all();
+  }
+
+  void wake_all() {
     progress_.notify_all();
     if (finished_ < last_background_) wake_worker_.notify_one();
+  }
+
+  // Stops the running schedule, makes all that is queued lazy again, and throws `Interrupted`.
+  void try_to_withdraw(std::unique_lock<std::mutex>& lock) {
+    ++stopping_;
+    progress_.wait(lock, [this] { return !running_; });
+    --stopping_;
+    wake_all();
+    std::deque<Schedule> withdrawn;  // Freed after the locks are.
+    std::unique_lock graph_lock(graph_mutex(), std::try_to_lock);
+    if (!graph_lock) {  // Its holder may be waiting for the queue.
+      lock.unlock();
+      graph_lock.lock();
+      lock.lock();
+    }
+    if (running_ || !can_stop()) return;
+    withdrawn.swap(waiting_);
+    finished_ = submitted_;
+    lock.unlock();
+    std::ranges::for_each(withdrawn, unschedule);
+    progress_.notify_all();
+    throw Interrupted();
   }
 
   void serve() {
     pthread_setname_np(pthread_self(), "treadle-async");
     std::unique_lock lock(mutex_);
     while (true) {
-      wake_worker_.wait(lock, [this] { return !running_ && finished_ < last_background_; });
-      run_next(lock);
+      wake_worker_.wait(lock, [this] { return is_idle() && finished_ < last_background_; });
+      run_next(lock, nullptr);
     }
   }
 
@@ -236,6 +312,8 @@ class Queue {
   std::uint64_t submitted_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t last_background_ = 0;
+  std::uint64_t last_exchange_ = 0;
+  std::atomic<int> stopping_{0};
   std::exception_ptr unreported_;
   std::exception_ptr reported_;
   bool running_ = false;
@@ -265,8 +343,11 @@ void evaluate(std::span<const Array> arrays) {
     return has_ended(array) && node(array).trace == 0;
   };
   if (!std::ranges::all_of(arrays, is_settled)) {
-    queue().submit(arrays, false);
-    queue().work_until([&] { return std::ranges::all_of(arrays, has_ended); });
+    const auto done = [&] { return std::ranges::all_of(arrays, has_ended); };
+    do {  // Again only if an interrupted thread has withdrawn the work.
+      queue().submit(arrays, false);
+      queue().work_until(done, interrupt_flag());
+    } while (!done());
   }
   for (const Array& array : arrays) {
     if (!node(array).error) continue;
@@ -291,7 +372,7 @@ void async_eval(const Arrays& arrays) {
 }
 
 void synchronize(Stream /*stream*/) {
-  queue().drain();
+  queue().drain(interrupt_flag());
   if (gpu() != nullptr) gpu()->wait();
   std::exception_ptr error = queue().take_unreported();
   if (!error && gpu() != nullptr) error = gpu()->take_unreported();

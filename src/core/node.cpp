@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/poison.h"
 #include "base/shape.h"
+#include "base/stop.h"
 #include "core/exchange.h"
+#include "core/nan_check.h"
 #include "core/trace.h"
 
 namespace treadle {
@@ -64,8 +67,14 @@ Node* new_node(Shape shape, Dtype dtype) {
 
 }  // namespace
 
-void* Node::operator new(std::size_t /*size*/) { return pool.take(); }
-void Node::operator delete(void* memory) noexcept { pool.give(memory); }
+void* Node::operator new(std::size_t size) {
+  return checks_addresses ? ::operator new(size) : pool.take();
+}
+
+void Node::operator delete(void* memory) noexcept {
+  if (checks_nans) forget_origin(memory);
+  checks_addresses ? ::operator delete(memory) : pool.give(memory);
+}
 
 // A destructor that frees another node only queues it, so a long chain needs no deep stack.
 void detail::destroy(ArrayHeader* header) noexcept {
@@ -110,7 +119,9 @@ Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs
   made->stream = stream.resolved();
   made->primitive = std::move(primitive);
   made->inputs = std::move(inputs);
-  return detail::ArrayAccess::adopt(made);
+  Array array = detail::ArrayAccess::adopt(made);
+  if (checks_nans) note_origin(*made);
+  return array;
 }
 
 Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
@@ -148,8 +159,11 @@ void share(Node& out, const Node& source, Strides strides, Index offset) {
 bool is_donatable(const Array& input) {
   const Node& held = node(input);
   // A small view is not worth keeping a large buffer alive for.
-  return held.references.load(std::memory_order_acquire) == 1 && held.buffer.is_exclusive() &&
-         held.buffer.bytes() <= 2 * input.nbytes() && is_overlap_free(held.shape, held.strides);
+  const bool donatable = held.references.load(std::memory_order_acquire) == 1 &&
+                         held.buffer.is_exclusive() && held.buffer.bytes() <= 2 * input.nbytes() &&
+                         is_overlap_free(held.shape, held.strides);
+  if (donatable) stop_flags() = {};  // An op that overwrites its input cannot start again.
+  return donatable;
 }
 
 }  // namespace treadle

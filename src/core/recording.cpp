@@ -16,7 +16,18 @@ std::vector<Recorder*>& active_recorders() {
   return *recorders;
 }
 
-// A fused program goes by the first few of its functions.
+std::string describe(std::span<const Array> arrays) {
+  constexpr std::size_t most_described = 6;
+  std::string text;
+  for (const Array& array : arrays.first(std::min(arrays.size(), most_described))) {
+    text += text.empty() ? "" : ", ";
+    text += name_of(array.dtype()) + Shown(array.shape()).text();
+  }
+  return arrays.size() > most_described ? text + ", ..." : text;
+}
+
+}  // namespace
+
 std::string name_of_call(const Call& call) {
   const auto* program = dynamic_cast<const Program*>(&call.primitive);
   if (program == nullptr) return call.primitive.name();
@@ -33,17 +44,9 @@ std::string name_of_call(const Call& call) {
   return name;
 }
 
-std::string describe(std::span<const Array> arrays) {
-  constexpr std::size_t most_described = 6;
-  std::string text;
-  for (const Array& array : arrays.first(std::min(arrays.size(), most_described))) {
-    text += text.empty() ? "" : ", ";
-    text += name_of(array.dtype()) + Shown(array.shape()).text();
-  }
-  return arrays.size() > most_described ? text + ", ..." : text;
+std::string operands_of(const Call& call) {
+  return describe(call.inputs) + " -> " + describe(call.outputs);
 }
-
-}  // namespace
 
 std::mutex& Recorder::mutex() {
   static std::mutex instance;
@@ -66,7 +69,7 @@ void Recorder::record(const Call& call, std::chrono::steady_clock::time_point st
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   thread_local const int thread = gettid();
   const Event event{name_of_call(call) + (outcome == Outcome::left_to_cpu ? " (on the CPU)" : ""),
-                    describe(call.inputs) + " -> " + describe(call.outputs),
+                    operands_of(call),
                     start,
                     taken.count(),
                     outcome == Outcome::view ? Work{} : call.primitive.work(call),

@@ -26,6 +26,11 @@ struct Event {
   int thread;
 };
 
+/// A fused program goes by the first few of its functions.
+std::string name_of_call(const Call& call);
+/// Such as "float32(2, 3), float32(3,) -> float32(2,)".
+std::string operands_of(const Call& call);
+
 class Recorder {
  public:
   /// Called with `mutex()` held.

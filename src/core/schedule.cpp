@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "core/exchange.h"
+#include "core/nan_check.h"
 #include "core/program.h"
 #include "core/trace.h"
 #include "core/walk.h"
@@ -124,7 +125,7 @@ class Planner {
   }
 
   bool can_join(const Entry& entry) const {
-    if (entry.consumer_group < 0) return false;
+    if (entry.consumer_group < 0 || checks_nans) return false;
     const Entry& last = entries_[entry.consumer_group];
     return last.members < Program::most_instructions && last.waiting_inputs < most_waiting_inputs &&
            last.node->shape == entry.node->shape && last.node->stream == entry.node->stream;
@@ -176,9 +177,41 @@ class Planner {
   std::vector<Entry> entries_;
 };
 
+// Gives `lazy`, which is output `index` of a fused task, a program of its own. Zero stands for each
+// input that it does not need, whose failure must not reach it.
+void compute_alone(Node& lazy, const Task& task, std::size_t index) {
+  const auto& whole = static_cast<const Program&>(*task.primitive);
+  auto part = std::make_shared<Program>();
+  part->instructions = whole.instructions;
+  part->outputs = {whole.outputs[index]};
+  for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+    Flags marked(task.inputs.size(), false);
+    marked[i] = true;
+    const Array& input = task.inputs[i];
+    lazy.inputs.push_back(part->outputs_reached_from(marked)[0] ? input : Array(0, input.dtype()));
+  }
+  lazy.primitive = std::move(part);
+}
+
 }  // namespace
 
 Schedule schedule(std::span<const Array> roots) { return Planner(roots).plan(); }
+
+void unschedule(const Schedule& tasks) {
+  for (const Task& task : tasks) {
+    for (std::size_t i = 0; i < task.outputs.size(); ++i) {
+      Node& lazy = node(task.outputs[i]);
+      lazy.state.store(State::lazy, std::memory_order_relaxed);
+      if (lazy.primitive) continue;  // A trace had it keep its graph.
+      if (task.outputs.size() > 1) {
+        compute_alone(lazy, task, i);
+      } else {
+        lazy.primitive = task.primitive;
+        lazy.inputs = task.inputs;
+      }
+    }
+  }
+}
 
 std::vector<std::vector<const Node*>> fused_groups(std::span<const Array> roots) {
   return Planner(roots).groups();

@@ -17,6 +17,8 @@ using Schedule = std::vector<Task>;
 /// The tasks that compute the lazy part of `roots`, in order and with elementwise nodes fused.
 /// Their outputs become `scheduled`. Needs `graph_mutex`, and changes nothing if it throws.
 Schedule schedule(std::span<const Array> roots);
+/// Makes the outputs of tasks that have not run lazy again. Needs `graph_mutex`.
+void unschedule(const Schedule& tasks);
 /// The runs of elementwise nodes that `schedule` would fuse now. Needs `graph_mutex`.
 std::vector<std::vector<const Node*>> fused_groups(std::span<const Array> roots);
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "core/nan_check.h"
 #include "core/walk.h"
 #include "transforms/graph.h"
 #include "treadle/transforms.h"
@@ -37,6 +38,7 @@ class Compiled {
   Arrays operator()(const Arrays& arguments) {
     // Inside another transform, the function may close over that transform's tracers.
     if (!is_compile_enabled() || Trace::is_active()) return function_(arguments);
+    if (checks_nans) return function_(arguments);  // A replay would not know its ops' lines.
     std::shared_ptr<const Entry> entry = find(arguments);
     if (!entry) entry = trace(arguments);
     if (!fits(*entry, arguments, false) && entry->script) return entry->script->run(arguments);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/nan_check.h"
 #include "ops/views.h"
 #include "transforms/passing.h"
 
@@ -123,6 +124,7 @@ Partials propagate(const Tape& tape, const Partials& tangents) {
     for (const int source : sources) incoming.push_back(tangent_of(source));
     if (!has_any(incoming)) continue;
     const StreamScope scope(node(site.output).stream);
+    const DerivativeOrigin origin(site);
     results = step_tangents(site, incoming);
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Array& like = site.results()[i];
@@ -188,6 +190,7 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
     Flags wanted;
     for (const int source : sources) wanted.push_back(is_reached(source));
     const StreamScope scope(node(site.output).stream);
+    const DerivativeOrigin origin(site);
     std::optional<Partials> partials = site.primitive->vjp(site, incoming, wanted);
     if (!partials) partials = partial_vjp(decomposition_of(site), site.inputs, wanted, incoming);
     for (std::size_t i = 0; i < sources.size(); ++i) {

@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "convert.h"
 #include "foreign.h"
+#include "interruption.h"
 #include "treadle/ops.h"
 
 namespace treadle::python {
@@ -86,6 +87,7 @@ Array asarray(nb::handle value, std::optional<Dtype> dtype, std::optional<bool> 
 
 // NumPy calls this when the buffer protocol fails, and then shows the real error.
 nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
+  if (take_interrupted_export(self.ptr())) raise_keyboard_interrupt();
   evaluated(nb::cast<Array>(self));
   const nb::object memory = nb::steal(PyMemoryView_FromObject(self.ptr()));
   if (!memory.is_valid()) throw nb::python_error();

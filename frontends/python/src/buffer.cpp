@@ -8,6 +8,8 @@
 namespace treadle::python {
 namespace {
 
+thread_local const PyObject* interrupted_export = nullptr;
+
 // By dtype. The struct module has no code for bfloat16, so a reader that refuses it shows its name.
 constexpr const char* formats[dtype_count] = {"?", "B", "H", "I", "Q", "b",        "h",
                                               "i", "q", "e", "f", "d", "bfloat16", "Zf"};
@@ -114,14 +116,23 @@ Loan borrow_buffer(const char* op, nb::handle object) {
 
 int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
   view->obj = nullptr;
+  interrupted_export = nullptr;
   try {
     *view = export_buffer(evaluated(nb::cast<Array>(nb::handle(self))), flags);
     view->obj = Py_NewRef(self);
     return 0;
+  } catch (nb::python_error& error) {
+    if (error.matches(PyExc_KeyboardInterrupt)) interrupted_export = self;
+    error.restore();
+    return -1;
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_BufferError, error.what());
     return -1;
   }
+}
+
+bool take_interrupted_export(PyObject* self) {
+  return std::exchange(interrupted_export, nullptr) == self;
 }
 
 void release_buffer(PyObject* /*self*/, Py_buffer* view) noexcept {

@@ -55,5 +55,7 @@ Strides row_major_strides(const Shape& shape, Index itemsize);
 /// The buffer protocol of `array`.
 int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept;
 void release_buffer(PyObject* self, Py_buffer* view) noexcept;
+/// Whether Ctrl-C ended the thread's last `get_buffer`, and that was for `self`. It says so once.
+bool take_interrupted_export(PyObject* self);
 
 }  // namespace treadle::python

@@ -4,7 +4,11 @@
 #include <numbers>
 
 #include "bindings.h"
+#include "interruption.h"
+#include "source_lines.h"
+#include "treadle/debugging.h"
 #include "treadle/error.h"
+#include "treadle/interruption.h"
 #include "treadle/runtime.h"
 
 namespace treadle::python {
@@ -19,6 +23,8 @@ void translate_error(const std::exception_ptr& error, void* file_error) {
     PyErr_SetObject(static_cast<PyObject*>(file_error), text.ptr());
   } catch (const OutOfMemory& e) {
     PyErr_SetString(PyExc_MemoryError, e.what());
+  } catch (const NanError& e) {
+    PyErr_SetString(PyExc_FloatingPointError, e.what());
   }
 }
 
@@ -29,6 +35,7 @@ void bind_errors(nb::module_& core) {
       bases.ptr(), nullptr);
   core.attr("FileError") = file_error;
   nb::register_exception_translator(translate_error, file_error.ptr());
+  set_source_locator(current_line);
 }
 
 void bind_constants(nb::module_& core) {
@@ -44,10 +51,16 @@ void bind_constants(nb::module_& core) {
 }  // namespace
 
 void without_gil(void (*work)(const void*), const void* context) {
+  const std::atomic<bool>* const ctrl_c = ctrl_c_flag();
   PyThreadState* state = PyEval_SaveThread();
   std::exception_ptr error;
+  bool was_interrupted = false;
   try {
+    std::optional<InterruptScope> scope;
+    if (ctrl_c != nullptr) scope.emplace(*ctrl_c);
     work(context);
+  } catch (const Interrupted&) {
+    was_interrupted = true;
   } catch (...) {
     error = std::current_exception();
   }
@@ -62,6 +75,7 @@ void without_gil(void (*work)(const void*), const void* context) {
   } guard;
   PyEval_RestoreThread(state);
   guard.unwound = false;
+  if (was_interrupted) raise_keyboard_interrupt();
   if (error) std::rethrow_exception(error);
 }
 

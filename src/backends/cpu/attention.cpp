@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/rows.h"
+#include "base/stop.h"
 
 namespace treadle::cpu {
 namespace {
@@ -238,6 +239,7 @@ void attention_gradient(const AttentionGradient& op, const Call& call) {
   const Writer v_out = writer(call.out(2));
   const Index k_size = common.keys * common.key_width;
   const Index v_size = common.keys * common.value_width;
+  const StopFlags stop = stop_flags();
   visit_precision(cotangent.dtype(), [&]<class T>(T) {
     parallel_each(
         groups.count(), tile_cost(common) * ceil_div(groups.rows(), kernels::attention_rows),
@@ -251,6 +253,7 @@ void attention_gradient(const AttentionGradient& op, const Call& call) {
           std::fill_n(v_sums, v_size, 0);
           const AttentionGroup group = groups.at(i, node(cotangent));
           for (Index row = 0; row < groups.rows(); row += kernels::attention_rows) {
+            stop.throw_if_raised();
             kernels::active().attention->of<T>().attend_gradient(
                 group, row, groups.rows_of(call.out(0), i), k_sums, v_sums, space);
           }

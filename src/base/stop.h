@@ -1,0 +1,32 @@
+#pragma once
+
+// How running work learns that it should stop.
+
+#include <atomic>
+
+#include "treadle/interruption.h"
+
+namespace treadle {
+
+/// Two reasons to stop. Either may be absent.
+struct StopFlags {
+  const std::atomic<bool>* own = nullptr;     ///< Of the computing thread's `InterruptScope`.
+  const std::atomic<int>* waiting = nullptr;  ///< Counts the interrupted threads that wait for it.
+
+  bool is_raised() const {
+    return (own != nullptr && own->load(std::memory_order_relaxed)) ||
+           (waiting != nullptr && waiting->load(std::memory_order_relaxed) > 0);
+  }
+  void throw_if_raised() const {
+    if (is_raised()) throw Interrupted();
+  }
+};
+
+/// What the parallel loops of the calling thread heed between their tasks. It is empty unless the
+/// running op could be started again.
+StopFlags& stop_flags();
+
+/// That of the calling thread's newest `InterruptScope`, or null.
+const std::atomic<bool>* interrupt_flag();
+
+}  // namespace treadle

@@ -1,0 +1,114 @@
+#include "treadle/interruption.h"
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "support.h"
+
+namespace treadle::test {
+namespace {
+
+/// A lazy 3, whose computing raises `flag`: the evaluator lets go of each input after its last use.
+Array tripwire(std::atomic<bool>& flag) {
+  static constexpr float values[] = {1, 2};
+  const std::shared_ptr<const void> owner(nullptr, [&flag](const void*) { flag = true; });
+  return sum(Array::view_of(values, {2}, {1}, Dtype::float32, owner));
+}
+
+/// Products, attention, fused and donating ops, and a gradient, which has ops of several results.
+Array mixed_work() {
+  const auto loss = [](const Arrays& given) {
+    Array x = given[0];
+    for (int layer = 0; layer < 2; ++layer) {
+      const Array h = tanh(matmul(x, random_array({32, 32}, Dtype::float32, {.seed = 1})) / 8);
+      x = softmax(fast::scaled_dot_product_attention(h, h, x, 0.2) + h * h, {-1});
+    }
+    return sum(x * x);
+  };
+  return grad(loss)({random_array({1, 2, 130, 32}, Dtype::float32)})[0];
+}
+
+TEST(Interruption, LeavesTheRestLazyAndLaterWorkDoesNotWaitForIt) {
+  std::atomic<bool> flag = false;
+  const InterruptScope scope(flag);
+  const Array first = tripwire(flag);
+  const Array rest = cumsum(first * arange(4), 0);
+  EXPECT_THROW(eval({rest}), Interrupted);
+  flag = false;
+  EXPECT_EQ(sum(arange(4)).item<int>(), 6);
+  synchronize();
+  EXPECT_FALSE(rest.is_evaluated());
+  EXPECT_TRUE(close(rest, {{4}, {0, 3, 9, 18}}));
+}
+
+TEST(Interruption, KeepsEachOutputOfAFusedProgramApartFromAFailure) {
+  std::atomic<bool> flag = false;
+  const InterruptScope scope(flag);
+  const Array three = tripwire(flag);
+  const Array shared = three * vector_of({1, 2});
+  const Array spoiled = shared + take(vector_of({1}), vector_of({7, 7}, Dtype::int32), 0);
+  EXPECT_THROW(eval({spoiled}), Interrupted);
+  flag = false;
+  EXPECT_THROW(eval({spoiled}), std::out_of_range);
+  EXPECT_TRUE(close(shared, {{2}, {3, 6}}));
+}
+
+TEST(Interruption, InsideATransformKeepsTheDerivative) {
+  std::atomic<bool> flag = false;
+  const InterruptScope scope(flag);
+  const Array three = tripwire(flag);
+  const auto function = [&](const Arrays& x) {
+    const Array y = sum(square(three * x[0]));
+    EXPECT_THROW(eval({y}), Interrupted);
+    flag = false;
+    return y;
+  };
+  EXPECT_TRUE(close(grad(function)({vector_of({1, 2})})[0], {{2}, {18, 36}}));
+}
+
+TEST(Interruption, StopsOneVastOpInTheBackground) {
+  std::atomic<bool> flag = false;
+  const InterruptScope scope(flag);
+  const Array x = ones({1, 1, 1 << 19, 4});
+  const Array vast = fast::scaled_dot_product_attention(x, x, x, 1);
+  async_eval({vast});
+  const std::jthread presser([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    flag = true;
+  });
+  EXPECT_THROW(synchronize(), Interrupted);
+  flag = false;
+  EXPECT_EQ(sum(arange(4)).item<int>(), 6);
+  EXPECT_FALSE(vast.is_evaluated());
+}
+
+TEST(Interruption, AtAnyMomentChangesNoResultOfAnyThread) {
+  const ThreadCount threads(3);
+  const Array expected = mixed_work();
+  eval({expected});
+  Generator generator(5);
+  for (int round = 0; round < 12; ++round) {
+    const Array own = mixed_work();
+    const Array others = mixed_work();
+    if (round % 2 == 0) async_eval({own});
+    const std::jthread other([&] { EXPECT_TRUE(identical(others, expected)); });
+    for (int press = 0; press < 8 && !own.is_evaluated(); ++press) {
+      std::atomic<bool> flag = false;
+      const InterruptScope scope(flag);
+      const std::jthread presser([&flag, delay = generator.below(400)] {
+        std::this_thread::sleep_for(std::chrono::microseconds(delay));
+        flag = true;
+      });
+      try {
+        eval({own});
+      } catch (const Interrupted&) {
+        EXPECT_TRUE(flag);
+      }
+    }
+    EXPECT_TRUE(identical(own, expected));
+  }
+}
+
+}  // namespace
+}  // namespace treadle::test

@@ -16,6 +16,7 @@ import layer_graphs
 import llm
 import ops
 import ranks
+import torch_interface
 import treadle
 import workloads
 from llama_shapes import SHAPES
@@ -30,6 +31,7 @@ PARTS = {
     "ranks": ranks.report_speed,
     "c": c_interface.report_speed,
     "graph": layer_graphs.report_speed,
+    "torch": torch_interface.report_speed,
     "accuracy": llm.report_accuracy,
     "kernels": custom_kernels.report_speed,
 }

@@ -32,7 +32,7 @@ PUBLIC_HEADERS = {
     "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
     "src/core": "array debugging printing stream",
     "src/ops": "custom_kernel fast fft linalg ops random",
-    "src/transforms": "traced_graph transforms",
+    "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",
     "src/optim": "optim",
     "src/io": "exporting io profile",

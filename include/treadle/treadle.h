@@ -21,6 +21,7 @@
 #include "treadle/optim/training.h"
 #include "treadle/printing.h"
 #include "treadle/profile.h"
+#include "treadle/pullback.h"
 #include "treadle/random.h"
 #include "treadle/runtime.h"
 #include "treadle/traced_graph.h"

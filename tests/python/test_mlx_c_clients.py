@@ -1,5 +1,6 @@
 """Programs in other languages, built against the installed libmlxc."""
 
+import ctypes
 import json
 import os
 import shutil
@@ -29,6 +30,12 @@ def config(*options):
 def tool(name):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+
+
+def test_config_names_the_folder_of_libtreadle_torch():
+    folder = Path(config("--libtorch"))
+    assert (folder / "include/treadle_torch.h").is_file()
+    assert ctypes.CDLL(folder / "lib/libtreadle_torch.so").at_get_num_threads() > 0
 
 
 def check_training(program):

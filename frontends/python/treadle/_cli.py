@@ -16,6 +16,7 @@ _FOLDERS = {
     "--libdir": ("lib", "libmlxc.so"),
     "--includedir": ("include", "mlx/c/mlx.h"),
     "--cmakedir": ("lib/cmake", "the CMake package MLXC"),
+    "--libtorch": (".", "lib/libtreadle_torch.so and include/treadle_torch.h, for LIBTORCH"),
 }
 
 
@@ -54,6 +55,11 @@ def _info() -> None:
 
 
 def _config(folder: str, level: str) -> None:
+    if folder == ".":
+        library = Path(mx.__file__).parent / "lib/libtreadle_torch.so"
+        if not library.is_file():
+            raise RuntimeError(f"this installation has no libtreadle_torch: {library} is missing")
+        return print(library.parent.parent)
     current = "mlxc" if folder == "lib/cmake" else ""
     path = Path(mx.__file__).parent / folder / (current if level == "0.7" else f"mlxc-{level}")
     if not path.is_dir():
@@ -81,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     summary = "show the version, instruction set, threads, and who answers to `import mlx`"
     commands.add_parser("info", help=summary, description=summary)
-    summary = "show where libmlxc, the C interface, is installed"
+    summary = "show where the C interfaces, libmlxc and libtreadle_torch, are installed"
     config = commands.add_parser("config", help=summary, description=summary)
     wanted = config.add_mutually_exclusive_group(required=True)
     for option, (folder, contents) in _FOLDERS.items():

@@ -1,0 +1,32 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(GLOB tables CONFIGURE_DEPENDS table/*.txt)
+# At configure time, so that the headers are there for clang-tidy and editors before any build.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  torch_generate.py torch_table.py ${tables})
+execute_process(
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/torch_generate.py ${generated}
+  COMMAND_ERROR_IS_FATAL ANY)
+
+file(GLOB model CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB translation CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB wrappers ${generated}/families/*.cpp ${generated}/index.cpp)
+add_library(treadle_torch SHARED ${model} ${translation} ${wrappers})
+# These only build graphs, and the work is in the engine.
+set_source_files_properties(${translation} ${wrappers} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(src/api/entry.cpp PROPERTIES COMPILE_OPTIONS -O2)  # Every call runs it.
+target_include_directories(treadle_torch PUBLIC ${generated}/include PRIVATE src ${generated})
+target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(treadle_torch PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+set_target_properties(treadle_torch PROPERTIES INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${exports})
+
+set(header ${generated}/include/treadle_torch.h)
+install(TARGETS treadle_torch LIBRARY COMPONENT native)
+install(FILES ${header} TYPE INCLUDE COMPONENT native)
+if(TREADLE_BUILD_PYTHON)
+  install(TARGETS treadle_torch LIBRARY DESTINATION treadle/lib COMPONENT python)
+  install(FILES ${header} DESTINATION treadle/include COMPONENT python)
+endif()

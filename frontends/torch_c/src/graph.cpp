@@ -1,0 +1,183 @@
+#include "graph.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compute.h"
+#include "mutation.h"
+
+namespace treadle::torch {
+namespace {
+
+thread_local bool grad_enabled = true;
+std::atomic<std::uint64_t> steps_made = 0;
+
+Tensor sum_of(const Tensor& a, const Tensor& b) {
+  require(a.sizes() == b.sizes(), "a gradient of sizes {} cannot be added to one of sizes {}",
+          b.sizes(), a.sizes());
+  return pointwise({a, b}, a.dtype(), treadle::add);
+}
+
+// A contiguous tensor on `device` that shares its storage with nothing.
+Tensor own_copy(const Tensor& gradient, int device) {
+  if (gradient.body().extension) return gradient;
+  const DeviceScope scope(device);
+  Tensor copy = compute({gradient}, [](const Array& x) { return x; });
+  settle(copy);
+  return copy;
+}
+
+class Leaf final : public Step {
+ public:
+  explicit Leaf(const Tensor& tensor) : Step({}), tensor_(tensor.weak()) {}
+  bool is_leaf() const override { return true; }
+
+  Tensors pull(const Tensors& gradients) override {
+    const std::shared_ptr<TensorBody> leaf = tensor_.lock();
+    if (!leaf || !leaf->edge) return {};
+    const Tensor& gradient = gradients[0];
+    if (!leaf->grad.is_defined()) {
+      leaf->grad = own_copy(gradient, leaf->storage->device);
+    } else if (is_grad_enabled()) {
+      leaf->grad = sum_of(leaf->grad, gradient);
+      settle(leaf->grad);
+    } else {
+      overwrite(leaf->grad, sum_of(leaf->grad, gradient));
+    }
+    return {};
+  }
+
+ private:
+  std::weak_ptr<TensorBody> tensor_;
+};
+
+// Takes the steps from the newest to the oldest, which is an order that respects every edge.
+class Pass {
+ public:
+  Pass(const Tensors& roots, BackwardOptions options)
+      : options_(options), mode_(options.create_graph) {
+    for (const Tensor& root : roots) {
+      require(root.requires_grad(), "the tensor does not require grad, and has no history");
+      meet(root.edge());
+    }
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      for (const Edge& input : steps_[i]->inputs) meet(input);
+    }
+    std::ranges::sort(steps_, [](const auto& a, const auto& b) { return a->number > b->number; });
+    for (const Tensor& root : roots) {
+      const DeviceScope scope(root.device());
+      add(root.edge(), Tensor(broadcast_to(constant(1, root.dtype()), root.sizes())));
+    }
+  }
+
+  void accumulate() {
+    for (auto& [step, state] : states_) state.is_target = step->is_leaf();
+    run();
+    for (const std::shared_ptr<Step>& step : steps_) {
+      const Tensors& arrived = states_[step.get()].gradients;
+      if (!step->is_leaf() || arrived.empty()) continue;
+      const DeviceScope scope(step->device);
+      step->pull(arrived);
+    }
+  }
+
+  Tensors collect(const Tensors& inputs) {
+    for (const Tensor& input : inputs) states_[input.edge().step.get()].is_target = true;
+    run();
+    Tensors found;
+    for (const Tensor& input : inputs) {
+      const Tensors& arrived = states_[input.edge().step.get()].gradients;
+      const int output = input.edge().output;
+      const bool is_used = output < std::ssize(arrived) && arrived[output].is_defined();
+      found.push_back(is_used ? own_copy(arrived[output], input.device()) : Tensor());
+    }
+    return found;
+  }
+
+ private:
+  struct State {
+    Tensors gradients;
+    bool is_target = false;
+    bool leads_to_target = false;
+  };
+
+  void meet(const Edge& edge) {
+    if (edge && states_.try_emplace(edge.step.get()).second) steps_.push_back(edge.step);
+  }
+
+  bool is_wanted(const Edge& edge) {
+    if (!edge) return false;
+    const State& state = states_[edge.step.get()];
+    return state.is_target || state.leads_to_target;
+  }
+
+  const Tensor& add(const Edge& edge, const Tensor& gradient) {
+    Tensors& sums = states_[edge.step.get()].gradients;
+    if (std::ssize(sums) <= edge.output) sums.resize(edge.output + 1);
+    Tensor& sum = sums[edge.output];
+    return sum = sum.is_defined() ? sum_of(sum, gradient) : gradient;
+  }
+
+  void run() {
+    for (std::size_t i = steps_.size(); i-- > 0;) {
+      states_[steps_[i].get()].leads_to_target =
+          std::ranges::any_of(steps_[i]->inputs, [&](const Edge& edge) { return is_wanted(edge); });
+    }
+    for (const std::shared_ptr<Step>& step : steps_) {
+      State& state = states_[step.get()];
+      if (!state.leads_to_target || state.gradients.empty()) continue;
+      const DeviceScope scope(step->device);
+      Tensors pulled = step->pull(state.gradients);
+      // The sooner these are let go, the more of their memory the gradients can take over.
+      if (!state.is_target) state.gradients.clear();
+      if (!options_.keep_graph) step->release();
+      for (std::size_t i = 0; i < pulled.size(); ++i) {
+        const bool counts = pulled[i].is_defined() && is_wanted(step->inputs[i]);
+        pulled[i] = counts ? add(step->inputs[i], pulled[i]) : Tensor();
+      }
+      settle(pulled);
+    }
+  }
+
+  BackwardOptions options_;
+  GradMode mode_;
+  std::vector<std::shared_ptr<Step>> steps_;
+  std::unordered_map<const Step*, State> states_;
+};
+
+}  // namespace
+
+bool is_grad_enabled() { return grad_enabled; }
+bool set_grad_enabled(bool enabled) { return std::exchange(grad_enabled, enabled); }
+
+Step::Step(std::vector<Edge> sources) : inputs(std::move(sources)), number(++steps_made) {}
+
+Step::~Step() {
+  std::vector<Edge> doomed = std::move(inputs);
+  while (!doomed.empty()) {
+    const std::shared_ptr<Step> next = std::move(doomed.back().step);
+    doomed.pop_back();
+    if (next.use_count() != 1) continue;
+    for (Edge& edge : next->inputs) doomed.push_back(std::move(edge));
+  }
+}
+
+bool is_leaf(const Tensor& tensor) { return !tensor.edge() || tensor.edge().step->is_leaf(); }
+
+void set_requires_grad(const Tensor& tensor, bool requires_grad) {
+  if (requires_grad == tensor.requires_grad()) return;
+  require(is_leaf(tensor), "only a leaf can stop requiring grad; use detach for other tensors");
+  require(is_inexact(tensor.dtype()), "only floating and complex tensors can require grad, got {}",
+          tensor.dtype());
+  const DeviceScope scope(tensor.device());
+  tensor.body().base = {};
+  tensor.body().edge = {requires_grad ? std::make_shared<Leaf>(tensor) : nullptr};
+}
+
+void backward(const Tensor& root, BackwardOptions options) { Pass({root}, options).accumulate(); }
+
+Tensors gradients(const Tensors& roots, const Tensors& inputs, BackwardOptions options) {
+  return Pass(roots, options).collect(inputs);
+}
+
+}  // namespace treadle::torch

@@ -1,0 +1,247 @@
+#include "mutation.h"
+
+#include <algorithm>
+
+#include "compute.h"
+#include "graph.h"
+#include "window.h"
+
+namespace treadle::torch {
+namespace {
+
+// The gradient of a view of a contiguous tensor.
+class ViewStep final : public Step {
+ public:
+  ViewStep(Edge parent, Shape parent_sizes, Geometry view)
+      : Step({std::move(parent)}), parent_sizes_(std::move(parent_sizes)), view_(std::move(view)) {}
+
+  Tensors pull(const Tensors& gradients) override {
+    return {
+        compute({gradients[0]}, [&](const Array& g) { return spread(g, view_, parent_sizes_); })};
+  }
+
+ private:
+  Shape parent_sizes_;
+  Geometry view_;
+};
+
+// A tensor's place in its storage, counted in real numbers so that any two can be compared.
+struct Place {
+  explicit Place(const Tensor& tensor)
+      : window(tensor.geometry()), holds_complex(is_complex(tensor.dtype())) {
+    if (holds_complex) window = window.of_parts();
+  }
+
+  Array read(const Array& memory) const {
+    const Array values = read_window(memory, window);
+    return holds_complex ? as_complex(values) : values;
+  }
+  Array spread(const Array& values, const Place& other) const {
+    return torch::spread(holds_complex ? as_real(values) : values, window,
+                         {std::max(window.end(), other.window.end())});
+  }
+
+  Geometry window;
+  bool holds_complex;
+};
+
+// The gradient of a view that is known only by its place in the storage.
+class StridedStep final : public Step {
+ public:
+  StridedStep(const Tensor& parent, const Tensor& view)
+      : Step({parent.edge()}), parent_(parent), view_(view) {}
+
+  Tensors pull(const Tensors& gradients) override {
+    return {compute({gradients[0]}, [&](const Array& g) {
+      const Array memory = view_.spread(g, parent_);
+      if (parent_.window.is_dense()) return parent_.read(memory);
+      // Elements of the parent that lie in one place share its gradient.
+      const Array uses =
+          spread(ones(parent_.window.sizes, memory.dtype()), parent_.window, memory.shape());
+      return parent_.read(memory / maximum(uses, 1));
+    })};
+  }
+
+ private:
+  Place parent_;
+  Place view_;
+};
+
+// A write through a view. Its inputs are the base as it was, and the values that were written.
+class WriteStep final : public Step {
+ public:
+  WriteStep(const Tensor& base, const Tensor& view, Edge values)
+      : Step({base.edge(), std::move(values)}), base_(base), view_(view) {}
+
+  Tensors pull(const Tensors& gradients) override {
+    return compute_all({gradients[0]}, [&](const Array& g) {
+      const Array memory = base_.spread(g, view_);
+      const Array hole = broadcast_to(constant(0, memory.dtype()), view_.window.sizes);
+      return Arrays{base_.read(write_window(memory, view_.window, hole)), view_.read(memory)};
+    });
+  }
+
+ private:
+  Place base_;
+  Place view_;
+};
+
+std::uint64_t step_number(const Tensor& tensor) {
+  const Edge& edge = tensor.body().edge;
+  return edge ? edge.step->number : 0;
+}
+
+// Undefined unless `tensor` is a view that autograd follows.
+const Tensor& base_of(const Tensor& tensor) {
+  TensorBody& body = tensor.body();
+  if (body.base.is_defined() && body.base.body().storage != body.storage) body.base = {};
+  return body.base;
+}
+
+Tensor sharing(const Tensor& self, Geometry window, Dtype dtype) {
+  const TensorBody& body = self.body();
+  if (body.extension && !body.extension->is_strided())
+    fail("a {} tensor has no views", body.extension->kind());
+  Tensor view(body.storage, std::move(window), dtype);
+  view.body().extension = body.extension;
+  if (is_inexact(dtype) && is_grad_enabled()) {
+    view.body().base = base_of(self).is_defined() ? body.base : self;
+    view.body().base_step = step_number(view.body().base);
+  }
+  return view;
+}
+
+void require_changeable(const Tensor& self) {
+  const Tensor& root = base_of(self).is_defined() ? self.body().base : self;
+  require(!root.requires_grad() || !is_leaf(root) || !is_grad_enabled(),
+          "a leaf that requires grad, or a view of one, cannot be changed in place; turn grad off "
+          "first");
+}
+
+Tensor fitted(const Tensor& value, const Tensor& self) {
+  require(broadcast_shapes(value.sizes(), self.sizes()) == self.sizes(),
+          "values of sizes {} cannot be written to a tensor of sizes {}", value.sizes(),
+          self.sizes());
+  if (value.sizes() == self.sizes())
+    return pointwise({value}, self.dtype(), [](const Array& x) { return x; });
+  return compute({value}, [&](const Array& x) { return full(self.sizes(), x, self.dtype()); });
+}
+
+void record_write(const Tensor& self, Edge values) {
+  const bool is_view = base_of(self).is_defined();
+  const Tensor& base = is_view ? self.body().base : self;
+  if (values && !is_view) {
+    self.body().edge = std::move(values);
+  } else if (values || base.requires_grad()) {
+    base.body().edge = {std::make_shared<WriteStep>(base, self, std::move(values))};
+  }
+}
+
+}  // namespace
+
+const Edge& Tensor::edge() const {
+  TensorBody& self = body();
+  const Tensor& base = base_of(*this);
+  if (base.is_defined() && self.base_step != step_number(base)) {
+    const DeviceScope scope(device());
+    self.base_step = step_number(base);
+    self.edge = {self.base_step != 0 ? std::make_shared<StridedStep>(base, *this) : nullptr};
+  }
+  return self.edge;
+}
+
+bool Tensor::requires_grad() const { return static_cast<bool>(edge()); }
+
+Tensor make_view(const Tensor& self, FunctionRef<void(Geometry&)> change) {
+  Geometry window = self.geometry();
+  change(window);
+  count_of(window.sizes);
+  Tensor view = sharing(self, std::move(window), self.dtype());
+  if (self.requires_grad() && is_grad_enabled()) {
+    Geometry relative = Geometry::contiguous(self.sizes());
+    change(relative);
+    view.body().edge = {std::make_shared<ViewStep>(self.edge(), self.sizes(), std::move(relative))};
+  }
+  return view;
+}
+
+Tensor strided_view(const Tensor& self, const Geometry& window, Dtype dtype) {
+  const Index capacity = self.storage().capacity(dtype);
+  require(window.end() <= capacity,
+          "sizes {} with strides {} from offset {} reach outside a storage of {} elements",
+          window.sizes, window.strides, window.offset, capacity);
+  Tensor view = sharing(self, window, dtype);
+  if (self.requires_grad() && is_grad_enabled())
+    view.body().edge = {std::make_shared<StridedStep>(self, view)};
+  return view;
+}
+
+Tensor detached(const Tensor& self) {
+  Tensor result(self.body().storage, self.geometry(), self.dtype());
+  result.body().extension = self.body().extension;
+  return result;
+}
+
+void become(const Tensor& self, const Tensor& view) {
+  require_changeable(self);
+  if (view.requires_grad()) {
+    self.body().edge = view.edge();
+    self.body().base_step = view.body().base_step;
+  }
+  self.body().geometry = view.geometry();
+}
+
+void overwrite(const Tensor& self, Tensor value) {
+  if (value.is_same(self)) return;
+  require_changeable(self);
+  TensorBody& body = self.body();
+  if (body.extension && value.body().extension) {
+    rebind(self, detached(value));
+    return;
+  }
+  if (body.extension) fail("dense values cannot be written to a {} tensor", body.extension->kind());
+  require(!body.geometry.is_expanded(),
+          "several elements of the tensor lie in one place; clone it before writing to it");
+  if (!(value.sizes() == self.sizes()) || value.dtype() != self.dtype())
+    value = fitted(value, self);
+  Array values = value.array();
+  // A view of the same buffer would make the engine copy all the rest of it.
+  if (value.body().storage == body.storage) values = full(self.sizes(), values);
+
+  const bool is_recorded = is_grad_enabled();
+  const Edge history = is_recorded ? value.edge() : Edge();
+  const bool cannot_fail = value.storage().is_certain;
+  const bool is_temporary = value.weak().use_count() == 1;
+  const std::shared_ptr<Storage> source = history ? value.body().storage : nullptr;
+  value = {};
+  body.storage->write(body.geometry, std::move(values), cannot_fail);
+  if (history && is_temporary) history.step->follow(*source, body.storage);
+  if (is_recorded) record_write(self, history);
+}
+
+void resize(const Tensor& self, const Shape& sizes) {
+  if (sizes == self.sizes()) return;
+  require(!self.requires_grad(), "a tensor that requires grad cannot be resized");
+  TensorBody& body = self.body();
+  if (body.extension && !body.extension->is_strided())
+    fail("this op does not resize a {} tensor", body.extension->kind());
+  count_of(sizes);
+  Geometry window = Geometry::contiguous(sizes, body.geometry.offset);
+  body.storage->grow(window.end(), body.dtype);
+  body.geometry = std::move(window);
+}
+
+void rebind(const Tensor& self, const Tensor& source) {
+  require(source.dtype() == self.dtype(), "the source must have the dtype {}, got {}", self.dtype(),
+          source.dtype());
+  require(!is_grad_enabled() || (!self.requires_grad() && !source.requires_grad()),
+          "a change of storage has no derivative; turn grad off first");
+  TensorBody& body = self.body();
+  ++body.storage->version;
+  body.storage = source.body().storage;
+  body.geometry = source.geometry();
+  body.extension = source.body().extension;
+  body.base = {};
+}
+
+}  // namespace treadle::torch

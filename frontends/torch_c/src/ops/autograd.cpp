@@ -1,0 +1,21 @@
+#include "families/autograd.h"
+
+#include "graph.h"
+#include "mutation.h"
+
+namespace treadle::torch {
+
+Tensor ops::detach(const Tensor& self) { return detached(self); }
+
+void ops::detach_(const Tensor& self) {
+  require(!self.body().base.is_defined(), "a view cannot be detached in place; use detach");
+  self.body().edge = {};
+}
+
+Tensor ops::grad(const Tensor& self) { return self.body().grad; }
+
+void ops::requires_grad_(const Tensor& self, bool requires_grad) {
+  set_requires_grad(self, requires_grad);
+}
+
+}  // namespace treadle::torch

@@ -1,0 +1,209 @@
+"""Reads the table of libtreadle_torch, whose format table/README.md gives. Runs on Python 3.9."""
+
+from __future__ import annotations
+
+import functools
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+TABLES = Path(__file__).resolve().parent / "table"
+ROW = re.compile(r"(\S+) = (\w+)\.?(\w*)\((.*)\) -> ([^|]+?)(?: \| (.*))?")
+PARAMETER = re.compile(r"([A-Za-z]+)(\([a-z]!?\))?(\??)(?:\[(\d*)\])?(\??) (\w+)(?:=(.*))?")
+PROTOTYPE = re.compile(r"(.+?) ?(\w+)\((.*)\);")
+# A kernel never sees these, and C cannot pass them.
+IGNORED_TYPES = {"Dimname", "Generator", "Layout", "MemoryFormat"}
+OPTIONS = ["dtype", "layout", "device", "pin_memory"]
+C_TYPES = {
+    "Tensor": "tensor",
+    "Scalar": "scalar",
+    "int": "int64_t",
+    "float": "double",
+    "bool": "int",
+    "str": "char*",
+    "ScalarType": "int",
+    "Device": "int",
+}
+
+
+@dataclass
+class Parameter:
+    name: str
+    type: str
+    is_optional: bool
+    is_list: bool
+    length: int
+    """How often a single number is repeated to make the list, or zero."""
+    default: str | None
+    is_keyword: bool
+    is_out: bool
+    is_option: bool = False
+    is_passed: bool = True
+    """Whether the C function takes it."""
+    is_wrapped: bool = False
+
+    def c_parameters(self) -> list[tuple[str, str]]:
+        c_type = C_TYPES[self.type]
+        if self.is_list:
+            return [(c_type + "*", self.name + "_data"), ("int", self.name + "_len")]
+        return [(c_type, "input" if self.name == "tensor" else self.name)]  # That is a type in C.
+
+
+@dataclass
+class Prototype:
+    family: str
+    symbol: str
+    result: str
+    parameters: str
+    is_written: bool
+    comment: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.result} {self.symbol}({self.parameters})"
+
+
+@dataclass
+class Row:
+    family: str
+    symbol: str | None
+    name: str
+    overload: str
+    parameters: list[Parameter]
+    results: list[str]
+    kernel: str
+    form: str
+    """One of function, in_place, own and out."""
+    refusal: str | None
+    is_written: bool
+
+    @property
+    def outs(self) -> list[Parameter]:
+        return [p for p in self.parameters if p.is_out]
+
+    @property
+    def inputs(self) -> list[Parameter]:
+        """What the C function takes after its results and destinations."""
+        return [p for p in self.parameters if p.is_passed and not p.is_out]
+
+    @property
+    def returns_list(self) -> bool:
+        return self.results == ["Tensor[]"]
+
+    def prototype(self) -> Prototype:
+        assert self.symbol
+        pairs = [] if self.returns_list else [("tensor*", "results")]
+        pairs += [pair for p in self.outs + self.inputs for pair in p.c_parameters()]
+        parameters = ", ".join(f"{c_type} {name}" for c_type, name in pairs)
+        result = "tensor*" if self.returns_list else "void"
+        return Prototype(self.family, self.symbol, result, parameters, self.is_written)
+
+
+def parse_parameters(text: str) -> list[Parameter]:
+    parameters, is_keyword = [], False
+    for part in filter(None, text.split(", ")):
+        if part == "*":
+            is_keyword = True
+            continue
+        if not (match := PARAMETER.fullmatch(part)):
+            raise ValueError(f"cannot read the parameter {part!r}")
+        kind, alias, inner_mark, length, outer_mark, name, default = match.groups()
+        is_list = length is not None
+        is_optional = bool(outer_mark if is_list else inner_mark)
+        is_out = is_keyword and "!" in (alias or "")
+        size = int(length or 0)
+        parameters.append(
+            Parameter(name, kind, is_optional, is_list, size, default, is_keyword, is_out)
+        )
+    names = [p.name for p in parameters]
+    for start in range(len(names)):
+        if names[start : start + len(OPTIONS)] == OPTIONS:
+            for parameter in parameters[start : start + len(OPTIONS)]:
+                parameter.is_option = True
+    return parameters
+
+
+def parse_notes(text: str) -> dict[str, list[str]]:
+    notes = {words[0]: words[1:] for words in map(shlex.split, text.split(" | ")) if words}
+    if unknown := notes.keys() - {"as", "omit", "own", "raises", "wrap"}:
+        raise ValueError(f"unknown notes {sorted(unknown)}")
+    return notes
+
+
+def parse_row(family: str, line: str, is_written: bool) -> Row:
+    if not (match := ROW.fullmatch(line)):
+        raise ValueError("expected `symbol = schema`")
+    symbol, name, overload, parameter_text, result_text, note_text = match.groups()
+    notes = parse_notes(note_text or "")
+    parameters = parse_parameters(parameter_text)
+    for p in parameters:
+        has_fixed_value = p.type == "Scalar" and p.default is not None and not p.is_optional
+        is_dropped = p.type in IGNORED_TYPES or (p.is_option and p.name == "pin_memory")
+        p.is_passed = not (has_fixed_value or is_dropped or p.name in notes.get("omit", []))
+        p.is_wrapped = p.name in notes.get("wrap", [])
+    results = [r.split()[0] for r in re.sub(r"\([a-z]!?\)", "", result_text).strip("()").split(",")]
+
+    form, kernel = "function", name.lower()
+    if any(p.is_out for p in parameters):
+        form = "out"
+    elif "own" in notes:
+        form = "own"
+    elif result_text == "Tensor(a!)":
+        form, kernel = "in_place", kernel.removesuffix("_")
+    return Row(
+        family=family,
+        symbol=None if symbol == "-" else "atg_" + symbol,
+        name=name,
+        overload=overload,
+        parameters=parameters,
+        results=results,
+        kernel=notes.get("as", [kernel])[0],
+        form=form,
+        refusal=notes["raises"][0] if "raises" in notes else None,
+        is_written=is_written,
+    )
+
+
+@functools.cache
+def entries() -> list[Row | Prototype]:
+    found: list[Row | Prototype] = []
+    for path in sorted(TABLES.glob("*.txt")):
+        comment: list[str] = []
+        for number, text in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+            line = text.removeprefix("todo ")
+            if line.startswith("//"):
+                comment.append(line)
+            elif match := PROTOTYPE.fullmatch(line):
+                found.append(
+                    Prototype(path.stem, match[2], match[1], match[3], line == text, comment)
+                )
+                comment = []
+            elif line and not line.startswith("#"):
+                try:
+                    found.append(parse_row(path.stem, line, line == text))
+                except ValueError as error:
+                    raise SystemExit(f"{path}:{number}: {error}") from error
+    return found
+
+
+def rows() -> list[Row]:
+    return [entry for entry in entries() if isinstance(entry, Row)]
+
+
+def prototypes() -> list[Prototype]:
+    """Every function of the ABI."""
+    return [e.prototype() if isinstance(e, Row) else e for e in entries() if e.symbol]
+
+
+def counts() -> dict[str, tuple[int, int]]:
+    """For each family, how many of its functions are written, and how many it has."""
+    families: dict[str, tuple[int, int]] = {}
+    for prototype in prototypes():
+        written, total = families.get(prototype.family, (0, 0))
+        families[prototype.family] = (written + prototype.is_written, total + 1)
+    return families
+
+
+if __name__ == "__main__":
+    for family_name, (done, listed) in counts().items():
+        print(f"{family_name:<12}{done:>4} of {listed}")

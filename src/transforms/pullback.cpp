@@ -1,0 +1,145 @@
+#include "treadle/pullback.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "transforms/derivatives.h"
+#include "transforms/passing.h"
+
+namespace treadle {
+
+struct Pullback::Record {
+  struct Step {
+    PrimitivePtr primitive;
+    SmallVector<int, 4> sources;
+    Inputs constants;
+    Spec spec;
+    Stream stream;
+    /// Nothing if the value is cheaper to compute again than to store.
+    OptionalArray output;
+  };
+
+  Arrays primals;
+  Arrays outputs;
+  std::vector<Step> steps;
+  std::vector<int> output_sources;
+
+  Tape tape_at(const Arrays& start, bool uses_stored_values) const {
+    Tape tape{start, static_cast<int>(start.size()), {}, outputs, output_sources};
+    tape.steps.reserve(steps.size());
+    const auto value = [&](int number) -> const Array& {
+      return number < tape.tracer_count ? start[number]
+                                        : tape.steps[number - tape.tracer_count].site.output;
+    };
+    for (const Step& step : steps) {
+      Inputs inputs;
+      const Array* constant = step.constants.begin();
+      for (const int source : step.sources)
+        inputs.push_back(source == Tape::constant ? *constant++ : value(source));
+      Site site{step.primitive, inputs,
+                step.output ? *step.output
+                            : make_array(step.spec.shape, step.spec.dtype, step.primitive, inputs,
+                                         step.stream)};
+      if (step.output && !uses_stored_values) site.output = site.reapply(inputs);
+      tape.steps.push_back({std::move(site), step.sources});
+    }
+    return tape;
+  }
+
+  Cotangents pull(const Tape& tape, const Cotangents& cotangents) const {
+    require(cotangents.size() == outputs.size(), "pullback",
+            "there must be one cotangent for each output, got {} for {}", cotangents.size(),
+            outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (const OptionalArray& given = cotangents[i]) {
+        require(given->shape() == outputs[i].shape(), "pullback",
+                "cotangent {} has shape {}, but its output has shape {}", i, given->shape(),
+                outputs[i].shape());
+      }
+    }
+    const Partials found = backpropagate(tape, {cotangents.begin(), cotangents.end()});
+    return {found.begin(), found.end()};
+  }
+};
+
+Pullback::Pullback(const Function& function, const Arrays& primals) {
+  Tape tape = record_with_values(function, primals, Trace::Kind::derivative);
+  // A tracer of a value that is there already needs no task of its own.
+  for (std::size_t i = 0; i < primals.size(); ++i) {
+    Node& tracer = node(tape.tracers[i]);
+    if (!primals[i].is_evaluated() || tracer.state.load() != State::lazy) continue;
+    share(tracer, node(primals[i]), node(primals[i]).strides);
+    tracer.state.store(State::ready, std::memory_order_release);
+  }
+  // An elementwise value reaches memory anyway if it is an output or feeds another kind of op.
+  Flags is_stored(tape.value_count(), false);
+  const auto store = [&](int source) {
+    if (source != Tape::constant) is_stored[source] = true;
+  };
+  std::ranges::for_each(tape.output_sources, store);
+  for (const Tape::Step& step : tape.steps) {
+    if (!step.site.primitive->function()) std::ranges::for_each(step.sources, store);
+  }
+
+  auto record = std::make_shared<Record>();
+  record->steps.reserve(tape.steps.size());
+  for (const auto& [site, sources] : tape.steps) {
+    Inputs constants;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (sources[i] == Tape::constant) constants.push_back(site.inputs[i]);
+    }
+    const bool is_kept =
+        !site.primitive->function() || is_stored[tape.tracer_count + record->steps.size()];
+    record->steps.push_back({site.primitive,
+                             sources,
+                             std::move(constants),
+                             {site.output.shape(), site.output.dtype()},
+                             node(site.output).stream,
+                             is_kept ? OptionalArray(site.output) : std::nullopt});
+  }
+  record->primals = primals;
+  record->outputs = std::move(tape.outputs);
+  record->output_sources = std::move(tape.output_sources);
+  record_ = std::move(record);
+}
+
+const Arrays& Pullback::primals() const { return record_->primals; }
+const Arrays& Pullback::outputs() const { return record_->outputs; }
+
+Pullback::Cotangents Pullback::operator()(const Cotangents& cotangents) const {
+  return record_->pull(record_->tape_at(primals(), true), cotangents);
+}
+
+Pullback::Cotangents Pullback::at(const Arrays& others, const Cotangents& cotangents) const {
+  const auto is_like = [](const Array& a, const Array& b) {
+    return a.shape() == b.shape() && a.dtype() == b.dtype();
+  };
+  require(std::ranges::equal(others, primals(), is_like), "pullback",
+          "the primals must have the number, shapes and dtypes of those that were recorded");
+  return record_->pull(record_->tape_at(others, false), cotangents);
+}
+
+bool reads(const Arrays& arrays, const Array& value) {
+  const Node& wanted = node(value);
+  const std::lock_guard lock(graph_mutex());
+  const std::uint64_t walk = begin_walk();
+  std::vector<Node*> waiting;
+  for (const Array& array : arrays) waiting.push_back(&node(array));
+  while (!waiting.empty()) {
+    Node& met = *waiting.back();
+    waiting.pop_back();
+    if (&met == &wanted) return true;
+    if (std::exchange(met.walk, walk) == walk) continue;
+    const State state = met.state.load(std::memory_order_acquire);
+    if (state == State::ready && met.buffer && wanted.buffer &&
+        &met.buffer.block() == &wanted.buffer.block())
+      return true;
+    if (state != State::lazy) continue;
+    const auto* passing = dynamic_cast<const Passing*>(met.primitive.get());
+    for (std::size_t i = passing != nullptr ? passing->first_output : 0; i < met.inputs.size(); ++i)
+      waiting.push_back(&node(met.inputs[i]));
+  }
+  return false;
+}
+
+}  // namespace treadle

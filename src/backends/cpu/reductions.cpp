@@ -17,6 +17,19 @@ struct Extent {
 constexpr Index row_block = 8192;
 constexpr Index column_block = 256;
 constexpr Index column_tile = 4096;
+constexpr Index narrow_row = 64;
+
+/// Folds adjacent rows to the first of `totals`, which has room for half of them. Each call takes
+/// half of what is left, since a call for each narrow row would cost more than its arithmetic.
+void fold_by_halves(kernels::Loop combine, char* totals, const char* lanes, Index rows,
+                    Index columns, Index lane_size) {
+  const Index row_bytes = columns * lane_size;
+  if (rows == 1) std::memcpy(totals, lanes, row_bytes);
+  for (; rows > 1; rows /= 2, lanes = totals) {
+    combine(totals, lanes, lanes + rows / 2 * row_bytes, nullptr, rows / 2 * columns);
+    if (rows % 2 == 1) combine(totals, totals, lanes + (rows - 1) * row_bytes, nullptr, columns);
+  }
+}
 
 // Folds each `block` along the middle to one value, which gives (outer, blocks, inner).
 void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& extent, Index block) {
@@ -28,8 +41,9 @@ void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& exten
   const Index height = std::min(extent.length, block);
   parallel_ranges(extent.outer * blocks * tiles, height * width + 64, [&](Index begin, Index end) {
     Scratch scratch;
-    void* buffer = scratch.take((extent.inner == 1 ? height : width) * in.lane_size());
-    void* totals = scratch.take(width * in.lane_size());
+    const Index rows_at_once = extent.inner <= narrow_row ? height : 1;
+    void* buffer = scratch.take(rows_at_once * width * in.lane_size());
+    char* totals = scratch.take(ceil_div(rows_at_once, 2) * width * in.lane_size());
     for (Index task = begin; task < end; ++task) {
       const Index result = tiles == 1 ? task : task / tiles;
       const Index first = blocks == 1 ? 0 : result % blocks * block;
@@ -41,6 +55,9 @@ void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& exten
           column;
       if (extent.inner == 1) {
         kernels.fold->reduce(fn, in.dtype(), totals, in.lanes(start, rows, buffer), rows);
+      } else if (extent.inner <= narrow_row) {
+        const auto* lanes = static_cast<const char*>(in.lanes(start, rows * columns, buffer));
+        fold_by_halves(combine, totals, lanes, rows, columns, in.lane_size());
       } else {
         std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
         for (Index row = 1; row < rows; ++row) {

@@ -23,9 +23,10 @@ Plan::Plan(std::shared_ptr<const Program> program, Request request, std::uint64_
       seed_(seed),
       nodes_(program_->nodes) {
   const CompileOptions& options = program_->options;
-  if (request_.is_optimized && !request_.is_training && options.fuse_layers &&
-      !options.debug_layers)
-    fold_normalizations();
+  if (request_.is_optimized && options.fuse_layers && !options.debug_layers) {
+    pool_before_rectifying();
+    if (!request_.is_training) fold_normalizations();
+  }
   // A pass that is never evaluated shows the shapes, and how the layers take their weights.
   const Values inputs = with_folded(leaves);
   for (const auto& [id, value] : inputs) inputs_.push_back(id);
@@ -38,14 +39,45 @@ Plan::Plan(std::shared_ptr<const Program> program, Request request, std::uint64_
   if (request_.is_optimized) function_ = compile(function_);
 }
 
-void Plan::fold_normalizations() {
+std::map<Id, std::size_t> Plan::private_results() const {
   std::map<Id, int> uses;
-  std::map<Id, const Node*> makers;
-  for (const Tensor& result : request_.results) ++uses[result.id()];
-  for (const Node& node : program_->nodes) {
-    for (const Tensor& source : node.sources) ++uses[source.id()];
-    makers[node.results[0].id()] = &node;
+  for (const Tensors* asked :
+       {&request_.results, &request_.differentiated, &request_.summed, &request_.seeded}) {
+    for (const Tensor& tensor : *asked) uses[tensor.id()] = 2;
   }
+  for (const Node& node : nodes_) {
+    for (const Tensors* read :
+         {&node.sources, &node.layer.weights(), &std::as_const(state_of(node.layer).untrained)}) {
+      for (const Tensor& tensor : *read) ++uses[tensor.id()];
+    }
+  }
+  std::map<Id, std::size_t> makers;
+  for (std::size_t position = 0; position < nodes_.size(); ++position) {
+    const Id id = nodes_[position].results[0].id();
+    if (uses[id] == 1) makers[id] = position;
+  }
+  return makers;
+}
+
+// The values and the gradients stay the same, and the ReLU has far fewer elements to see. A dilated
+// window is left alone, since it may hold nothing but padding.
+void Plan::pool_before_rectifying() {
+  const std::map<Id, std::size_t> makers = private_results();
+  for (Node& node : nodes_) {
+    const auto* pooling = node.layer.as<Pooling>();
+    const auto maker = makers.find(node.sources[0].id());
+    if (pooling == nullptr || pooling->type != PoolingType::max || maker == makers.end() ||
+        count_of(pooling->window.dilation) > 1)
+      continue;
+    Layer& before = nodes_[maker->second].layer;
+    const auto* activation = before.as<Activation>();
+    if (activation != nullptr && activation->type == ActivationType::relu && activation->a == 0.0)
+      std::swap(before, node.layer);
+  }
+}
+
+void Plan::fold_normalizations() {
+  const std::map<Id, std::size_t> makers = private_results();
   const auto holds_only_leaves = [&](const Layer& layer) {
     const auto is_leaf = [&](const Tensor& held) { return program_->leaf_ids.contains(held.id()); };
     const Tensors& untrained = state_of(layer).untrained;
@@ -54,9 +86,8 @@ void Plan::fold_normalizations() {
   };
   for (Node& node : nodes_) {
     const Id source = node.sources[0].id();
-    if (!node.layer.as<BatchNormalization>() || !makers.contains(source) || uses[source] > 1)
-      continue;
-    const Node& maker = *makers[source];
+    if (!node.layer.as<BatchNormalization>() || !makers.contains(source)) continue;
+    const Node& maker = program_->nodes[makers.at(source)];
     const auto* convolution = maker.layer.as<Convolution>();
     if (convolution == nullptr || convolution->type == ConvolutionType::transposed ||
         !holds_only_leaves(maker.layer) || !holds_only_leaves(node.layer))

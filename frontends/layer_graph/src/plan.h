@@ -61,6 +61,9 @@ class Plan {
     bool is_channels_last;
   };
 
+  /// For each result that is not asked for and has a single use, the position of its node.
+  std::map<Id, std::size_t> private_results() const;
+  void pool_before_rectifying();
   void fold_normalizations();
   void refresh(Fold& fold, const Values& leaves) const;
   Values with_folded(Values leaves);

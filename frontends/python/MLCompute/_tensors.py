@@ -320,16 +320,18 @@ class MLCTensor(Object):
     _maker: Any
 
     @classmethod
-    def _make(cls, data: object = None, **arguments: Any) -> MLCTensor:
+    def _make(cls, **arguments: Any) -> MLCTensor:
         contents = {
-            k: arguments.pop(k) for k in ("fillWithData", "randomInitializerType") if k in arguments
+            k: arguments.pop(k)
+            for k in ("data", "fillWithData", "randomInitializerType")
+            if k in arguments
         }
         if "descriptor" in arguments:
             described = expect(arguments["descriptor"], MLCTensorDescriptor, "descriptor")._native
         else:
             described = MLCTensorDescriptor._make(**arguments)._native
-        if data is not None:
-            borrowed = expect(data, MLCTensorData, "data")._native
+        if "data" in contents:
+            borrowed = expect(contents["data"], MLCTensorData, "data")._native
             return cls._of(_native.Tensor.borrowing(described, borrowed))
         if "fillWithData" in contents:
             return cls._of(_native.Tensor.filled(described, plain(contents["fillWithData"])))

@@ -62,7 +62,8 @@ using NamedData = std::map<std::string, Data>;
 struct CompileOptions {
   /// By default, `default_device()`.
   std::optional<Device> device = {};
-  /// Folds batch normalization into the convolution before it, in inference.
+  /// Takes the maximum of a pool before the ReLU that feeds it, and in inference folds batch
+  /// normalization into the convolution before it.
   bool fuse_layers = true;
   /// Turns that off, and stores what `Layer::is_debugged` asks for.
   bool debug_layers = false;

@@ -6,6 +6,7 @@ target_link_libraries(native_tests PRIVATE treadle treadle_options GTest::gtest)
 target_compile_options(native_tests PRIVATE -O1)
 target_precompile_headers(native_tests PRIVATE support.h)
 
+add_subdirectory(graph)
 add_subdirectory(peer)
 
 function(add_native_run name environment)

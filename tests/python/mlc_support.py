@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import MLCompute as mlc
+from support import sample
 
 CPU = mlc.MLCDevice.cpuDevice()
 NOW = mlc.MLCExecutionOptionsSynchronous
@@ -114,6 +115,45 @@ def execute(graph, inputs, labels=None, weights=None, batch=0, options=NOW, hand
     given = (None if each is None else named_data(**each) for each in (inputs, labels, weights))
     run = graph.executeWithInputsData_lossLabelsData_lossLabelWeightsData_batchSize_options_completionHandler_  # noqa: E501
     return run(*given, batch, options, handler)
+
+
+class Regression:
+    """y = tanh(x W1') W2', compiled to train on the mean squared error."""
+
+    X, T, W1, W2 = sample(4, 3), sample(4, 2), sample(5, 3) / 2, sample(2, 5)
+
+    def __init__(self, optimizer=None, options=0, frozen=False, device=CPU):
+        self.graph = graph = mlc.MLCGraph()
+        self.x, self.t = placeholder(4, 3), placeholder(4, 2)
+        self.first, self.last = dense(self.W1), dense(self.W2)
+        sums = graph.nodeWithLayer_sources_disableUpdate_(self.first, [self.x], frozen)
+        self.hidden = graph.nodeWithLayer_source_(mlc.MLCActivationLayer.tanhLayer(), sums)
+        self.y = graph.nodeWithLayer_source_(self.last, self.hidden)
+        names = {"x": self.x}, {"t": self.t}
+        self.trainer = training(graph, *names, squared_error(), optimizer or sgd(), options, device)
+
+    def step(self, batch=0, **keywords):
+        x, t = self.X[: batch or 4], self.T[: batch or 4]
+        return execute(self.trainer, {"x": x}, {"t": t}, batch=batch, **keywords)
+
+    @classmethod
+    def by_hand(cls, batch=4):
+        """The results and the gradients of the first step."""
+        x, t = cls.X[:batch].astype(np.float64), cls.T[:batch]
+        hidden = np.tanh(x @ cls.W1.T)
+        y = hidden @ cls.W2.T
+        dy = 2 * (y - t) / y.size
+        dsums = dy @ cls.W2 * (1 - hidden**2)
+        return {
+            "hidden": hidden,
+            "y": y,
+            "loss": np.mean((y - t) ** 2),
+            "dy": dy,
+            "dhidden": dy @ cls.W2,
+            "dw2": dy.T @ hidden,
+            "dw1": dsums.T @ x,
+            "dx": dsums @ cls.W1,
+        }
 
 
 def channels_last(graph, source):

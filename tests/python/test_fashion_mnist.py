@@ -20,14 +20,18 @@ def idx(array):
     return gzip.compress(header + array.astype(np.uint8).tobytes(), 1)
 
 
-@pytest.fixture
-def command(tmp_path):
+def write_stripes(folder):
     generator = np.random.default_rng(0)
     for name, count in (("train", 400), ("t10k", 150)):
         labels, images = np.arange(count) % 10, generator.integers(0, 60, (count, 28, 28))
         images[np.arange(count), 4 + 2 * labels] = 255
-        (tmp_path / f"{name}-images-idx3-ubyte.gz").write_bytes(idx(images))
-        (tmp_path / f"{name}-labels-idx1-ubyte.gz").write_bytes(idx(labels))
+        (folder / f"{name}-images-idx3-ubyte.gz").write_bytes(idx(images))
+        (folder / f"{name}-labels-idx1-ubyte.gz").write_bytes(idx(labels))
+
+
+@pytest.fixture
+def command(tmp_path):
+    write_stripes(tmp_path)
     return [native_program("examples/fashion_mnist"), "--data", tmp_path]
 
 

@@ -13,26 +13,53 @@ namespace treadle {
 namespace {
 
 constexpr int none = -1;
-constexpr int several = -2;
 // A group runs late, where its last member stands, and its inputs stay alive until then.
 constexpr int most_waiting_inputs = 8;
+// A smaller array stays in a cache, where reading it beats computing it again.
+constexpr Index recomputed_from = 1 << 17;
+constexpr std::size_t most_recomputed = 12;
 
-// A lazy node. An elementwise one belongs to a group, named by the entry of its last member.
+// The tasks that read a node. A task is named by the entry at which it runs.
+struct Readers {
+  int first = none;
+  int second = none;
+  bool has_more = false;
+
+  void add(int task) {
+    if (task == first || task == second) return;
+    has_more = second != none;
+    second = task;
+    if (first == none || task < first) std::swap(first, second);
+  }
+};
+
+// A lazy node. An elementwise one belongs to a group, which is a task.
 struct Entry {
   Node* node;
   std::optional<Fn> fn;
   std::uint32_t uses = 0;
   bool is_root = false;
-  int consumer_group = none;
+  Readers readers = {};
   int group = none;
   int next_member = none;
-  int value = 0;  // Its number in the group's program.
+  bool is_stored = true;
+  int program = none;  // The last that computed it, and its number there.
+  int value = 0;
 
   // Of the group that this entry names.
   int first_member = none;
   int members = 0;
   int waiting_inputs = 0;
+  bool keeps_large_values = false;
+  bool recomputes = false;
+
+  // Whether anything but the graph can ask for its value.
+  bool is_visible() const {
+    return is_root || node->references.load(std::memory_order_relaxed) > uses;
+  }
 };
+
+using Members = SmallVector<int, Program::most_instructions>;
 
 void drop_graph(Node& done) {
   if (Trace::needs(done)) return;
@@ -73,6 +100,7 @@ class Planner {
       if (!entries_[i].fn) {
         tasks.push_back({lazy.primitive, lazy.inputs, {handle_to(lazy)}});
       } else if (entries_[i].group == i) {
+        if (entries_[i].keeps_large_values) recompute_if_it_saves_memory(i);
         tasks.push_back(fuse(i));
       }
     }
@@ -102,45 +130,126 @@ class Planner {
     return node(array).walk == walk_ ? &entries_[node(array).slot] : nullptr;
   }
 
-  // A node joins the group that holds all of its consumers. Nothing outside a group then waits for
-  // any member but the last, so groups cannot form a cycle.
+  // A node joins the first task that reads it, if that is a group. Its other readers run later, so
+  // the order of the entries stays a valid order of the tasks.
   void form_groups() {
     for (int i = static_cast<int>(entries_.size()) - 1; i >= 0; --i) {
       Entry& entry = entries_[i];
-      if (entry.fn) {
-        entry.group = can_join(entry) ? entry.consumer_group : i;
-        entry.next_member = std::exchange(entries_[entry.group].first_member, i);
-        ++entries_[entry.group].members;
-      }
+      if (entry.fn) place(i);
       for (const Array& input : entry.node->inputs) {
         Entry* producer = entry_of(input);
         if (producer == nullptr) continue;
         ++producer->uses;
-        const bool agrees =
-            producer->consumer_group == none || producer->consumer_group == entry.group;
-        producer->consumer_group = entry.fn && agrees ? entry.group : several;
+        producer->readers.add(entry.fn ? entry.group : i);
         if (entry.fn && !producer->fn) ++entries_[entry.group].waiting_inputs;
       }
     }
   }
 
-  bool can_join(const Entry& entry) const {
-    if (entry.consumer_group < 0 || checks_nans) return false;
-    const Entry& last = entries_[entry.consumer_group];
-    return last.members < Program::most_instructions && last.waiting_inputs < most_waiting_inputs &&
+  void place(int i) {
+    Entry& entry = entries_[i];
+    const auto& [first, second, has_more] = entry.readers;
+    const bool joins =
+        has_room(first, entry, 1) && entries_[first].waiting_inputs < most_waiting_inputs;
+    entry.group = joins ? first : i;
+    Entry& last = entries_[entry.group];
+    entry.next_member = std::exchange(last.first_member, i);
+    ++last.members;
+    if (!joins) return;
+    if (!has_more && is_final_conversion(second, entry) && has_room(first, entry, 1)) {
+      Entry& conversion = entries_[std::exchange(entry.readers.second, none)];
+      conversion.group = first;
+      conversion.members = 0;
+      conversion.next_member = std::exchange(entry.next_member, conversion.node->slot);
+      ++last.members;
+    }
+    entry.is_stored = second != none || entry.is_visible();
+    last.keeps_large_values |= second != none && entry.node->size >= recomputed_from;
+  }
+
+  bool has_room(int task, const Entry& entry, std::size_t count) const {
+    if (task == none || entries_[task].group != task || checks_nans) return false;
+    const Entry& last = entries_[task];
+    return last.members + count <= Program::most_instructions &&
            last.node->shape == entry.node->shape && last.node->stream == entry.node->stream;
   }
 
+  // It may as well run early, with what it converts.
+  bool is_final_conversion(int task, const Entry& converted) const {
+    if (!has_room(task, converted, 0)) return false;
+    const Entry& entry = entries_[task];
+    return entry.is_root && entry.fn == Fn::astype && entry.members == 1;
+  }
+
+  // And theirs in turn.
+  void add_unstored_inputs(Members& members) {
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      for (const Array& input : entries_[members[i]].node->inputs) {
+        const Entry* producer = entry_of(input);
+        if (producer != nullptr && !producer->is_stored &&
+            std::ranges::count(members, node(input).slot) == 0)
+          members.push_back(node(input).slot);
+      }
+    }
+  }
+
+  // What a group keeps only for one later group, such as an activation's terms for its gradient, is
+  // computed again there if its own inputs take less memory.
+  void recompute_if_it_saves_memory(int group) {
+    Members kept;
+    int later = none;
+    Index saved = 0;
+    for (int i = entries_[group].first_member; i != none; i = entries_[i].next_member) {
+      const Entry& entry = entries_[i];
+      const auto& [first, second, has_more] = entry.readers;
+      if (i >= group || has_more || entry.is_visible() || !has_room(second, entry, 0)) continue;
+      if (later != none && second != later) continue;
+      later = second;
+      kept.push_back(i);
+      saved += static_cast<Index>(size_of(entry.node->dtype));
+    }
+    if (kept.empty()) return;
+    Members repeated = kept;
+    add_unstored_inputs(repeated);
+    SmallVector<const Node*, 8> sources;
+    for (const int i : repeated) {
+      for (const Array& input : entries_[i].node->inputs) {
+        const bool is_source =
+            entry_of(input) == nullptr || std::ranges::count(repeated, node(input).slot) == 0;
+        if (!is_source || input.size() < entries_[i].node->size ||
+            std::ranges::count(sources, &node(input)) > 0)
+          continue;
+        sources.push_back(&node(input));
+        saved -= static_cast<Index>(input.itemsize());
+      }
+    }
+    if (saved <= 0 || repeated.size() > most_recomputed ||
+        !has_room(later, entries_[group], repeated.size()))
+      return;
+    entries_[later].members += static_cast<int>(repeated.size());
+    entries_[later].recomputes = true;
+    for (const int i : kept) entries_[i].is_stored = false;
+  }
+
   Task fuse(int group) {
+    Members members;
+    for (int i = entries_[group].first_member; i != none; i = entries_[i].next_member)
+      members.push_back(i);
+    if (entries_[group].recomputes) {
+      add_unstored_inputs(members);
+      std::ranges::sort(members);
+    }
+    for (const int i : members) entries_[i].program = group;
+
     Task task;
     const auto member = [&](const Array& array) {
       const Entry* entry = entry_of(array);
-      return entry != nullptr && entry->group == group ? entry : nullptr;
+      return entry != nullptr && entry->program == group ? entry : nullptr;
     };
     const auto input_number = [&](const Array& array) {
       return std::ranges::find(task.inputs, array.id(), &Array::id) - task.inputs.begin();
     };
-    for (int i = entries_[group].first_member; i != none; i = entries_[i].next_member) {
+    for (const int i : members) {
       for (const Array& input : entries_[i].node->inputs) {
         if (member(input) == nullptr && input_number(input) == std::ssize(task.inputs)) {
           task.inputs.push_back(input);
@@ -149,7 +258,7 @@ class Planner {
     }
 
     auto program = std::make_shared<Program>();
-    for (int i = entries_[group].first_member; i != none; i = entries_[i].next_member) {
+    for (const int i : members) {
       Entry& entry = entries_[i];
       Node& lazy = *entry.node;
       const std::size_t number = program->instructions.size();
@@ -162,9 +271,7 @@ class Planner {
                                                              : input_number(input));
       });
       program->instructions.push_back(instruction);
-      // What nothing outside the group can ever ask for is never stored.
-      if (i == group || entry.is_root ||
-          lazy.references.load(std::memory_order_relaxed) > entry.uses) {
+      if (entry.is_stored) {
         program->outputs.push_back(static_cast<std::uint8_t>(number));
         task.outputs.push_back(handle_to(lazy));
       }

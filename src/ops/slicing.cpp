@@ -119,6 +119,11 @@ Strides Region::strides_in(const Strides& strides) const {
   return result;
 }
 
+const Region* sliced_region(const Primitive& primitive) {
+  return typeid(primitive) == typeid(Slice) ? &static_cast<const Slice&>(primitive).region
+                                            : nullptr;
+}
+
 OptionalArray SliceUpdate::pull_back(const Site& site, const Array& cotangent,
                                      std::size_t input) const {
   return input == 0 ? push_forward(site, cotangent, 0) : slice(cotangent, region);

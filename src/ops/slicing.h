@@ -28,6 +28,9 @@ Array slice_update(const Array& a, const Array& update, Region region, Stream s 
 /// `range` of one axis.
 Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
 
+/// What `primitive` takes from its input, if it is a slice; else null.
+const Region* sliced_region(const Primitive& primitive);
+
 struct SliceUpdate final : Differentiable {
   explicit SliceUpdate(Region target) : region(std::move(target)) {}
   const char* name() const override { return "SliceUpdate"; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/nan_check.h"
+#include "ops/slicing.h"
 #include "ops/views.h"
 #include "transforms/passing.h"
 
@@ -191,6 +192,13 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
     for (const int source : sources) wanted.push_back(is_reached(source));
     const StreamScope scope(node(site.output).stream);
     const DerivativeOrigin origin(site);
+    // Each further slice of an array costs only its own size.
+    if (const Region* region = sliced_region(*site.primitive);
+        region && has_any(table[sources[0]])) {
+      OptionalArray& sum = table[sources[0]][0];
+      sum = slice_update(*sum, slice(*sum, *region) + only(incoming), *region);
+      continue;
+    }
     std::optional<Partials> partials = site.primitive->vjp(site, incoming, wanted);
     if (!partials) partials = partial_vjp(decomposition_of(site), site.inputs, wanted, incoming);
     for (std::size_t i = 0; i < sources.size(); ++i) {

@@ -281,7 +281,7 @@ class Planner {
   }
 
   std::uint64_t walk_ = begin_walk();
-  std::vector<Entry> entries_;
+  SmallVector<Entry, 8> entries_;
 };
 
 // Gives `lazy`, which is output `index` of a fused task, a program of its own. Zero stands for each

@@ -4,8 +4,10 @@ import dataclasses
 import os
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import treadle
 import treadle.core as mx
@@ -15,6 +17,13 @@ from support import to_numpy
 IS_STAND_IN = "STAND_IN_LOG" in os.environ
 REALS = "float16 bfloat16 float32 float64"
 WHOLES = "bool_ uint8 uint16 uint32 uint64 int8 int16 int32 int64"
+
+needs_stand_in = pytest.mark.skipif(not IS_STAND_IN, reason="only the stand-in can show this")
+
+
+def logged(event):
+    """How often the stand-in has met that event in this process."""
+    return Path(os.environ["STAND_IN_LOG"]).read_text().splitlines().count(f"{os.getpid()} {event}")
 
 
 @dataclasses.dataclass(frozen=True)

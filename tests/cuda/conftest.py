@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "python"))
-
 import treadle.core as mx
+
+ROOT = Path(__file__).parents[2]
+sys.path += [str(ROOT / name) for name in ("tests/python", "tests/torch_c", "frontends/torch_c")]
 
 
 @pytest.fixture(autouse=True)

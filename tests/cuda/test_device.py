@@ -2,16 +2,14 @@
 
 import os
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import treadle.core as mx
-from comparison import IS_STAND_IN, assert_close, results, results_on_gpu
+from comparison import IS_STAND_IN, assert_close, logged, needs_stand_in, results, results_on_gpu
 from support import check, run_python, sample
 
-needs_stand_in = pytest.mark.skipif(not IS_STAND_IN, reason="only the stand-in fails on request")
 CPU_WORKS = "\nprint(mx.add(mx.array([1]), 2, stream=mx.cpu).item())"
 
 
@@ -87,16 +85,12 @@ def mixed(x, shift):
     return x
 
 
-def graph_launches():
-    return Path(os.environ["STAND_IN_LOG"]).read_text().count("graph\n") if IS_STAND_IN else None
-
-
 def test_a_compiled_function_replays_as_a_graph_with_new_arguments():
-    compiled, before = mx.compile(mixed), graph_launches()
+    compiled, before = mx.compile(mixed), IS_STAND_IN and logged("graph")
     for turn in range(12):
         inputs = mx.array(sample(9, 9, seed=turn)), mx.array(sample(9, seed=turn))
         assert_close(results(mx.gpu, compiled, *inputs), results(mx.cpu, mixed, *inputs), 8)
-    assert not IS_STAND_IN or graph_launches() >= before + 6
+    assert not IS_STAND_IN or logged("graph") >= before + 6
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from torch_client import at, atc, atg, ato, handles, tensor
 
+import MLCompute as mlc
 import tiny_llama
+import treadle
 import treadle.core as mx
-from comparison import assert_close, results, results_on_gpu
+from comparison import assert_close, left_to_cpu, logged, needs_stand_in, results, results_on_gpu
+from mlc_support import Regression, close, values
 from mlxc_client import CPU, GPU, Client
 from support import sample
 from treadle import nn
@@ -76,3 +80,48 @@ def gradients_through_c(kind):
 
 def test_libmlxc_gives_the_same_gradients():
     assert_close(results_on_gpu(gradients_through_c, GPU), gradients_through_c(CPU), 8)
+
+
+def test_a_layer_graph_takes_the_same_step():
+    model, expected = Regression(device=mlc.MLCDevice.gpuDevice()), Regression.by_hand()
+    with mx.stream(mx.cpu), treadle.profile() as profile:
+        assert model.step()
+    assert not left_to_cpu(profile)
+    assert model.first.deviceType() == mlc.MLCDeviceTypeGPU
+    close(values(model.first.weights()), Regression.W1 - 0.1 * expected["dw1"])
+    close(values(model.last.weights()), Regression.W2 - 0.1 * expected["dw2"])
+
+
+def step_through_torch(device):
+    images, start = (atg.to(tensor(sample(2, 4, n, n) / 4), device) for n in (6, 3))
+    weight = atg.set_requires_grad(start, True)
+    optimizer = ato.adam(0.1, 0.9, 0.99, 0)
+    ato.add_parameters(optimizer, *handles([weight]))
+    y = atg.sin(atg.conv2d(images, weight, None, 1, 0, 1, 1))
+    at.backward(atg.sum(y, "float32"), False, False)
+    ato.step(optimizer)
+    tensors = y, atg.grad(weight), weight
+    assert [at.device(each) for each in tensors] == [device] * 3
+    return [mx.array(each.numpy()) for each in tensors]
+
+
+def test_the_torch_interface_gives_the_same_gradients():
+    assert (atc.cuda_is_available(), atc.cuda_device_count()) == (1, 1)
+    assert_close(results_on_gpu(step_through_torch, 0), step_through_torch(-1), 8)
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: gradients_through_c(GPU),
+        lambda: Regression(device=mlc.MLCDevice.gpuDevice()).step(),
+        lambda: step_through_torch(0),
+    ],
+    ids=["libmlxc", "layer graph", "torch"],
+)
+def test_a_front_ends_gpu_is_the_gpu_whatever_the_default(use):
+    mx.set_default_device(mx.cpu)
+    before = logged("product")
+    use()
+    assert logged("product") > before

@@ -455,12 +455,5 @@ def test_exit_waits_for_queued_runs_but_not_for_daemon_threads():
     assert printed == "done"
 
 
-def test_a_step_on_the_gpu():
-    gpu = mlc.MLCDevice.gpuDevice()
-    assert (gpu is not None) == mx.is_available(mx.gpu)
-    if gpu is None:
-        pytest.skip("there is no GPU")
-    model = Regression(device=gpu)
-    assert model.step()
-    assert model.first.deviceType() == mlc.MLCDeviceTypeGPU
-    close(values(model.first.weights()), W1 - 0.1 * Regression.by_hand()["dw1"], 1e-4)
+def test_there_is_a_gpu_device_if_the_engine_has_one():
+    assert (mlc.MLCDevice.gpuDevice() is not None) == mx.is_available(mx.gpu)

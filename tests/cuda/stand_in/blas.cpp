@@ -168,6 +168,7 @@ Status cublasLtMatmul(Handle /*library*/, Handle description, const void* alpha,
       right.rows * right.columns != out.columns * depth) {
     return invalid_operand;
   }
+  stand_in::log("product");
   const Dtype scale = how.is_double ? Dtype::float64 : Dtype::float32;
   const double gain = read(alpha, scale, 0);
   const double held = read(beta, scale, 0);

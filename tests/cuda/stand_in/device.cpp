@@ -1,6 +1,7 @@
 // The device, its context and its memory.
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
@@ -44,7 +45,7 @@ bool is_sabotaged(const std::string& name) {
 
 void log(const std::string& line) {
   if (FILE* file = std::fopen(treadle::environment("STAND_IN_LOG").c_str(), "a")) {
-    std::fprintf(file, "%s\n", line.c_str());
+    std::fprintf(file, "%d %s\n", getpid(), line.c_str());
     std::fclose(file);
   }
 }

@@ -5,7 +5,7 @@
 //
 // STAND_IN_FAULT makes it misbehave: "old_driver", "no_device", or a call's name and a count, such
 // as "cuLaunchKernelEx 3" to refuse the third launch, or "kernel 3" to have the third kernel crash.
-// STAND_IN_LOG names a file that gets a line for each kernel that is loaded and each graph launch.
+// STAND_IN_LOG names a file that gets a line for each kernel loaded, graph launched and product.
 
 #include <functional>
 #include <span>

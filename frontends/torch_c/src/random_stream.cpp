@@ -112,4 +112,12 @@ Array RandomStream::normal(const Shape& sizes, Dtype dtype, double mean, double 
   });
 }
 
+Array RandomStream::bernoulli(const Shape& sizes, double p) {
+  const auto count = static_cast<std::size_t>(count_of(sizes));
+  require(count <= system_memory(), "sizes {} do not fit in memory", sizes);
+  std::vector<std::uint8_t> values(count);
+  for (std::uint8_t& value : values) value = uniform_double() < p ? 1 : 0;
+  return Array::copy_of(values.data(), sizes, Dtype::bool_);
+}
+
 }  // namespace treadle::torch

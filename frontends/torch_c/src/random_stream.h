@@ -26,6 +26,8 @@ class RandomStream {
 
   Array uniform(const Shape& sizes, Dtype dtype, double from, double to);
   Array normal(const Shape& sizes, Dtype dtype, double mean, double deviation);
+  /// Bools that are true with probability `p`.
+  Array bernoulli(const Shape& sizes, double p);
 };
 
 }  // namespace treadle::torch

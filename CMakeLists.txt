@@ -7,6 +7,7 @@ option(TREADLE_BUILD_PYTHON "Build the Python extension" OFF)
 option(TREADLE_BUILD_TESTS "Build the native tests" OFF)
 option(TREADLE_BUILD_TORCH_C "Build libtreadle_torch, whose generator needs Python" ON)
 option(TREADLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+set(TREADLE_SANITIZE "" CACHE STRING "Instrument everything: address or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -33,6 +34,7 @@ add_library(treadle_options INTERFACE)
 target_compile_options(treadle_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-sign-compare -ffp-contract=off -fno-math-errno
   -fno-semantic-interposition $<$<BOOL:${TREADLE_WARNINGS_AS_ERRORS}>:-Werror>)
+include(cmake/sanitizers.cmake)
 
 add_subdirectory(src)
 include(cmake/install.cmake)

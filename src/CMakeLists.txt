@@ -31,6 +31,7 @@ function(add_instruction_set name)
   target_compile_definitions(kernels_${name} PRIVATE TREADLE_ISA=${name})
   target_compile_options(kernels_${name} PRIVATE
     -O3 -fwrapv -fno-exceptions -fno-trapping-math -Wno-psabi ${arg_FLAGS})
+  set_target_properties(kernels_${name} PROPERTIES HOLDS_KERNELS ON)
   target_link_libraries(kernels_${name} PRIVATE treadle_options)
   target_link_libraries(treadle PRIVATE kernels_${name})
   set_property(GLOBAL APPEND PROPERTY TREADLE_INSTRUCTION_SETS ${name})

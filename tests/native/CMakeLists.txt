@@ -23,3 +23,20 @@ foreach(isa IN LISTS instruction_sets)
     -DNM=${CMAKE_NM} -DISA=${isa} "-DOBJECTS=$<TARGET_OBJECTS:kernels_${isa}>"
     -P ${CMAKE_CURRENT_SOURCE_DIR}/check_kernel_symbols.cmake)
 endforeach()
+
+# For ./dev sanitize quick: src/base and src/core, instrumented, with the other objects as they are.
+set(source ${PROJECT_SOURCE_DIR}/src)
+file(GLOB instrumented CONFIGURE_DEPENDS ${source}/base/*.cpp ${source}/core/*.cpp)
+set(their_tests "/(main|support|determinism_test|evaluation_test|interruption_test|memory_test)")
+list(TRANSFORM instruction_sets REPLACE ".+" "$<TARGET_OBJECTS:kernels_\\0>" OUTPUT_VARIABLE kernels)
+add_executable(quick_sanitized_tests EXCLUDE_FROM_ALL ${instrumented} ${kernels}
+  "$<FILTER:$<TARGET_OBJECTS:foundation>,EXCLUDE,\\.dir/(\\./)?base/>"
+  "$<FILTER:$<TARGET_OBJECTS:treadle>,EXCLUDE,\\.dir/(\\./)?core/>"
+  "$<FILTER:$<TARGET_OBJECTS:native_tests>,INCLUDE,${their_tests}\\.cpp>")
+set_target_properties(quick_sanitized_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(quick_sanitized_tests PRIVATE ${PROJECT_SOURCE_DIR}/include ${source})
+target_compile_definitions(quick_sanitized_tests PRIVATE TREADLE_VERSION="${PROJECT_VERSION}")
+target_compile_options(quick_sanitized_tests PRIVATE ${sanitize_address} ${sanitize_engine})
+target_link_options(quick_sanitized_tests PRIVATE ${sanitize_address})
+target_link_libraries(quick_sanitized_tests PRIVATE
+  GTest::gtest Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})

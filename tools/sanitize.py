@@ -39,7 +39,7 @@ def quick() -> bool:
 
 
 def address() -> bool:
-    """All native tests, on each instruction set of this processor, under ASan and UBSan."""
+    """The engine's tests, on each instruction set of this processor, under ASan and UBSan."""
     build("sanitize-address", "native_tests")
     jobs = len(os.sched_getaffinity(0))
     return run("ctest", "--preset", "sanitize-address", "--parallel", jobs)

@@ -81,7 +81,13 @@ class Reference:
 
     def run(self, row, given):
         if self.is_exact:
-            return self.run_as_graph(row, given)
+            try:
+                return self.run_as_graph(row, given, row.parameters)
+            except RuntimeError as error:  # A graph cannot call a kernel with several destinations.
+                if len(row.outs) < 2 or "KernelFunction" not in str(error):
+                    raise
+            plain = [p for p in row.parameters if p not in row.outs]
+            return self.store(row, given, self.run_as_graph(row, given, plain))
         operator = getattr(self.torch.ops.aten, row.name)
         operator = getattr(operator, row.overload or "default", operator)
         positional = []
@@ -91,10 +97,10 @@ class Reference:
             positional.append(given.pop(p.name))
         return operator(*positional, **given)
 
-    def run_as_graph(self, row, given):
+    def run_as_graph(self, row, given, parameters):
         """Only a typed graph makes PyTorch 1.7.1 choose the right overload."""
         values, inputs, constants = [], [], []
-        for p in row.parameters:
+        for p in parameters:
             value = given[p.name] if p.name in given else self.default(p)
             if value is None:
                 constants.append(f"  %{p.name}_ : None = prim::Constant()\n")
@@ -109,7 +115,7 @@ class Reference:
         typed = ", ".join(f"{name} : {kind}" for name, kind in zip(results, row.results))
         graph = self.torch._C.parse_ir(
             f"graph({', '.join(inputs)}):\n{''.join(constants)}"
-            f"  {typed} = aten::{row.name}({', '.join(f'%{p.name}_' for p in row.parameters)})\n"
+            f"  {typed} = aten::{row.name}({', '.join(f'%{p.name}_' for p in parameters)})\n"
             f"  %all : ({', '.join(row.results)}) = prim::TupleConstruct({', '.join(results)})\n"
             "  return (%all)\n"
         )

@@ -42,20 +42,22 @@ Array sources(const Site& site, int axis) {
                 axis);
 }
 
-// A running product's derivatives divide by each factor. That holds before the first zero; at that
-// zero they are the products with it left out, and after it they vanish.
-struct Factors {
-  Array reciprocals;
-  Array is_first_zero;
-  Array products_without_it;
+// `x` moved on by `step` places, with zeros in front.
+Array delayed(const Array& x, Index step, int axis) {
+  return concatenate(
+      {zeros_like(slice_axis(x, axis, {.stop = step})), slice_axis(x, axis, {.stop = -step})},
+      axis);
+}
 
-  static Factors of(const Array& x, int axis) {
-    const Array zeros_so_far = cumsum(x == 0, axis);
-    const Array first_zero = (zeros_so_far == 1) & (x == 0);
-    return {where(zeros_so_far == 0, 1 / where(x == 0, 1, x), 0), first_zero,
-            cumprod(where(first_zero, 1, x), axis)};
+// Solves `s[i] = terms[i] + factors[i] * s[i - 1]` in steps that double. A running product's
+// derivatives are of this form. Nothing is divided, so those of every order hold at zeros too.
+Array linear_recurrence(Array factors, Array terms, int axis) {
+  for (Index step = 1; step < terms.shape(axis); step *= 2) {
+    terms = terms + factors * delayed(terms, step, axis);
+    factors = factors * delayed(factors, step, axis);
   }
-};
+  return terms;
+}
 
 // The running sum of `weights * exp(inner)`, times `exp(outer)`, with no overflow between.
 Array weighted_running_sum(const Array& weights, const Array& inner, const Array& outer, int axis,
@@ -88,10 +90,10 @@ OptionalArray Scan::pull_back(const Site& site, const Array& cotangent,
   if (fn != Fn::multiply)
     return scatter_along_axis("vjp", zeros_like(x), sources(site, axis), cotangent, axis,
                               Update::add);
-  const Factors factors = Factors::of(conjugate(x), axis);
-  return cumsum(cotangent * conjugate(site.output), axis, true) * factors.reciprocals +
-         where(factors.is_first_zero, cumsum(cotangent * factors.products_without_it, axis, true),
-               0);
+  const Array factors = conjugate(x);
+  const Array from_end =
+      linear_recurrence(delayed(flip(factors, axis), 1, axis), flip(cotangent, axis), axis);
+  return cumprod(factors, axis, false, false) * flip(from_end, axis);
 }
 
 OptionalArray Scan::push_forward(const Site& site, const Array& tangent,
@@ -100,9 +102,7 @@ OptionalArray Scan::push_forward(const Site& site, const Array& tangent,
   if (fn == Fn::add) return cumsum(tangent, axis);
   if (fn == Fn::logaddexp) return weighted_running_sum(tangent, x, -site.output, axis, false);
   if (fn != Fn::multiply) return take_along_axis(tangent, sources(site, axis), axis);
-  const Factors factors = Factors::of(x, axis);
-  return cumsum(tangent * factors.reciprocals, axis) * site.output +
-         cumsum(where(factors.is_first_zero, tangent, 0), axis) * factors.products_without_it;
+  return linear_recurrence(x, tangent * cumprod(x, axis, false, false), axis);
 }
 
 Array cumsum(const Array& a, std::optional<int> axis, bool reverse, bool inclusive, Stream s) {

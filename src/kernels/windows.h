@@ -160,6 +160,8 @@ struct ChannelKernels {
   /// Each adds to the gradient for the input, but only in the `written` of the windows' lines.
   void (*maximum_gradient)(T* gradient, Interval written, const LineWindows& windows,
                            const T* cotangent, const T* input, const T* result);
+  void (*first_maximum_gradient)(T* gradient, Interval written, const LineWindows& windows,
+                                 const T* cotangent, const T* input, const T* result);
   void (*average_gradient)(T* gradient, Interval written, const LineWindows& windows,
                            const T* cotangent, T window_size);
 };

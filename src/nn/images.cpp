@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
+#include "nn/windows.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -44,8 +45,17 @@ Array reduce_windows(const Array& x, bool takes_maximum, const PoolWindow& windo
   return result;
 }
 
-void check_window(const Array& x, const PoolWindow& window) {
-  constexpr const char* op = "pool_general";
+Array pick_floor(const Array& x, int axis, Index length) {
+  const Index inputs = x.shape(axis);
+  if (length % inputs == 0) return repeat(x, length / inputs, axis);
+  const float step = static_cast<float>(inputs) / static_cast<float>(length);
+  const Array sources = astype(arange(0, length, 1, Dtype::float32) * step, Dtype::int64);
+  return take(x, minimum(sources, inputs - 1), axis);
+}
+
+}  // namespace
+
+void check_window(const char* op, const Array& x, const PoolWindow& window) {
   require(is_floating(x.dtype()) && x.ndim() >= 3, op,
           "the input must be floating, and (batch, positions..., channels), got {} of shape {}",
           x.dtype(), x.shape());
@@ -68,18 +78,8 @@ void check_window(const Array& x, const PoolWindow& window) {
   }
 }
 
-Array pick_floor(const Array& x, int axis, Index length) {
-  const Index inputs = x.shape(axis);
-  if (length % inputs == 0) return repeat(x, length / inputs, axis);
-  const float step = static_cast<float>(inputs) / static_cast<float>(length);
-  const Array sources = astype(arange(0, length, 1, Dtype::float32) * step, Dtype::int64);
-  return take(x, minimum(sources, inputs - 1), axis);
-}
-
-}  // namespace
-
 Array pool_general(const Array& x, PoolKind kind, const PoolWindow& window) {
-  check_window(x, window);
+  check_window("pool_general", x, window);
   if (kind == PoolKind::max) return reduce_windows(x, true, window);
   double cells = 1;
   for (const Index size : window.size) cells *= static_cast<double>(size);

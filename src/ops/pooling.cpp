@@ -4,6 +4,8 @@
 
 #include "core/trace.h"
 #include "ops/convolution.h"
+#include "treadle/ops/first_max_pool.h"
+#include "treadle/ops/indexing.h"
 #include "treadle/ops/pooling.h"
 #include "treadle/ops/reduce.h"
 
@@ -50,6 +52,10 @@ Array reduce_windows(const Array& x, bool takes_maximum, const PoolShape& pool) 
     strides.push_back(steps[i + 1]);
   }
   const Array windows = as_strided(padded, join(shape, pool.window), strides);
+  if (pool.first_wins) {
+    const Array taps = flatten(windows, x.ndim());
+    return squeeze(take_along_axis(taps, argmax(taps, -1, /*keepdims=*/true)), -1);
+  }
   return takes_maximum ? max(windows, axes) : mean(windows, axes);
 }
 
@@ -64,7 +70,7 @@ Array pool(const char* op, bool takes_maximum, const Array& x, const PoolShape& 
   PoolShape form{for_each_spatial_axis(op, "window", given.window, rank, 1),
                  for_each_spatial_axis(op, "stride",
                                        given.stride.empty() ? given.window : given.stride, rank, 1),
-                 for_each_spatial_axis(op, "padding", given.padding, rank, 0)};
+                 for_each_spatial_axis(op, "padding", given.padding, rank, 0), given.first_wins};
   Shape shape = pooled_shape(op, x.shape(), form);
   if (!is_floating(x.dtype())) return reduce_windows(x, takes_maximum, form);
   return make_array(std::move(shape), x.dtype(), primitive<Pool>(takes_maximum, std::move(form)),
@@ -73,6 +79,10 @@ Array pool(const char* op, bool takes_maximum, const Array& x, const PoolShape& 
 
 const Builder max_pool_builder("max_pool", [](const Ingredients& in) -> Arrays {
   return {max_pool(in.input(0), in.shape(0), in.shape(1), in.shape(2))};
+});
+
+const Builder first_max_pool_builder("first_max_pool", [](const Ingredients& in) -> Arrays {
+  return {first_max_pool(in.input(0), in.shape(0), in.shape(1), in.shape(2))};
 });
 
 const Builder avg_pool_builder("avg_pool", [](const Ingredients& in) -> Arrays {
@@ -111,6 +121,13 @@ Array max_pool(const Array& x, const Shape& window, const Shape& stride, const S
   require(!is_complex(x.dtype()), "max_pool", "the input must be real, got {}", x.dtype());
   const StreamScope scope(s);
   return pool("max_pool", true, x, {window, stride, padding});
+}
+
+Array first_max_pool(const Array& x, const Shape& window, const Shape& stride, const Shape& padding,
+                     Stream s) {
+  require(!is_complex(x.dtype()), "first_max_pool", "the input must be real, got {}", x.dtype());
+  const StreamScope scope(s);
+  return pool("first_max_pool", true, x, {window, stride, padding, /*first_wins=*/true});
 }
 
 Array avg_pool(const Array& x, const Shape& window, const Shape& stride, const Shape& padding,

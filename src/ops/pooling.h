@@ -9,6 +9,8 @@ struct PoolShape {
   Shape window;
   Shape stride;
   Shape padding;
+  /// Whether the first of the values that tie for a maximum takes the whole gradient.
+  bool first_wins = false;
 };
 
 /// The maximum or the average of each window of a floating array.
@@ -16,7 +18,8 @@ struct Pool final : Primitive {
   Pool(bool maximum, PoolShape form) : takes_maximum(maximum), shape(std::move(form)) {}
   const char* name() const override { return takes_maximum ? "MaxPool" : "AvgPool"; }
   Recipe recipe(const Site& /*site*/) const override {
-    return {takes_maximum ? "max_pool" : "avg_pool", {shape.window, shape.stride, shape.padding}};
+    const char* maximum = shape.first_wins ? "first_max_pool" : "max_pool";
+    return {takes_maximum ? maximum : "avg_pool", {shape.window, shape.stride, shape.padding}};
   }
   bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,

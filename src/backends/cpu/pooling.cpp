@@ -60,6 +60,8 @@ template <class T>
 void pool_gradient_as(const PoolGradient& op, const Call& call) {
   const kernels::ChannelKernels<T>& loops = kernels::active_window_kernels().channelwise->of<T>();
   const Windows windows = windows_of(op.shape, call.out().shape, call.in().shape);
+  const auto to_maxima =
+      op.shape.first_wins ? loops.first_maximum_gradient : loops.maximum_gradient;
   const WindowAxis& planes = windows.axes[0];
   const WindowAxis& lines = windows.axes[1];
   const Index line_length = windows.axes[2].inputs * windows.channels;
@@ -95,9 +97,8 @@ void pool_gradient_as(const PoolGradient& op, const Call& call) {
           };
           const Interval written{lines_before(first), lines_before(last)};
           const Index at = result_line(windows, stretch);
-          op.takes_maximum
-              ? loops.maximum_gradient(gradient, written, found, cotangent + at, input, result + at)
-              : loops.average_gradient(gradient, written, found, cotangent + at, size);
+          op.takes_maximum ? to_maxima(gradient, written, found, cotangent + at, input, result + at)
+                           : loops.average_gradient(gradient, written, found, cotangent + at, size);
         }
       }
     }

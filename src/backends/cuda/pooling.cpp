@@ -48,6 +48,7 @@ void pool(const Pool& op, const Call& call) {
 }
 
 void pool_gradient(const PoolGradient& op, const Call& call) {
+  if (op.shape.first_wins) throw Unsupported();
   const Dtype dtype = call.out().dtype;
   const Pooler pooler(op.shape, call.out().shape, call.in().shape, dtype);
   const View cotangent = dense(on_device(call.in(0)), dtype);

@@ -235,6 +235,26 @@ void maximum_gradient(T* gradient, Interval written, const LineWindows& windows,
 }
 
 template <class T>
+void first_maximum_gradient(T* gradient, Interval written, const LineWindows& windows,
+                            const T* cotangent, const T* input, const T* result) {
+  for_each_window<T>(windows, input, [=](Index at, auto step, auto visit) TREADLE_INLINED {
+    const Vec<T> top = step.load(result + at);
+    Vec<T> unclaimed = step.load(cotangent + at);
+    const auto claim = [&](Index offset) TREADLE_INLINED {
+      const Vec<T> x = step.load(input + offset);
+      const auto is_top = (x == top) | holds_nan(x);
+      const Vec<T> share = is_top ? unclaimed : Vec<T>{};
+      unclaimed = is_top ? Vec<T>{} : unclaimed;
+      return share;
+    };
+    visit(Interval{0, written.begin}, claim);
+    visit(written, [&](Index offset) TREADLE_INLINED {
+      step.store(gradient + offset, step.load(gradient + offset) + claim(offset));
+    });
+  });
+}
+
+template <class T>
 void average_gradient(T* gradient, Interval written, const LineWindows& windows, const T* cotangent,
                       T window_size) {
   for_each_window<T>(windows, nullptr, [=](Index at, auto step, auto visit) TREADLE_INLINED {
@@ -246,8 +266,9 @@ void average_gradient(T* gradient, Interval written, const LineWindows& windows,
 }
 
 template <class T>
-constexpr ChannelKernels<T> table = {convolve<T>, weight_gradient<T>,  maximum<T>,
-                                     average<T>,  maximum_gradient<T>, average_gradient<T>};
+constexpr ChannelKernels<T> table = {
+    convolve<T>,         weight_gradient<T>,        maximum<T>,         average<T>,
+    maximum_gradient<T>, first_maximum_gradient<T>, average_gradient<T>};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "nn/precision.h"
 #include "treadle/nn/functional.h"
+#include "treadle/nn/sampling.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -15,6 +16,9 @@ struct Resize {
   Index inputs;
   Index outputs;
   double scale;
+  /// The distance between outputs, if the two grids meet at their first edges and not their
+  /// centres.
+  std::optional<double> step = std::nullopt;
 };
 
 Index nearest_input(const Resize& resize, Index output) {
@@ -33,12 +37,26 @@ Array pick_nearest(const Array& x, const Resize& resize) {
   return take(x, Array::from(sources), resize.axis);
 }
 
+Array pick_by_step(const Array& x, int axis, Index outputs, double step) {
+  const Index inputs = x.shape(axis);
+  const Index copies = outputs / inputs;
+  const auto narrow_step = static_cast<float>(std::min(step, static_cast<double>(inputs)));
+  bool only_repeats = outputs % inputs == 0;
+  std::vector<Index> sources(outputs);
+  for (Index i = 0; i < outputs; ++i) {
+    sources[i] = std::min(static_cast<Index>(static_cast<float>(i) * narrow_step), inputs - 1);
+    only_repeats = only_repeats && sources[i] == i / copies;
+  }
+  return only_repeats ? repeat(x, copies, axis) : take(x, Array::from(sources), axis);
+}
+
 /// Where an output lies on the grid of the inputs.
 double position_of(const Resize& resize, Index output, bool align_corners) {
   const auto i = static_cast<double>(output);
   const auto last_input = static_cast<double>(resize.inputs - 1);
   const auto last_output = static_cast<double>(resize.outputs - 1);
   if (align_corners) return output == 0 ? 0 : i * last_input / last_output;
+  if (resize.step) return std::min((i + 0.5) * *resize.step - 0.5, last_input + 2);
   return last_input / 2 + (i - last_output / 2) / resize.scale;
 }
 
@@ -135,6 +153,26 @@ Array upsample(const Array& x, const std::vector<double>& scales, const Upsample
   Array result = options.mode == Interpolation::nearest ? x : widen(x);
   for (int axis = spatial_axes; axis > 0; --axis) {
     result = resize_axis(result, axis, scales[axis - 1], options);
+  }
+  return result;
+}
+
+Array resample(const Array& x, const Shape& lengths, const std::vector<double>& steps,
+               Interpolation mode, bool align_corners) {
+  require(std::ssize(lengths) == x.ndim() - 2 && steps.size() == lengths.size(), "resample",
+          "got {} lengths and {} steps for the position axes of shape {}", lengths.size(),
+          steps.size(), x.shape());
+  Array result = mode == Interpolation::nearest ? x : widen(x);
+  for (int axis = x.ndim() - 2; axis > 0; --axis) {
+    const Index outputs = lengths[axis - 1];
+    const double step = steps[axis - 1];
+    require(x.shape(axis) > 0 && outputs > 0 && outputs <= INT32_MAX && step >= 0, "resample",
+            "cannot resize a length of {} to {} in steps of {}", x.shape(axis), outputs, step);
+    if (mode == Interpolation::nearest) {
+      result = pick_by_step(result, axis, outputs, step);
+    } else if (outputs != x.shape(axis) || (step != 1 && !align_corners)) {
+      result = interpolate(result, {axis, x.shape(axis), outputs, 1, step}, {mode, align_corners});
+    }
   }
   return result;
 }

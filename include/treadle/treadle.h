@@ -24,5 +24,6 @@
 #include "treadle/pullback.h"
 #include "treadle/random.h"
 #include "treadle/runtime.h"
+#include "treadle/special.h"
 #include "treadle/traced_graph.h"
 #include "treadle/transforms.h"

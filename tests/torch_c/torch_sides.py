@@ -30,6 +30,10 @@ class Ours:
         try:
             return tensor.numpy()
         except client.Failure as error:
+            if "meta" in str(error):
+                return np.zeros(tensor.shape)
+            if "batched" in str(error):  # Those of the cases are of level 1.
+                return atg._remove_batch_dim(tensor, 1, 0, 0).numpy()
             if "sparse" not in str(error):
                 raise
             return atg.to_dense(tensor).numpy()

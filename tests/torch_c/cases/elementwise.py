@@ -29,6 +29,7 @@ ARITHMETIC = [
     case("rsub", i(3), 2.5),
     case("floor_divide", DIVIDENDS, DIVISORS).recorded(),
     case("floor_divide", t([7.5, -7.5]), 2).recorded(),
+    case("floor_divide", t([5 - 7j]), 2).order(0).recorded(),
     case("floor_divide", i(4, low=0).to("uint8"), 2),
     *(
         made
@@ -115,6 +116,7 @@ LOGIC = [
         for name in ("bitwise_and", "bitwise_or", "bitwise_xor")
         for pair in ((i(2, 3), i(3).to("int8")), (b(6), b(6)), (i(3).to("int16"), 5))
     ),
+    case("bitwise_or", i(2).to("int32"), i(2)).recorded(),
     case("bitwise_and", f(2), f(2)).fails(),
     *(case("bitwise_not", x) for x in (i(3), b(3))),
     case("heaviside", t([-1.0, 0.0, 2.0, nan]), t([0.5])),
@@ -150,6 +152,7 @@ ELEMENTARY = [
     case("atan2", f(2, 3), f(3)),
     case("atan2", i(3), i(3)).only("atan2"),
     *(case(name, f(2, 3), f(3)) for name in ("logaddexp", "logaddexp2")),
+    case("logaddexp", f(2), f(2).to("float64")).order(0).recorded(),
     case("logaddexp2", t([inf, -inf, 1.0]), t([inf, -inf, 1.0])).order(0),
     case("logit", t([0.01, 0.3, 0.6, 0.99]), 0.1),
     case("logit", t([0.0, 0.3, 1.0, 2.0]), -1.0).order(1).recorded(),
@@ -169,4 +172,28 @@ ELEMENTARY = [
     case("complex", i(2), i(2)).fails(),
 ]
 
-CASES = ARITHMETIC + LOGIC + ELEMENTARY
+SPECIAL_FUNCTIONS = [
+    *(case(name, pos(2, 3)) for name in ("digamma", "erfc", "i0", "lgamma")),
+    *(case(name, t([-3.3, -0.6, 1.7, 40.0], "float64")).order(0) for name in ("digamma", "lgamma")),
+    case("lgamma", SPECIAL).order(0),
+    case("lgamma", i(2)).only("lgamma").fails().recorded(),
+    case("digamma", t([0.0, -1.0, -inf, inf, nan])).order(0).recorded(),
+    case("erfc", t([-3.0, 0.5, 2.5, inf, nan], "float64")).order(1),
+    case("i0", t([-25.0, 0.0, 19.0], "float64")).order(0),
+    *(case("polygamma", n, f(4, low=1, high=4)).order(1) for n in (0, 1, 2, 5)),
+    case("polygamma", 3, t([-1.5, -0.3], "float64")).order(0),
+    case("polygamma", f(4, low=1, high=4), 2).order(0),
+    case("polygamma", -1, pos(2)).fails(),
+    case("mvlgamma", f(2, 3, low=1.5, high=5), 3),
+    case("mvlgamma", t([0.4]), 2).fails().recorded(),
+    case("mvlgamma", pos(2), 0).fails(),
+    case("hypot", f(2, 3), f(3)),
+    case("hypot", t([0.0, inf, 1e30]), t([0.0, nan, 1e30])).order(0),
+    case("nextafter", t([1.0, inf, 2.0, nan]), t([inf, 0.0, 2.0, 1.0])).order(0).within(1e-12),
+    case("nextafter", t([0.0, -0.0]), t([-1.0, 1.0])).order(0).within(1e-12),
+    *(case(name, i(3, 4, low=-40, high=40), t([0, -6, 35, 12])) for name in ("gcd", "lcm")),
+    case("gcd", i(3).to("int8"), i(3).to("int32")).recorded(),
+    case("gcd", f(2), f(2)).fails(),
+]
+
+CASES = ARITHMETIC + LOGIC + ELEMENTARY + SPECIAL_FUNCTIONS

@@ -27,6 +27,12 @@ void require_parts(const Tensor& a, const Tensor& b) {
           "the only complex type has float32 parts, got {} and {}", a.dtype(), b.dtype());
 }
 
+Tensor log_of_sum(const Tensor& self, const Tensor& other, Formula formula) {
+  const Dtype dtype = result_type({self, other});
+  require_floating(dtype);
+  return pointwise_like(self, other, is_half(dtype) ? Dtype::float32 : dtype, formula);
+}
+
 // A negative `eps` stands for none.
 Array logit_gradient(const Array& g, const Array& x, double eps) {
   const double margin = std::max(eps, 0.0);
@@ -87,11 +93,11 @@ Tensor ops::atan2(const Tensor& self, const Tensor& other) {
 }
 
 Tensor ops::logaddexp(const Tensor& self, const Tensor& other) {
-  return pointwise_real({self, other}, treadle::logaddexp);
+  return log_of_sum(self, other, treadle::logaddexp);
 }
 
 Tensor ops::logaddexp2(const Tensor& self, const Tensor& other) {
-  return pointwise_real({self, other}, [](const Array& a, const Array& b) {
+  return log_of_sum(self, other, [](const Array& a, const Array& b) {
     return logaddexp(a * std::numbers::ln2, b * std::numbers::ln2) / std::numbers::ln2;
   });
 }

@@ -29,6 +29,15 @@ inline void require_same_sizes(const Tensor& a, const Tensor& b) {
           b.sizes());
 }
 
+/// `pointwise` in `dtype`, for the ops whose result then takes the dtype of `self`.
+inline Tensor pointwise_like(const Tensor& self, const Tensor& other, Dtype dtype,
+                             Formula formula) {
+  require(can_cast(dtype, self.dtype()), "a result of {} cannot have the input's dtype, {}", dtype,
+          self.dtype());
+  return pointwise({self, other}, dtype,
+                   [&](const Operands& in) { return astype(formula(in), self.dtype()); });
+}
+
 /// `pointwise` for a real function of several steps. Halves are rounded once, at the end.
 inline Tensor pointwise_real(TensorList inputs, Formula formula) {
   const Dtype dtype = result_type(inputs);

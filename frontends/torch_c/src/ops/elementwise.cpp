@@ -80,7 +80,7 @@ Tensor ops::sub(const Tensor& self, const Tensor& other, const Scalar& alpha) {
 }
 
 Tensor ops::rsub(const Tensor& self, const Tensor& other, const Scalar& alpha) {
-  return sub(other, self, alpha);  // NOLINT(readability-suspicious-call-argument)
+  return sub(other, self, alpha);
 }
 
 Tensor ops::mul(const Tensor& self, const Tensor& other) {
@@ -91,11 +91,12 @@ Tensor ops::div(const Tensor& self, const Tensor& other) {
   return pointwise({self, other}, Promote::to_float, divide);
 }
 
-// Despite its name, it rounds towards zero.
+// Despite its name, it rounds towards zero, and complex numbers not at all.
 Tensor ops::floor_divide(const Tensor& self, const Tensor& other) {
-  require_real({self, other});
-  return pointwise({self, other}, Promote::common, [](const Array& a, const Array& b) {
-    require_not_bool(a.dtype());
+  const Dtype dtype = result_type({self, other});
+  require_not_bool(dtype);
+  if (is_complex(dtype)) return div(self, other);
+  return pointwise({self, other}, dtype, [](const Array& a, const Array& b) {
     if (is_floating(a.dtype())) return trunc(a / b);
     require_divisible(a, b);
     return floor_divide(a, b) + is_negative_fraction(a, b);
@@ -110,12 +111,9 @@ Tensor ops::remainder(const Tensor& self, const Tensor& other) {
 }
 
 Tensor ops::fmod(const Tensor& self, const Tensor& other) {
-  const Dtype dtype = dtype_led_by(self, other);
-  require(can_cast(dtype, self.dtype()), "a result of {} cannot have the input's dtype, {}", dtype,
-          self.dtype());
-  return pointwise({self, other}, dtype, [&](const Array& a, const Array& b) {
+  return pointwise_like(self, other, dtype_led_by(self, other), [](const Array& a, const Array& b) {
     require_divisible(a, b);
-    return astype(truncated_remainder(a, b), self.dtype());
+    return truncated_remainder(a, b);
   });
 }
 

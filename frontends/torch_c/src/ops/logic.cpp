@@ -91,15 +91,15 @@ Tensor ops::bitwise_not(const Tensor& self) {
 }
 
 Tensor ops::bitwise_and(const Tensor& self, const Tensor& other) {
-  return pointwise({self, other}, Promote::common, treadle::bitwise_and);
+  return pointwise_like(self, other, result_type({self, other}), treadle::bitwise_and);
 }
 
 Tensor ops::bitwise_or(const Tensor& self, const Tensor& other) {
-  return pointwise({self, other}, Promote::common, treadle::bitwise_or);
+  return pointwise_like(self, other, result_type({self, other}), treadle::bitwise_or);
 }
 
 Tensor ops::bitwise_xor(const Tensor& self, const Tensor& other) {
-  return pointwise({self, other}, Promote::common, treadle::bitwise_xor);
+  return pointwise_like(self, other, result_type({self, other}), treadle::bitwise_xor);
 }
 
 Tensor ops::heaviside(const Tensor& self, const Tensor& values) {

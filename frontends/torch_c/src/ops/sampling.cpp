@@ -1,0 +1,265 @@
+// Draws from distributions whose parameters are tensors.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+#include "families/random.h"
+#include "ops/draws.h"
+#include "ops/elements.h"
+#include "random_stream.h"
+#include "treadle/memory.h"
+
+namespace treadle::torch {
+namespace {
+
+using Doubles = std::vector<double>;
+
+double log_factorial(double n) {
+  int sign = 0;
+  return lgamma_r(n + 1, &sign);
+}
+
+// From here on, a mean is large enough for transformed rejection.
+constexpr double large_mean = 10;
+
+// Counts arrivals, or uses Hörmann's transformed rejection with squeeze (PTRS, 1993).
+double draw_poisson(RandomStream& stream, double rate) {
+  if (rate == 0) return 0;
+  if (rate < large_mean) {
+    const double limit = std::exp(-rate);
+    double product = stream.uniform_double();
+    int arrivals = 0;
+    for (; product > limit; ++arrivals) product *= stream.uniform_double();
+    return arrivals;
+  }
+  const double b = 0.931 + 2.53 * std::sqrt(rate);
+  const double a = -0.059 + 0.02483 * b;
+  while (true) {
+    const double u = stream.uniform_double() - 0.5;
+    const double v = stream.uniform_double();
+    const double margin = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
+    if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
+    if (k < 0 || (margin < 0.013 && v > margin)) continue;
+    const double height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b);
+    if (std::log(height) <= k * std::log(rate) - rate - log_factorial(k)) return k;
+  }
+}
+
+// Adds up the waits between successes, or uses Hörmann's BTRS (1993).
+double draw_binomial(RandomStream& stream, double n, double p) {
+  if (n <= 0 || p <= 0) return 0;
+  if (p >= 1) return n;
+  if (std::isnan(p)) return p;
+  if (p > 0.5) return n - draw_binomial(stream, n, 1 - p);
+  if (n * p < large_mean) {
+    double trials = 0;
+    for (int successes = 0;; ++successes) {
+      trials += std::ceil(std::log(stream.uniform_double()) / std::log1p(-p));
+      if (trials > n) return successes;
+    }
+  }
+  const double deviation = std::sqrt(n * p * (1 - p));
+  const double b = 1.15 + 2.53 * deviation;
+  const double a = -0.0873 + 0.0248 * b + 0.01 * p;
+  const auto log_mass = [&](double k) {
+    return k * std::log(p / (1 - p)) - log_factorial(k) - log_factorial(n - k);
+  };
+  while (true) {
+    const double u = stream.uniform_double() - 0.5;
+    const double v = stream.uniform_double();
+    const double margin = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / margin + b) * u + n * p + 0.5);
+    if (k < 0 || k > n) continue;
+    if (margin >= 0.07 && v <= 0.92 - 4.2 / b) return k;
+    const double height = v * (2.83 + 5.1 / b) * deviation / (a / (margin * margin) + b);
+    if (std::log(height) <= log_mass(k) - log_mass(std::floor((n + 1) * p))) return k;
+  }
+}
+
+// The method of Marsaglia and Tsang (2000).
+double draw_gamma(RandomStream& stream, double shape) {
+  if (shape == 0) return 0;
+  if (shape < 1) {
+    const double factor = std::pow(1 - stream.uniform_double(), 1 / shape);
+    return factor * draw_gamma(stream, shape + 1);
+  }
+  const double d = shape - 1.0 / 3;
+  while (true) {
+    const double z = stream.normal();
+    const double root = 1 + z / std::sqrt(9 * d);
+    if (root <= 0) continue;
+    const double v = root * root * root;
+    const double u = 1 - stream.uniform_double();
+    const bool is_squeezed = u < 1 - 0.0331 * z * z * z * z;
+    if (is_squeezed || std::log(u) < z * z / 2 + d * (1 - v + std::log(v))) return d * v;
+  }
+}
+
+// The elements of `self`, which must be finite and not negative.
+Doubles amounts(const Tensor& self, const char* what) {
+  require_floating(self.dtype());
+  Doubles values = self.array().to_vector<double>();
+  for (const double value : values)
+    require(value >= 0 && std::isfinite(value), "{} must be finite and not negative, got {}", what,
+            value);
+  return values;
+}
+
+// One float64 draw for each element.
+Array drawn(const Tensor& self, const char* what, double (*draw)(RandomStream&, double)) {
+  Doubles values = amounts(self, what);
+  RandomStream stream;
+  for (double& value : values) value = draw(stream, value);
+  return Array::from(values, self.sizes());
+}
+
+std::vector<Index> room_for_samples(const Shape& sizes) {
+  const auto count = static_cast<std::size_t>(count_of(sizes));
+  require(count <= system_memory() / sizeof(Index), "sizes {} do not fit in memory", sizes);
+  return std::vector<Index>(count);
+}
+
+using Row = std::span<double>;
+
+// Inverts the distribution function, which replaces the weights.
+void draw_with_replacement(RandomStream& stream, Row weights, std::span<Index> samples) {
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  for (Index& sample : samples) {
+    const double level = stream.uniform_double() * weights.back();
+    sample = std::upper_bound(weights.begin(), weights.end() - 1, level) - weights.begin();
+  }
+}
+
+// Each category has an exponential clock that runs at its weight, and the first to ring are taken.
+void draw_without_replacement(RandomStream& stream, Row weights, std::span<Index> samples,
+                              Dtype dtype) {
+  for (double& weight : weights) {
+    const double unit = dtype == Dtype::float64 ? stream.uniform_double() : stream.uniform_float();
+    weight /= -std::log(std::max(unit, std::numeric_limits<double>::min()));
+  }
+  std::vector<Index> categories(weights.size());
+  std::iota(categories.begin(), categories.end(), 0);
+  std::ranges::partial_sort_copy(categories, samples, [&](Index a, Index b) {
+    return weights[a] != weights[b] ? weights[a] > weights[b] : a < b;
+  });
+}
+
+}  // namespace
+
+Tensor ops::poisson(const Tensor& self) {
+  return without_slope({self}, astype(drawn(self, "a rate", draw_poisson), self.dtype()));
+}
+
+Tensor ops::binomial(const Tensor& count, const Tensor& prob) {
+  require_floating(count.dtype());
+  require_same_dtype(count, prob);
+  const Arrays both = broadcast_arrays({count.array(), prob.array()});
+  Doubles values = both[0].to_vector<double>();
+  const Doubles chances = both[1].to_vector<double>();
+  RandomStream stream;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    require(std::isfinite(values[i]), "a count must be finite, got {}", values[i]);
+    values[i] = draw_binomial(stream, values[i], chances[i]);
+  }
+  const Array result = astype(Array::from(values, both[0].shape()), count.dtype());
+  return compute({count, prob},
+                 [&](const Operands& in) { return without_derivative(result, in.all()); });
+}
+
+Tensor ops::_standard_gamma(const Tensor& self) {
+  const Array draws = astype(drawn(self, "a concentration", draw_gamma), self.dtype());
+  const Array result = maximum(draws, finfo(self.dtype()).smallest_normal);
+  if (!self.requires_grad()) return Tensor(result);
+  const Array slope = _standard_gamma_grad(Tensor(self.array()), Tensor(result)).array();
+  return compute({self}, [&](const Array& shape) {
+    return with_gradient(result, Arrays{shape, slope},
+                         [](const Array& g, const Arrays& in, const Array&) {
+                           return Arrays{g * without_derivative(in[1], {in[0]}), zeros_like(g)};
+                         });
+  });
+}
+
+Tensor ops::_sample_dirichlet(const Tensor& self) {
+  const Array gammas =
+      maximum(drawn(self, "a concentration", draw_gamma), std::numeric_limits<double>::min());
+  const Array shares = gammas / (self.dim() == 0 ? gammas : sum(gammas, -1, true));
+  const FloatInfo limits = finfo(self.dtype());
+  const Array result =
+      clip(astype(shares, self.dtype()), limits.smallest_normal, 1 - limits.eps / 2);
+  return compute({self}, [&](const Array& alpha) { return without_derivative(result, {alpha}); });
+}
+
+Tensor ops::multinomial(const Tensor& self, Index num_samples, bool replacement) {
+  require(self.dim() == 1 || self.dim() == 2,
+          "the weights must have 1 or 2 dimensions, got sizes {}", self.sizes());
+  const Index categories = self.size(-1);
+  require(num_samples > 0, "the number of samples must be positive, got {}", num_samples);
+  require(categories >= (replacement ? 1 : num_samples),
+          "cannot draw {} samples from {} categories", num_samples, categories);
+  Doubles weights = amounts(self, "a weight");
+  Shape sizes = self.sizes();
+  sizes.back() = num_samples;
+  std::vector<Index> samples = room_for_samples(sizes);
+  RandomStream stream;
+  for (Index i = 0; i < self.numel() / categories; ++i) {
+    const Row row = Row(weights).subspan(i * categories, categories);
+    const std::span<Index> chosen = std::span(samples).subspan(i * num_samples, num_samples);
+    require(std::ranges::max(row) > 0, "the weights of row {} are all zero", i);
+    if (replacement) {
+      draw_with_replacement(stream, row, chosen);
+    } else {
+      draw_without_replacement(stream, row, chosen, self.dtype());
+    }
+  }
+  return Tensor(Array::from(samples, sizes));
+}
+
+// Vose's alias method: each category keeps a share of its bin, and one other fills the rest.
+Tensors ops::_multinomial_alias_setup(const Tensor& probs) {
+  require(probs.dim() == 1 && probs.numel() > 0, "the probabilities must be a vector, got sizes {}",
+          probs.sizes());
+  Doubles shares = amounts(probs, "a probability");
+  std::vector<Index> aliases(shares.size(), -1);
+  std::vector<Index> needy;
+  std::vector<Index> rich;
+  const auto file = [&](Index category) {
+    (shares[category] < 1 ? needy : rich).push_back(category);
+  };
+  for (Index category = 0; category < probs.numel(); ++category) {
+    shares[category] *= static_cast<double>(shares.size());
+    file(category);
+  }
+  while (!needy.empty() && !rich.empty()) {
+    const Index taker = needy.back();
+    const Index giver = rich.back();
+    needy.pop_back();
+    rich.pop_back();
+    aliases[taker] = giver;
+    shares[giver] -= 1 - shares[taker];
+    file(giver);
+  }
+  const Array table = Array::from(aliases);
+  return {Tensor(table), Tensor(astype(where(table < 0, 1, Array::from(shares)), probs.dtype()))};
+}
+
+// Whatever their names suggest, `J` holds the shares and `q` the aliases.
+Tensor ops::_multinomial_alias_draw(const Tensor& J, const Tensor& q, Index num_samples) {
+  require(J.dim() == 1 && J.numel() > 0, "the table must be a vector, got sizes {}", J.sizes());
+  require_same_sizes(J, q);
+  require(q.dtype() == Dtype::int64, "the aliases must be int64, got {}", q.dtype());
+  require(num_samples > 0, "the number of samples must be positive, got {}", num_samples);
+  const Doubles shares = amounts(J, "a share");
+  const std::vector<Index> aliases = q.array().to_vector<Index>();
+  std::vector<Index> samples = room_for_samples({num_samples});
+  RandomStream stream;
+  for (Index& sample : samples) {
+    const auto bin = static_cast<Index>(stream.uniform_double() * static_cast<double>(J.numel()));
+    sample = stream.uniform_double() < shares[bin] ? bin : aliases[bin];
+  }
+  return Tensor(Array::from(samples));
+}
+
+}  // namespace treadle::torch

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import MLCompute as mlc
+import treadle.core as mx
 from mlc_support import CPU, adam, close, data, dense, placeholder, refusal, strict, tensor, values
 from MLCompute._selectors import spellings
 from support import sample
@@ -51,6 +52,7 @@ def test_of_factories_with_the_same_keywords_the_last_in_the_alphabet_wins():
 
 def test_devices():
     assert read(CPU, "type actualDeviceType gpuDevices") == [0, 0, []]
+    assert (mlc.MLCDevice.gpuDevice() is not None) == mx.is_available(mx.gpu)
     assert mlc.MLCDevice.aneDevice() is mlc.MLCDevice(GPUDevices=[]) is None
     best = mlc.MLCDevice(type=mlc.MLCDeviceTypeAny, selectsMultipleComputeDevices=True)
     assert (best, best.type()) == (mlc.MLCDevice.gpuDevice() or CPU, mlc.MLCDeviceTypeAny)

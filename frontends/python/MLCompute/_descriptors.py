@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 from MLCompute import _native
 from MLCompute._constants import CASES
+from MLCompute._data import NSData
 from MLCompute._options import Descriptor, Options, Properties, as_flag, same
-from MLCompute._selectors import method
-from MLCompute._tensors import NSData, integer, plain
+from MLCompute._selectors import integer, method
+from MLCompute._tensors import plain
 
 _CONVOLUTION, _POOLING = CASES["MLCConvolutionType"], CASES["MLCPoolingType"]
 _CHANNELS = "inputFeatureChannelCount_outputFeatureChannelCount_"

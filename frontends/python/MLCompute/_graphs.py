@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from MLCompute import _layers as layers
 from MLCompute import _native
+from MLCompute._data import MLCTensorData, NSData
+from MLCompute._devices import MLCDevice
 from MLCompute._layer_base import MLCLayer
 from MLCompute._optimizers import MLCOptimizer
 from MLCompute._runs import Handler, Run, flags_in, native_data
@@ -17,17 +19,11 @@ from MLCompute._selectors import (
     expect,
     expect_each,
     expect_named,
+    integer,
     method,
     warn,
 )
-from MLCompute._tensors import (
-    MLCDevice,
-    MLCTensor,
-    MLCTensorData,
-    MLCTensorParameter,
-    NSData,
-    integer,
-)
+from MLCompute._tensors import MLCTensor, MLCTensorParameter
 
 G = TypeVar("G", bound="MLCGraph")
 

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 from MLCompute import _native
 from MLCompute._constants import CASES
 from MLCompute._descriptors import LayerDescriptor
+from MLCompute._devices import MLCDevice
 from MLCompute._options import Configured, Options
 from MLCompute._selectors import expect, method, warn
-from MLCompute._tensors import DTYPE_NAMES, MLCDevice, MLCTensor, MLCTensorParameter
+from MLCompute._tensors import DTYPE_NAMES, MLCTensor, MLCTensorParameter
 
 
 def _wrapped(value: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 
 from MLCompute import _native
 from MLCompute._constants import CASES
-from MLCompute._selectors import REFUSALS, expect_named, warn
-from MLCompute._tensors import MLCTensor, MLCTensorData, integer
+from MLCompute._data import MLCTensorData
+from MLCompute._selectors import REFUSALS, expect_named, integer, warn
+from MLCompute._tensors import MLCTensor
 
 Handler = Callable[[MLCTensor | None, "NSError | None", float], object]
 

@@ -1,6 +1,7 @@
 """Makes Objective-C's methods from patterns, in which `[x]` is optional and `{x,y}` is a choice."""
 
 import inspect
+import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -58,6 +59,18 @@ def expect_each(values: object, kind: type[T], name: str) -> list[T]:
     if not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list of {kind.__name__}, got {type(values).__name__}")
     return [expect(value, kind, f"each of {name}") for value in values]
+
+
+def integer(value: Any, name: str, bits: int = 64) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if abs(operator.index(value)) >> (bits - 1):
+        raise ValueError(f"{name} must fit in {bits} bits, got {value}")
+    return operator.index(value)
+
+
+def integers(values: object, name: str) -> list[int]:
+    return [integer(value, f"each of {name}") for value in expect_each(values, object, name)]
 
 
 def expect_named(values: object, kind: type[T], name: str) -> dict[str, T]:

@@ -1,18 +1,19 @@
-"""Devices, tensors and their data."""
+"""Tensors, their descriptors and their initializers."""
 
 from __future__ import annotations
 
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from MLCompute import _native
 from MLCompute._constants import CASES
-from MLCompute._selectors import Object, expect, expect_each, method
+from MLCompute._data import MLCTensorData, NSData
+from MLCompute._devices import MLCDevice
+from MLCompute._selectors import Object, expect, expect_each, integer, integers, method
 
-_DEVICE = CASES["MLCDeviceType"]
 DTYPE_NAMES = {
     number: "bool" if case == "Boolean" else case.lower()
     for case, number in CASES["MLCDataType"].items()
@@ -20,18 +21,6 @@ DTYPE_NAMES = {
 }
 _DATA_TYPES = {name: number for number, name in DTYPE_NAMES.items()}
 _FLOAT32 = _DATA_TYPES["float32"]
-
-
-def integer(value: Any, name: str, bits: int = 64) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
-    if abs(operator.index(value)) >> (bits - 1):
-        raise ValueError(f"{name} must fit in {bits} bits, got {value}")
-    return operator.index(value)
-
-
-def _integers(values: object, name: str) -> list[int]:
-    return [integer(value, f"each of {name}") for value in expect_each(values, object, name)]
 
 
 def _dtype_name(data_type: int) -> str:
@@ -47,58 +36,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-class MLCDevice(Object):
-    """The CPU or a GPU. A factory gives None for a device that the machine lacks."""
-
-    _factories: ClassVar = {
-        "cpuDevice": {"type": _DEVICE["CPU"]},
-        "gpuDevice": {"type": _DEVICE["GPU"]},
-        "aneDevice": {"type": _DEVICE["ANE"]},
-        "deviceWithType_[selectsMultipleComputeDevices_]": {},
-        "deviceWithGPUDevices_": {"type": _DEVICE["GPU"]},
-    }
-    _type: int
-    _number: int  # Of the GPU, or -1 for the CPU.
-
-    @classmethod
-    def _make(
-        cls,
-        type: int,
-        selectsMultipleComputeDevices: bool = False,
-        GPUDevices: Sequence[int] = (0,),
-    ) -> MLCDevice | None:
-        if type not in _DEVICE.values():
-            raise ValueError(f"there is no device type {type!r}")
-        gpus = [] if type == _DEVICE["CPU"] else range(_native.gpu_count())
-        usable = [number for number in _integers(GPUDevices, "GPUDevices") if number in gpus]
-        if type == _DEVICE["ANE"] or (type == _DEVICE["GPU"] and not usable):
-            return None
-        return cls._numbered(usable[0] if usable else -1, type)
-
-    @classmethod
-    def _numbered(cls, number: int, requested: int | None = None) -> MLCDevice:
-        device = object.__new__(cls)
-        device._number = number
-        device._type = device.actualDeviceType() if requested is None else requested
-        return device
-
-    def type(self) -> int:
-        return self._type
-
-    def actualDeviceType(self) -> int:
-        return _DEVICE["CPU" if self._number < 0 else "GPU"]
-
-    def gpuDevices(self) -> list[int]:
-        """The numbers of the GPUs in use."""
-        return [] if self._number < 0 else [self._number]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, MLCDevice) and self._number == other._number
-
-    def __hash__(self) -> int:
-        return self._number
 
 
 class MLCPlatform(Object):
@@ -127,13 +64,13 @@ def _shape_from(
     sequenceLength: int | None = None,
 ) -> list[int]:
     if inputFeatureChannelCount is not None:
-        inputs, outputs = _integers([inputFeatureChannelCount, outputFeatureChannelCount], "counts")
+        inputs, outputs = integers([inputFeatureChannelCount, outputFeatureChannelCount], "counts")
         featureChannelCount = max(inputs, 0) * outputs
     if sequenceLength is not None:
         shape = [batchSize, sequenceLength, featureChannelCount]
     elif shape is None:
         shape = [batchSize, featureChannelCount, height, width]
-    return _integers(shape, "the shape")
+    return integers(shape, "the shape")
 
 
 class MLCTensorDescriptor(Object):
@@ -158,7 +95,7 @@ class MLCTensorDescriptor(Object):
     ) -> MLCTensorDescriptor:
         if missing := [key for key, value in extents.items() if value is None]:
             raise TypeError(f"{missing[0]} must not be None")
-        lengths = _integers(sequenceLengths, "sequenceLengths")
+        lengths = integers(sequenceLengths, "sequenceLengths")
         if "shape" not in extents and "width" not in extents and "batchSize" in extents:
             extents.setdefault("sequenceLength", max(lengths, default=0))
         shape, dtype = _shape_from(**extents), _dtype_name(dataType)
@@ -219,80 +156,6 @@ class MLCTensorDescriptor(Object):
 
     def __repr__(self) -> str:
         return f"<MLCTensorDescriptor {self._native.dtype()} {self.shape()}>"
-
-
-class NSData(bytes):
-    """A copy of a tensor's bytes."""
-
-    def length(self) -> int:
-        return len(self)
-
-    def bytes(self) -> memoryview:
-        return memoryview(self)
-
-
-class _Loan:
-    """A caller's memory. As the pointer that `MLCTensorData.bytes` gives, it has no length."""
-
-    _deallocator: Callable[[object, int], object] | None = None
-
-    def __init__(self, buffer: Any, length: int, is_immutable: bool) -> None:
-        view = memoryview(buffer)
-        if not view.c_contiguous:
-            raise ValueError("the buffer must be contiguous and row-major")
-        if not 0 <= integer(length, "length") <= view.nbytes:
-            raise ValueError(f"the length is {length}, and the buffer has {view.nbytes} bytes")
-        view = view.cast("B")[:length]
-        self._buffer = buffer
-        self._view = view.toreadonly() if is_immutable else view
-
-    def as_buffer(self, length: int) -> memoryview:
-        if not 0 <= length <= len(self._view):
-            raise ValueError(f"cannot read {length} bytes of data that has {len(self._view)}")
-        return self._view[:length]
-
-    def __del__(self) -> None:
-        if self._deallocator is not None:
-            length = len(self._view)
-            del self._view  # Lets the deallocator close the buffer.
-            self._deallocator(self._buffer, length)
-
-
-class MLCTensorData(Object):
-    """Borrows any contiguous buffer, and keeps it alive."""
-
-    _factories: ClassVar = {
-        "dataWithBytesNoCopy_length_[deallocator_]": {},
-        "dataWithImmutableBytesNoCopy_length_": {},
-    }
-    _loan: _Loan
-    _native: Any
-
-    @classmethod
-    def _make(
-        cls,
-        length: int,
-        bytesNoCopy: object = None,
-        immutableBytesNoCopy: object = None,
-        deallocator: Callable[[object, int], object] | None = None,
-    ) -> MLCTensorData:
-        if deallocator is not None and not callable(deallocator):
-            raise TypeError("the deallocator must be callable")
-        is_immutable = bytesNoCopy is None
-        data = object.__new__(cls)
-        data._loan = _Loan(
-            immutableBytesNoCopy if is_immutable else bytesNoCopy, length, is_immutable
-        )
-        data._loan._deallocator = deallocator
-        data._native = _native.Data.borrow(data._loan._view, data._loan, None)
-        return data
-
-    def length(self) -> int:
-        return len(self._loan._view)
-
-    def bytes(self) -> _Loan:
-        """A pointer, which is read with `as_buffer(length)`."""
-        return self._loan
 
 
 class MLCTensorOptimizerDeviceData(Object):

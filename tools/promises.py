@@ -1,0 +1,195 @@
+"""Check that the built package keeps every promised name, signature and C symbol."""
+
+import argparse
+import ast
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from inspect import Parameter
+from pathlib import Path
+from typing import NamedTuple
+
+import public_python
+
+STORED = Path(__file__).resolve().parents[1] / "tests/data/promises.txt"
+HEADING = "# What every later version keeps. `./dev promise` adds to it; no line is ever taken out."
+# The library and the headers of each C interface, in the package's folder.
+C_INTERFACES = {
+    "libmlxc-0.6": ("lib/mlxc-0.6/libmlxc.so", "include/mlxc-0.6/mlx/c/*.h"),
+    "libmlxc-0.7": ("lib/libmlxc.so", "include/mlx/c/*.h"),
+    "libtreadle_torch": ("lib/libtreadle_torch.so", "include/treadle_torch.h"),
+}
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+class Promise(NamedTuple):
+    scope: str  # A module or a library.
+    name: str
+    form: str  # What follows the name: parameters, a value, a C type, or nothing.
+
+
+def python_promises(with_inherited: bool) -> Iterator[Promise]:
+    interface = public_python.interface()
+    public = {id(entry.value) for entries in interface.values() for entry in entries}
+    for module, entries in interface.items():
+        for entry in entries:
+            if with_inherited or not entry.is_inherited:
+                yield from (Promise(module, entry.name, form) for form in entry.forms)
+            if isinstance(entry.value, type):
+                bases = entry.value.__mro__[1:-1]
+                known = [b for b in bases if id(b) in public or b.__module__ == "builtins"]
+                for base in known:
+                    if with_inherited or not any(base in other.__mro__[1:] for other in known):
+                        yield Promise(module, entry.name, f" is a {base.__name__}")
+
+
+def _c_declarations(header: str) -> Iterator[str]:
+    text = re.sub(r"/\*.*?\*/|//[^\n]*", "", header, flags=re.DOTALL)
+    text = re.sub(r'^(#.*|extern "C" \{|\})$|\bconst\b|__extension__', "", text, flags=re.MULTILINE)
+    for declaration in re.findall(r"(?:[^;{]|\{[^}]*\})+;", text):
+        yield re.sub(r"(?<=\() | (?=[*,)])", "", " ".join(declaration[:-1].split()))
+
+
+def c_promises(scope: str, header: str, symbols: Iterable[str]) -> Iterator[Promise]:
+    """The types, and each symbol with its prototype. Parameters' names and `const` are left out."""
+    prototypes = {}
+    for declaration in _c_declarations(header):
+        if match := re.fullmatch(r"typedef enum \w* ?\{(.*)\} (\w+)", declaration):
+            value = -1
+            for case, given in re.findall(r"(\w+)(?: = (-?\w+))?", match[1]):
+                value = int(given, 0) if given else value + 1
+                yield Promise(scope, f"{match[2]}.{case}", f" = {value}")
+        elif match := re.fullmatch(r"typedef struct \w* ?(\{.*\}) (\w+)", declaration):
+            yield Promise(scope, match[2], f" {match[1]}")
+        elif match := re.fullmatch(r"([\w *]+?) ?\b(\w+)(\(.*\))", declaration):
+            types = re.sub(r"(?<=[\w*])( \w+|(?<=\*)\w+)(?=[,)\[])", "", match[3])
+            prototypes[match[2]] = f": {match[1]}{types}"
+        elif match := re.fullmatch(r"typedef (.*)\(\*(\w+)\)(.*)", declaration):
+            yield Promise(scope, match[2], f": {match[1]}(*){match[3]}")
+    yield from (Promise(scope, symbol, prototypes.get(symbol, "")) for symbol in symbols)
+
+
+def exported_symbols(library: Path) -> list[str]:
+    listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", library], text=True)
+    return [line.split()[-1] for line in listing.splitlines()]
+
+
+def offered(with_inherited: bool = True) -> set[Promise]:
+    """All that the built package has."""
+    import treadle
+
+    folder = Path(treadle.__file__).parent
+    promises = set(python_promises(with_inherited))
+    for scope, (library, headers) in C_INTERFACES.items():
+        header = "".join(path.read_text(encoding="utf-8") for path in folder.glob(headers))
+        promises.update(c_promises(scope, header, exported_symbols(folder / library)))
+    return promises
+
+
+def _parameters(form: str) -> list[Parameter]:
+    """Each default is its source text."""
+    definition = ast.parse(f"def f{form}: ...").body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    given = definition.args
+    missing = [None] * (len(given.posonlyargs + given.args) - len(given.defaults))
+    defaults = iter([*missing, *given.defaults, *given.kw_defaults])
+    kinds = {
+        Parameter.POSITIONAL_ONLY: given.posonlyargs,
+        Parameter.POSITIONAL_OR_KEYWORD: given.args,
+        Parameter.KEYWORD_ONLY: given.kwonlyargs,
+    }
+    parameters = []
+    for kind, arguments in kinds.items():
+        for argument, default in zip(arguments, defaults, strict=False):
+            text = ast.unparse(default) if default else Parameter.empty
+            parameters.append(Parameter(argument.arg, kind, default=text))
+    if given.vararg:
+        parameters.append(Parameter("args", Parameter.VAR_POSITIONAL))
+    if given.kwarg:
+        parameters.append(Parameter("kwargs", Parameter.VAR_KEYWORD))
+    return parameters
+
+
+def accepts_all_calls(new: str, old: str) -> bool:
+    """Whether each call that fits the Python signature `old` means the same under `new`."""
+    before, after = _parameters(old), _parameters(new)
+    left = {parameter.name: parameter for parameter in after}
+    for place, was in enumerate(before):
+        is_positional = was.kind <= Parameter.POSITIONAL_OR_KEYWORD
+        name = after[place].name if is_positional and place < len(after) else was.name
+        now = left.pop(name, None)
+        if now is None or was.default not in (Parameter.empty, now.default):
+            return False
+        is_freed = now.kind == Parameter.POSITIONAL_OR_KEYWORD and was.kind not in VARIADIC
+        if now.kind != was.kind and not is_freed:
+            return False
+        if was.kind != Parameter.POSITIONAL_ONLY and now.name != was.name:
+            return False
+    took_any_number = any(p.kind == Parameter.VAR_POSITIONAL for p in before)
+    for added in left.values():
+        if added.default is Parameter.empty and added.kind not in VARIADIC:
+            return False
+        if took_any_number and added.kind <= Parameter.POSITIONAL_OR_KEYWORD:
+            return False
+    return True
+
+
+def broken(promised: set[Promise], present: set[Promise]) -> list[str]:
+    """A sentence for each promise that `present` does not keep."""
+    forms = defaultdict(list)
+    for scope, name, form in sorted(present):
+        forms[scope, name].append(form)
+    complaints = []
+    for scope, name, form in sorted(promised - present):
+        now = forms[scope, name]
+        if now and not form:
+            continue
+        if form[:1] == "(" and any(f[:1] == "(" and accepts_all_calls(f, form) for f in now):
+            continue
+        fate = "is now " + " or ".join(name + f for f in now) if now else "has gone"
+        complaints.append(f"{scope}: {name}{form} {fate}")
+    return complaints
+
+
+def read(path: Path) -> set[Promise]:
+    promises: set[Promise] = set()
+    scopes: list[str] = []
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("["):
+            scopes = line[1:-1].split()
+        elif match := re.match(r"([\w.]+)(.*)", line):
+            promises.update(Promise(scope, match[1], match[2]) for scope in scopes)
+    return promises
+
+
+def add(path: Path, promises: set[Promise]) -> int:
+    """Gives the number that were new. A line stands once, under all the scopes that have it."""
+    old = read(path)
+    scopes_of = defaultdict(list)
+    for scope, name, form in sorted(old | promises):
+        scopes_of[name + form].append(scope)
+    sections = defaultdict(list)
+    for line, scopes in sorted(scopes_of.items()):
+        sections[" ".join(scopes)].append(line)
+    parts = ["\n".join([f"[{title}]", *lines]) for title, lines in sorted(sections.items())]
+    path.write_text("\n\n".join([HEADING, *parts]) + "\n", encoding="utf-8")
+    return len(promises - old)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--add", action="store_true", help="also promise all that is new")
+    args = parser.parse_args()
+    complaints = broken(read(STORED), offered())
+    if complaints:
+        print(*complaints, sep="\n", file=sys.stderr)
+        return 1
+    if args.add:
+        print(f"Added {add(STORED, offered(with_inherited=False))} promises to {STORED.name}.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

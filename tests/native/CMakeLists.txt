@@ -5,6 +5,8 @@ add_executable(native_tests ${test_sources})
 target_link_libraries(native_tests PRIVATE treadle treadle_options GTest::gtest)
 target_compile_options(native_tests PRIVATE -O1)
 target_precompile_headers(native_tests PRIVATE support.h)
+set_source_files_properties(stored_files_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS TREADLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 
 add_subdirectory(graph)
 add_subdirectory(peer)

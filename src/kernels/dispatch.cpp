@@ -16,33 +16,58 @@
 #include <sys/auxv.h>
 #endif
 
+// A base has every table, with those of the families that have their own headers.
+#define TREADLE_DECLARE_BASE(isa)                    \
+  TREADLE_DECLARE_KERNELS(isa)                       \
+  TREADLE_DECLARE_WINDOW_KERNELS(isa)                \
+  namespace isa {                                    \
+  extern const FourierKernels fourier;               \
+  extern const Precisions<HadamardKernels> hadamard; \
+  }
+
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                                       \
-  KernelSet {                                                                                   \
-    #variant, &base::elementwise, &base::copy, &base::fold, &base::sort, &base::random,         \
-        &base::rows, &base::matmul, &base::quantize, &base::attention, &variant::integer_matmul \
+#define TREADLE_KERNEL_SET(base, variant)                                                      \
+  FullSet {                                                                                    \
+    {#variant,                                                                                 \
+     &base::elementwise,                                                                       \
+     &base::copy,                                                                              \
+     &base::fold,                                                                              \
+     &base::sort,                                                                              \
+     &base::random,                                                                            \
+     &base::rows,                                                                              \
+     &base::matmul,                                                                            \
+     &base::quantize,                                                                          \
+     &base::attention,                                                                         \
+     &variant::integer_matmul},                                                                \
+        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard \
   }
 
 namespace treadle {
 namespace kernels {
 
 #if defined(__x86_64__)
-TREADLE_DECLARE_KERNELS(baseline)
-TREADLE_DECLARE_KERNELS(avx2)
-TREADLE_DECLARE_KERNELS(avx512)
+TREADLE_DECLARE_BASE(baseline)
+TREADLE_DECLARE_BASE(avx2)
+TREADLE_DECLARE_BASE(avx512)
 TREADLE_DECLARE_KERNELS(avx512_vnni)
 TREADLE_DECLARE_KERNELS(avx512_bf16)
 #else
-TREADLE_DECLARE_KERNELS(neon)
+TREADLE_DECLARE_BASE(neon)
 TREADLE_DECLARE_KERNELS(neon_dot)
 #endif
 
 namespace {
 
-std::vector<KernelSet> supported_sets() {
+struct FullSet : KernelSet {
+  WindowKernels windows;
+  const FourierKernels* fourier;
+  const Precisions<HadamardKernels>* hadamard;
+};
+
+std::vector<FullSet> supported_sets() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(baseline, baseline)};
+  std::vector<FullSet> sets = {TREADLE_KERNEL_SET(baseline, baseline)};
   // Every processor with AVX2 and FMA has F16C as well.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
@@ -54,25 +79,25 @@ std::vector<KernelSet> supported_sets() {
   if (!__builtin_cpu_supports("avx512vnni")) return sets;
   sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
   if (!__builtin_cpu_supports("avx512bf16")) return sets;
-  KernelSet with_bfloat16 = sets.back();
+  FullSet with_bfloat16 = sets.back();
   with_bfloat16.name = "avx512_bf16";
   with_bfloat16.packed_bfloat16 = avx512_bf16::packed_bfloat16;
   // Its dot product doubles the rate on AMD's cores. On the others it is unmeasured, and so opt-in.
   sets.insert(__builtin_cpu_is("amd") ? sets.end() : sets.end() - 1, with_bfloat16);
 #else
-  std::vector<KernelSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
+  std::vector<FullSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
     sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
 #endif
   return sets;
 }
 
-KernelSet choose() {
-  const std::vector<KernelSet> sets = supported_sets();
+FullSet choose() {
+  const std::vector<FullSet> sets = supported_sets();
   const std::string wanted = environment("TREADLE_ISA");
   if (wanted.empty()) return sets.back();
   std::string names;
-  for (const KernelSet& set : sets) {
+  for (const FullSet& set : sets) {
     if (wanted == set.name) return set;
     names += names.empty() ? "" : ", ";
     names += set.name;
@@ -80,54 +105,17 @@ KernelSet choose() {
   fail("instruction_set", "TREADLE_ISA is '{}', but this processor runs only {}", wanted, names);
 }
 
+const FullSet& chosen() {
+  static const FullSet set = choose();
+  return set;
+}
+
 }  // namespace
 
-const KernelSet& active() {
-  static const KernelSet set = choose();
-  return set;
-}
-
-#if defined(__x86_64__)
-#define TREADLE_FOR_EACH_BASE(f) f(baseline) f(avx2) f(avx512)
-#else
-#define TREADLE_FOR_EACH_BASE(f) f(neon)
-#endif
-
-TREADLE_FOR_EACH_BASE(TREADLE_DECLARE_WINDOW_KERNELS)
-
-const WindowKernels& active_window_kernels() {
-#define TREADLE_IF_ACTIVE(isa) \
-  if (active().copy == &isa::copy) return {&isa::patches, &isa::channelwise, &isa::winograd};
-  static const WindowKernels set = []() -> WindowKernels {
-    TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
-    __builtin_unreachable();
-  }();
-#undef TREADLE_IF_ACTIVE
-  return set;
-}
-
-#define TREADLE_DECLARE_SPECTRAL_KERNELS(isa)        \
-  namespace isa {                                    \
-  extern const FourierKernels fourier;               \
-  extern const Precisions<HadamardKernels> hadamard; \
-  }
-TREADLE_FOR_EACH_BASE(TREADLE_DECLARE_SPECTRAL_KERNELS)
-
-const FourierKernels& fourier_kernels() {
-#define TREADLE_IF_ACTIVE(isa) \
-  if (active().copy == &isa::copy) return isa::fourier;
-  TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
-#undef TREADLE_IF_ACTIVE
-  __builtin_unreachable();
-}
-
-const Precisions<HadamardKernels>& hadamard_kernels() {
-#define TREADLE_IF_ACTIVE(isa) \
-  if (active().copy == &isa::copy) return isa::hadamard;
-  TREADLE_FOR_EACH_BASE(TREADLE_IF_ACTIVE)
-#undef TREADLE_IF_ACTIVE
-  __builtin_unreachable();
-}
+const KernelSet& active() { return chosen(); }
+const WindowKernels& active_window_kernels() { return chosen().windows; }
+const FourierKernels& fourier_kernels() { return *chosen().fourier; }
+const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 
 }  // namespace kernels
 

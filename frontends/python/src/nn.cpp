@@ -110,6 +110,13 @@ void bind_quantized_layers(nb::module_& m) {
            const OptionalArray& bias, int group_size, int bits, const std::string& mode) {
           return nn::quantized_linear(x, {codes, scales, biases}, bias, {group_size, bits, mode});
         });
+  m.def(
+      "group_size_and_bits",
+      [](const std::string& mode, std::optional<int> group_size, std::optional<int> bits) {
+        const Quantization format = Quantization::of(mode, group_size, bits);
+        return std::pair(format.group_size, format.bits);
+      },
+      "mode"_a, "group_size"_a.none(), "bits"_a.none());
   m.def("quantized_embedding",
         [](const Array& ids, const Array& codes, const Array& scales, const OptionalArray& biases,
            int group_size, int bits, const std::string& mode) {

@@ -35,8 +35,8 @@ class ConvTranspose1d(_Convolution):
         return self._add_bias(y)
 
 
-class ConvTranspose2d(_Convolution):
-    """`mx.conv_transpose2d` of (batch, height, width, in_channels), plus a bias."""
+class _TransposedOnSeveralAxes(_Convolution):
+    _rank: int
 
     def __init__(
         self,
@@ -49,12 +49,18 @@ class ConvTranspose2d(_Convolution):
         output_padding: Lengths = 0,
         bias: bool = True,
     ) -> None:
-        kernel = for_each_axis(self, "kernel_size", kernel_size, 2)
+        kernel = for_each_axis(self, "kernel_size", kernel_size, self._rank)
         super().__init__(in_channels, out_channels, kernel, 1, bias)
-        self.stride = for_each_axis(self, "stride", stride, 2)
-        self.padding = for_each_axis(self, "padding", padding, 2)
+        self.stride = for_each_axis(self, "stride", stride, self._rank)
+        self.padding = for_each_axis(self, "padding", padding, self._rank)
         self.dilation = dilation
-        self.output_padding = for_each_axis(self, "output_padding", output_padding, 2)
+        self.output_padding = for_each_axis(self, "output_padding", output_padding, self._rank)
+
+
+class ConvTranspose2d(_TransposedOnSeveralAxes):
+    """`mx.conv_transpose2d` of (batch, height, width, in_channels), plus a bias."""
+
+    _rank = 2
 
     def __call__(self, x: mx.array) -> mx.array:
         y = mx.conv_transpose2d(
@@ -63,26 +69,10 @@ class ConvTranspose2d(_Convolution):
         return self._add_bias(y)
 
 
-class ConvTranspose3d(_Convolution):
+class ConvTranspose3d(_TransposedOnSeveralAxes):
     """`mx.conv_transpose3d` of (batch, depth, height, width, in_channels), plus a bias."""
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Lengths,
-        stride: Lengths = 1,
-        padding: Lengths = 0,
-        dilation: Lengths = 1,
-        output_padding: Lengths = 0,
-        bias: bool = True,
-    ) -> None:
-        kernel = for_each_axis(self, "kernel_size", kernel_size, 3)
-        super().__init__(in_channels, out_channels, kernel, 1, bias)
-        self.stride = for_each_axis(self, "stride", stride, 3)
-        self.padding = for_each_axis(self, "padding", padding, 3)
-        self.dilation = dilation
-        self.output_padding = for_each_axis(self, "output_padding", output_padding, 3)
+    _rank = 3
 
     def __call__(self, x: mx.array) -> mx.array:
         y = mx.conv_transpose3d(

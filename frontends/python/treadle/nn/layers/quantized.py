@@ -12,9 +12,6 @@ from treadle.utils import tree_map_with_path
 
 __all__ = ["QQLinear", "QuantizedEmbedding", "QuantizedLinear", "quantize"]
 
-# The default group size and bits of each mode. Which modes work is for the engine to say.
-_DEFAULTS = {"affine": (64, 4), "mxfp4": (32, 4), "mxfp8": (32, 8), "nvfp4": (16, 4)}
-
 
 def quantize(
     model: Module,
@@ -60,9 +57,7 @@ class _Quantized(Module):
 
     def __init__(self, group_size: int | None, bits: int | None, mode: str) -> None:
         super().__init__()
-        usual_group_size, usual_bits = _DEFAULTS.get(mode, _DEFAULTS["affine"])
-        self.group_size = usual_group_size if group_size is None else group_size
-        self.bits = usual_bits if bits is None else bits
+        self.group_size, self.bits = _nn.group_size_and_bits(mode, group_size, bits)
         self.mode = mode
 
     def _store(self, matrix: mx.array) -> None:

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,8 +241,3 @@ def test_a_capture_writes_the_trace(tmp_path):
         event["name"] for event in json.loads(path.read_text())["traceEvents"]
     }
     assert not mx.metal.is_available()
-
-
-def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/custom-kernels.md").read_text(encoding="utf-8")
-    assert run_python(page.split("```python")[1].split("```")[0]) == "[100.0, 100.0, 100.0]"

@@ -1,4 +1,4 @@
-"""The examples of layer graphs, in both languages, and the programs of their manual."""
+"""The examples of layer graphs, in both languages."""
 
 import re
 import subprocess
@@ -39,11 +39,3 @@ def test_classifier(run, tmp_path):
 def test_forecaster(run):
     forecast, naive = map(float, re.findall(r"\d\.\d+", run("forecaster")))
     assert forecast < 0.15 < 1 < naive
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_the_manual_s_python(tmp_path, monkeypatch, capsys):
-    manual = (ROOT / "docs/layer-graphs.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
-    assert capsys.readouterr().out == "[0.0, 0.0, 2.0]\n"

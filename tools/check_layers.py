@@ -31,7 +31,7 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft linalg ops random",
+    "src/ops": "custom_kernel fast fft linalg ops random statistics",
     "src/transforms": "pullback traced_graph transforms",
     "src/special": "special",
     "src/nn": "nn",

@@ -107,10 +107,11 @@ Array limit_row_norms(const Array& table, const Array& indices, double max_norm,
 }
 
 Array lookup_gradient_scales(const Array& indices, Index rows, std::optional<Index> padding_index,
-                             bool by_frequency) {
-  Array scales = ones(indices.shape());
+                             bool by_frequency, Dtype dtype) {
+  Array scales = ones(indices.shape(), dtype);
   if (by_frequency)
-    scales = 1 / take(subscript_update(zeros({rows}), {indices}, 1, Update::add), indices, 0);
+    scales =
+        1 / take(subscript_update(zeros({rows}, dtype), {indices}, 1, Update::add), indices, 0);
   return padding_index ? where(astype(indices, Dtype::int64) == *padding_index, 0, scales) : scales;
 }
 

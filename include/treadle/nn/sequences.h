@@ -43,7 +43,7 @@ Array limit_row_norms(const Array& table, const Array& indices, double max_norm,
 /// What each lookup's gradient is multiplied by, in the shape of `indices`: zero for
 /// `padding_index`, and otherwise one, or with `by_frequency` one over the lookups of its row.
 Array lookup_gradient_scales(const Array& indices, Index rows, std::optional<Index> padding_index,
-                             bool by_frequency);
+                             bool by_frequency, Dtype dtype = Dtype::float32);
 
 }  // namespace treadle::nn
 TREADLE_PUBLIC_END

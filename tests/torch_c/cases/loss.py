@@ -1,5 +1,6 @@
 from math import inf
 
+import numpy as np
 from torch_cases import case, f, index, pos, t, unit
 
 NONE, MEAN, SUM = REDUCTIONS = (0, 1, 2)
@@ -90,4 +91,63 @@ CLASSES = [
     case("nll_loss2d", f(2, 3, 2, 2), index(3, 2, 2, 1), None, MEAN, -100).fails(),
 ]
 
-CASES = POINTWISE + CLASSES
+LISTS = t([[3, 0, -1, 1], [1, 2, 1, 0], [-1, 2, 0, 0]])
+LISTED = t([[1.0, 0, 0, 1], [1, 1, 1, 0], [0, 0, 0, 0]]).const()
+
+
+def margins(r):
+    g, x = gradient(r, 3), f(3, 4)
+    return [
+        case("multi_margin_loss_backward", g, x, index(4, 3), 1, 1.0, None, r),
+        case("multi_margin_loss_backward", g, x, index(4, 3), 2, 0.5, weights(4), r),
+        case("multilabel_margin_loss", x, LISTS, r),
+        case("multilabel_margin_loss_backward", g, x, LISTS, r, LISTED),
+        case("cosine_embedding_loss", f(4, 3), f(4, 3), SIGNS, -0.5, r),
+        case("triplet_margin_loss", x, x, x, 1.5, 1 + r, 1e-3, r == MEAN, r),
+    ]
+
+
+MARGINS = [
+    *(made for r in REDUCTIONS for made in margins(r)),
+    case("multi_margin_loss_backward", f(), f(4), t([1]), 1, 1.0, None, MEAN),
+    case("multi_margin_loss_backward", f(), f(2, 4), t([1, 4]), 1, 1.0, None, MEAN).fails(),
+    case("multi_margin_loss_backward", f(), f(2, 4), t([1, 0]), 3, 1.0, None, MEAN).fails(),
+    case("multilabel_margin_loss", f(3), t([1, -1, 0]), NONE),
+    case("multilabel_margin_loss", f(2), t([-1, -1]), SUM),
+    case("multilabel_margin_loss", f(3), t([1, 3, 0]), SUM).fails(),
+    case("multilabel_margin_loss", f(3, 3), LISTS, SUM).fails(),
+]
+
+
+def log_probabilities(*shape):
+    return f(*shape).map(lambda x: x - np.log(np.exp(x).sum(-1, keepdims=True)))
+
+
+def ctc_gradient(torch, grad, x, targets, inputs, lengths, _losses, _alphas, blank, zero_infinity):
+    """Hands the backward op the results of the forward one."""
+    problem = (x, targets, inputs, lengths)
+    results = torch._ctc_loss(*problem, blank, zero_infinity)
+    return torch.ops.aten._ctc_loss_backward(grad, *problem, *results, blank, zero_infinity)
+
+
+SPEECH = log_probabilities(6, 3, 4)
+WORDS = t([[1, 1, 2], [3, 2, 0], [0, 0, 0]])
+
+ALIGNMENTS = [
+    *(case("ctc_loss", SPEECH, WORDS, [6, 4, 5], [3, 2, 0], 0, r, False) for r in REDUCTIONS),
+    case("ctc_loss", SPEECH, t([0, 0, 1, 2], "int32"), t([6, 5, 2]), t([2, 1, 1]), 3, MEAN, False),
+    case("ctc_loss", SPEECH.to("float64"), WORDS, [6, 6, 6], [3, 1, 0], 0, SUM, False),
+    *(case("ctc_loss", SPEECH, WORDS, [3, 4, 5], [3, 2, 0], 0, NONE, z) for z in (False, True)),
+    case("ctc_loss", SPEECH, WORDS, [7, 4, 5], [3, 2, 0], 0, MEAN, False).fails(),
+    case("ctc_loss", SPEECH, WORDS, [6, 4, 5], [4, 2, 0], 0, MEAN, False).fails(),
+    case("ctc_loss", SPEECH, WORDS, [6, 4], [3, 2], 0, MEAN, False).fails(),
+    case("ctc_loss", SPEECH, WORDS, [6, 4, 5], [3, 2, 0], 4, MEAN, False).fails(),
+    case("_ctc_loss", log_probabilities(4, 2, 3), t([[1, 1], [2, 1]]), [4, 4], [2, 2], 0, False),
+    case(
+        "_ctc_loss_backward", f(3), SPEECH, WORDS, [6, 4, 5], [3, 2, 0], f(3), f(3, 6, 7), 0, False
+    )
+    .against(ctc_gradient)
+    .order(0),
+]
+
+CASES = POINTWISE + CLASSES + MARGINS + ALIGNMENTS

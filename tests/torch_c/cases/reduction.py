@@ -72,7 +72,7 @@ EXTREMES = [
     case("max", c(3)).fails(),
     case("max", f(2, 3), 2, False).fails(),
     case("argmax", b(3), 0, False).fails(),
-    case("max", f(2, 3), f(3)),
+    *(case(name, f(2, 3), f(3)) for name in ("max", "min")),
     *(case(name, f(2, 3, 4), [0, -1], True) for name in ("amax", "amin")),
     *(case(name, TIES, dims, False) for name in ("amax", "amin") for dims in ([1], [])),
     case("_aminmax", f(2, 3)).order(0),

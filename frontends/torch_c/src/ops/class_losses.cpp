@@ -5,6 +5,7 @@
 #include "ops/folding.h"
 #include "ops/losses.h"
 #include "ops/places.h"
+#include "treadle/nn/label_losses.h"
 
 namespace treadle::torch {
 namespace {
@@ -108,6 +109,45 @@ void require_images(const Tensor& self) {
   require(self.dim() == 4, "the input must have four dimensions, got sizes {}", self.sizes());
 }
 
+// A margin loss takes a vector or a number for one example.
+Shape as_examples(const Tensor& self) {
+  require_floating(self);
+  require(self.dim() <= 2 && (self.dim() == 0 || self.size(-1) > 0),
+          "the input must be a vector or a matrix with a class, got sizes {}", self.sizes());
+  return {self.dim() == 2 ? self.size(0) : 1, self.dim() == 0 ? 1 : self.size(-1)};
+}
+
+// The gradient of the reduced losses that `losses` makes of the rows of `self`.
+Tensor margin_gradient(const Tensor& grad, const Tensor& self, Index reduction,
+                       FunctionRef<Array(const Array& rows)> losses) {
+  const Shape sizes = as_examples(self);
+  const Shape result = reduction_of(reduction) == Reduction::none ? Shape{sizes[0]} : Shape{};
+  require(grad.numel() == count_of(result), "a gradient of sizes {} does not match the loss",
+          grad.sizes());
+  return compute({grad, self}, [&](const Array& g, const Array& x) {
+    require_same_dtype(x, g);
+    return pull_back([&](const Array& a) { return reduced(losses(reshape(a, sizes)), reduction); },
+                     x, reshape(g, result));
+  });
+}
+
+// The lists of classes in `target`, without the columns that come after the ends of all.
+Array label_lists(const Tensor& self, const Tensor& target) {
+  const Shape sizes = as_examples(self);
+  require_int64(target.array());
+  require(target.sizes() == self.sizes() ||
+              (self.dim() < 2 && target.dim() < 2 && target.numel() == self.numel()),
+          "the target must have sizes {}, got {}", self.sizes(), target.sizes());
+  const std::vector<Index> labels = target.array().to_vector<Index>();
+  Index width = 0;
+  for (Index i = 0; i < std::ssize(labels); ++i) {
+    require(labels[i] >= -1 && labels[i] < sizes[1], "target {} is out of bounds for {} classes",
+            labels[i], sizes[1]);
+    if (labels[i] >= 0 && i % sizes[1] == width) ++width;
+  }
+  return sliced_along(reshape(target.array(), sizes), 1, {.stop = width});
+}
+
 }  // namespace
 
 Tensor ops::nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight,
@@ -136,6 +176,38 @@ Tensor ops::nll_loss2d_backward(const Tensor& grad_output, const Tensor& self, c
   require_images(self);
   return likelihood_gradient(grad_output, self, {self, target, weight, ignore_index}, reduction,
                              total_weight);
+}
+
+Tensor ops::multi_margin_loss_backward(const Tensor& grad_output, const Tensor& self,
+                                       const Tensor& target, const Scalar& p, const Scalar& margin,
+                                       const Tensor& weight, Index reduction) {
+  require(p.real() == 1 || p.real() == 2, "p must be 1 or 2, got {}", p);
+  require(target.dim() <= 1, "the target must be a vector, got sizes {}", target.sizes());
+  const Index classes = as_examples(self)[1];
+  const Array labels = flatten(checked_positions(target.array(), classes));
+  return margin_gradient(grad_output, self, reduction, [&](const Array& rows) {
+    const Array each = nn::losses::multi_margin_loss(rows, labels, p.real(), margin.real());
+    return weight.is_defined() ? each * take(class_weights(weight, self, classes), labels) : each;
+  });
+}
+
+Tensor ops::multilabel_margin_loss(const Tensor& self, const Tensor& target, Index reduction) {
+  const Array labels = label_lists(self, target);
+  return compute({self}, [&](const Array& x) {
+    const Array each = nn::losses::multilabel_margin_loss(reshape(x, as_examples(self)), labels);
+    return reduced(x.ndim() == 2 ? each : squeeze(each), reduction);
+  });
+}
+
+Tensor ops::multilabel_margin_loss_backward(const Tensor& grad_output, const Tensor& self,
+                                            const Tensor& target, Index reduction,
+                                            const Tensor& is_target) {
+  require(is_target.sizes() == target.sizes(), "is_target must have sizes {}, got {}",
+          target.sizes(), is_target.sizes());
+  const Array labels = label_lists(self, target);
+  return margin_gradient(grad_output, self, reduction, [&](const Array& rows) {
+    return nn::losses::multilabel_margin_loss(rows, labels);
+  });
 }
 
 }  // namespace treadle::torch

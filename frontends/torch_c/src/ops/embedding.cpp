@@ -14,8 +14,9 @@ Array looked_up(const Array& table, const Array& indices, Index padding_index, b
   if (!is_recording() || (padding_index < 0 && !by_frequency)) return rows;
   Shape column = indices.shape();
   column.resize(rows.ndim(), 1);
+  const Dtype wide = rows.dtype() == Dtype::float64 ? Dtype::float64 : Dtype::float32;
   const Array scales =
-      nn::lookup_gradient_scales(indices, table.shape(0), padding_index, by_frequency);
+      nn::lookup_gradient_scales(indices, table.shape(0), padding_index, by_frequency, wide);
   return with_gradient(rows, Arrays{rows, astype(reshape(scales, column), rows.dtype())},
                        [](const Array& g, const Arrays& in, const Array&) {
                          return Arrays{where(in[1] == 0, 0, g * in[1]), zeros_like(in[1])};

@@ -51,8 +51,12 @@ Maxima maxima_among(const Array& x, const Arrays& tables) {
   const Array taps = candidates.shape(0) == 1 && candidates.shape(3) == 1
                          ? take(pixels, squeeze(candidates, {0, 3}), 1)
                          : take_along_axis(expand_dims(pixels, 2), candidates, 1);
-  const Array winners = take_along_axis(candidates, argmax(taps, 2, /*keepdims=*/true), 2);
-  const Array positions = reshape(winners, with_lengths(x, lengths));
+  // Two plain reductions run along the channels, and so beat one `argmax` across them.
+  const Array is_top = (taps == max(taps, 2, /*keepdims=*/true)) | isnan(taps);
+  const Index beyond = pixels.shape(1);
+  const Array narrowed = astype(candidates, beyond <= INT32_MAX ? Dtype::int32 : Dtype::int64);
+  const Array winners = min(where(is_top, narrowed, beyond), 2);
+  const Array positions = reshape(astype(winners, Dtype::int64), with_lengths(x, lengths));
   return {take_positions(x, positions), positions};
 }
 

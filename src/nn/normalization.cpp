@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "nn/precision.h"
 #include "treadle/nn/functional.h"
+#include "treadle/nn/groups.h"
 #include "treadle/nn/images.h"
 #include "treadle/ops.h"
 
@@ -65,6 +66,28 @@ Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArra
   return {centred * scale + offset, {centre, variance}};
 }
 
+// A group's statistics are put together from those of its channels, so that each pass over `x` runs
+// along all channels, and not along the few of one group.
+Standardized standardize_groups(const Array& x, Index groups, const OptionalArray& gain,
+                                const OptionalArray& shift, double eps) {
+  require(x.ndim() >= 2 && groups > 0 && x.shape(-1) % groups == 0, "standardize_groups",
+          "the channels of shape {} cannot be split into {} groups", x.shape(), groups);
+  const Index members = x.shape(-1) / groups;
+  const auto by_group = [&](const Array& a) { return mean(unflatten(a, 2, {groups, members}), 3); };
+  const auto by_channel = [&](const Array& a) { return repeat(a, members, 2); };
+  const Array values = by_position(x);
+  const Array centre = by_group(mean(values, 1, /*keepdims=*/true));
+  const Array fixed = stop_gradient(centre);
+  const Array drift = centre - fixed;
+  const Array centred = values - by_channel(fixed);
+  const Array variance = by_group(mean(square(centred), 1, /*keepdims=*/true)) - square(drift);
+  Array scale = by_channel(rsqrt(variance + eps));
+  if (gain) scale = scale * *gain;
+  Array offset = -by_channel(drift) * scale;
+  if (shift) offset = offset + *shift;
+  return {reshape(centred * scale + offset, x.shape()), {squeeze(centre, 1), squeeze(variance, 1)}};
+}
+
 BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
                            const std::optional<Statistics>& running,
                            const BatchNormOptions& options) {
@@ -110,10 +133,11 @@ Array group_norm(const Array& x, Index groups, const OptionalArray& weight,
   check_arguments("group_norm", x, 2, weight, bias, eps);
   require(groups > 0 && x.shape(-1) % groups == 0, "group_norm",
           "the {} channels cannot be split into {} groups", x.shape(-1), groups);
-  const Index members = x.shape(-1) / groups;
-  const Array values =
-      unflatten(by_position(x), 2, consecutive ? Shape{groups, members} : Shape{members, groups});
-  const Array normalized = standardize(values, {1, consecutive ? 3 : 2}, {}, {}, eps).output;
+  if (consecutive)
+    return rounded(standardize_groups(x, groups, weight, bias, eps).output, weight, bias,
+                   x.dtype());
+  const Array values = unflatten(by_position(x), 2, {x.shape(-1) / groups, groups});
+  const Array normalized = standardize(values, {1, 2}, {}, {}, eps).output;
   return scale_and_shift(reshape(normalized, x.shape()), weight, bias, x.dtype());
 }
 

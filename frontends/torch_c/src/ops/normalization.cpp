@@ -5,7 +5,7 @@
 #include "mutation.h"
 #include "ops/images.h"
 #include "treadle/linalg.h"
-#include "treadle/nn/images.h"
+#include "treadle/nn/groups.h"
 
 namespace treadle::torch {
 namespace {
@@ -32,8 +32,8 @@ void check_parameters(const Tensor& input, Index count, TensorList parameters) {
   }
 }
 
-OptionalArray reshaped(const OptionalArray& x, const Shape& shape = {-1}) {
-  return x ? OptionalArray(reshape(*x, shape)) : std::nullopt;
+OptionalArray flattened(const OptionalArray& x) {
+  return x ? OptionalArray(flatten(*x)) : std::nullopt;
 }
 
 /// The axes from `first` on, short of the last.
@@ -71,8 +71,8 @@ Tensor normalize_by(const Running& running, const Tensor& input, const Tensor& w
   const nn::BatchNormOptions options{.training = false, .eps = eps == 0 ? DBL_MIN : eps};
   const nn::Statistics statistics{flatten(running.mean.array()), flatten(running.variance.array())};
   return compute({input, weight, bias}, [&](const Operands& in) {
-    const Array y = nn::batch_norm(channels_last(in[0]), reshaped(in.optional(1)),
-                                   reshaped(in.optional(2)), statistics, options)
+    const Array y = nn::batch_norm(channels_last(in[0]), flattened(in.optional(1)),
+                                   flattened(in.optional(2)), statistics, options)
                         .output;
     return channels_first(astype(y, input.dtype()));
   });
@@ -85,8 +85,8 @@ Tensors normalize_channels(const Tensor& input, const Tensor& weight, const Tens
   Tensors results = compute_all({input, weight, bias}, [&](const Operands& in) {
     const Array x = channels_last(in[0]);
     const auto [y, statistics] =
-        nn::standardize(x, axes_from(by_instance ? 1 : 0, x), reshaped(in.optional(1)),
-                        reshaped(in.optional(2)), eps);
+        nn::standardize(x, axes_from(by_instance ? 1 : 0, x), flattened(in.optional(1)),
+                        flattened(in.optional(2)), eps);
     return Arrays{channels_first(astype(y, x.dtype())), flatten(statistics.mean),
                   flatten(statistics.variance)};
   });
@@ -112,25 +112,18 @@ Arrays normalize_groups(const Array& x, Index groups, const OptionalArray& weigh
                         const OptionalArray& bias, double eps) {
   require(groups > 0 && x.shape(1) % groups == 0, "{} channels cannot be split into {} groups",
           x.shape(1), groups);
-  const Shape split{groups, x.shape(1) / groups};
-  const Array grouped = unflatten(channels_last(x), -1, split);
-  Axes axes = axes_from(1, grouped);
-  axes.back() += 1;
   const auto [y, statistics] =
-      nn::standardize(grouped, axes, reshaped(weight, split), reshaped(bias, split), eps);
-  const auto by_group = [&](const Array& a) {
-    return astype(reshape(a, {x.shape(0), groups}), x.dtype());
-  };
-  return {channels_first(astype(flatten(y, -2), x.dtype())), by_group(statistics.mean),
-          by_group(rsqrt(statistics.variance + eps))};
+      nn::standardize_groups(channels_last(x), groups, flattened(weight), flattened(bias), eps);
+  return {channels_first(astype(y, x.dtype())), astype(statistics.mean, x.dtype()),
+          astype(rsqrt(statistics.variance + eps), x.dtype())};
 }
 
 /// Normalizes the rows of the input, taken for a matrix of these sizes.
 Array normalize_rows(const Operands& in, const Shape& matrix, double eps) {
   const Array& x = in[0];
   if (x.size() == 0) return x;
-  const Array y =
-      fast::layer_norm(reshape(x, matrix), reshaped(in.optional(1)), reshaped(in.optional(2)), eps);
+  const Array y = fast::layer_norm(reshape(x, matrix), flattened(in.optional(1)),
+                                   flattened(in.optional(2)), eps);
   return astype(reshape(y, x.shape()), x.dtype());
 }
 

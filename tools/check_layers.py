@@ -36,7 +36,7 @@ PUBLIC_HEADERS = {
     "src/special": "special",
     "src/nn": "nn",
     "src/optim": "optim",
-    "src/io": "exporting io profile",
+    "src/io": "exporting io profile zip",
     "src/distributed": "distributed",
     "frontends/layer_graph": "graph",
 }

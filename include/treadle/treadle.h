@@ -29,3 +29,4 @@
 #include "treadle/statistics.h"
 #include "treadle/traced_graph.h"
 #include "treadle/transforms.h"
+#include "treadle/zip.h"

@@ -48,8 +48,10 @@ void swap_byte_order(char* data, Index bytes, Dtype dtype) {
   }
 }
 
-Input::Input(std::shared_ptr<const ByteReader> reader, FileFormat format)
-    : reader_(std::move(reader)), format_(format) {
+Input::Input(std::shared_ptr<const ByteReader> reader, FileFormat format, const char* label)
+    : reader_(std::move(reader)),
+      format_(format),
+      label_(label != nullptr ? label : extension_of(format)) {
   require(reader_ != nullptr, "load", "the reader must not be null");
   size_ = reader_->size();
   require(size_ >= 0, "load", "the size of '{}' must not be negative, got {}", reader_->name(),
@@ -59,7 +61,7 @@ Input::Input(std::shared_ptr<const ByteReader> reader, FileFormat format)
 void Input::refuse_with(const char* pattern, std::initializer_list<Shown> values) const {
   const std::string impostor = describe_impostor(*reader_, format_);
   const std::string fault = message("", pattern, values).substr(message("", "", {}).size());
-  fail<FileError>("load", "cannot read '{}' as {}: {}", reader_->name(), extension_of(format_),
+  fail<FileError>("load", "cannot read '{}' as {}: {}", reader_->name(), label_,
                   impostor.empty() ? fault : "it is " + impostor);
 }
 

@@ -25,7 +25,8 @@ void swap_byte_order(char* data, Index bytes, Dtype dtype);
 /// Bytes that should be of one format. Copies share the reader.
 class Input {
  public:
-  Input(std::shared_ptr<const ByteReader> reader, FileFormat format);
+  /// Messages call the format `label`, or else by its extension.
+  Input(std::shared_ptr<const ByteReader> reader, FileFormat format, const char* label = nullptr);
 
   Index size() const { return size_; }
 
@@ -62,6 +63,7 @@ class Input {
 
   std::shared_ptr<const ByteReader> reader_;
   FileFormat format_;
+  const char* label_;
   Index size_ = 0;
 };
 

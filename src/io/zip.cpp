@@ -32,6 +32,7 @@ constexpr Index locator_bytes = 20;
 constexpr Index full_16 = 0xffff;
 constexpr Index full_32 = 0xffffffff;
 constexpr U16 zip64_field = 1;
+constexpr U16 padding_field = 0x4246;  // As in PyTorch's archives. Readers skip it.
 constexpr U16 plain_version = 20;
 constexpr U16 zip64_version = 45;
 constexpr U16 encrypted_flag = 1;
@@ -160,8 +161,13 @@ Record extra_field(const ZipEntry& entry, std::initializer_list<Index> values) {
   return extra;
 }
 
-Record local_header(const ZipEntry& entry) {
-  const Record extra = extra_field(entry, {entry.size, entry.packed_size});
+Record local_header(const ZipEntry& entry, Index alignment) {
+  Record extra = extra_field(entry, {entry.size, entry.packed_size});
+  if (alignment > 1) {
+    const Index start = entry.offset + local_bytes + std::ssize(entry.name) + extra.size() + 4;
+    const Index padding = (alignment - start % alignment) % alignment;
+    extra.number<U16>(padding_field).number<U16>(padding).text(std::string(padding, '\0'));
+  }
   Record header;
   add_description(header.text(local_mark), entry, extra);
   return header.text(entry.name).text(extra.bytes());
@@ -277,7 +283,7 @@ void ZipWriter::add(const std::string& name, std::initializer_list<std::string_v
     entry.packed_size += std::ssize(pieces[i]);
   }
 
-  write(local_header(entry).bytes());
+  write(local_header(entry, alignment_).bytes());
   for (const std::string_view piece : pieces) write(piece);
   add_entry(directory_, entry);
   ++count_;

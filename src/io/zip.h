@@ -53,8 +53,9 @@ class ZipMember {
 /// The same members give the same bytes, whatever the time and the thread count.
 class ZipWriter {
  public:
-  ZipWriter(const char* op, ByteWriter& writer, bool deflates)
-      : op_(op), writer_(writer), deflates_(deflates) {}
+  /// Each member's data starts at a multiple of `alignment`, which is at most 4,096.
+  ZipWriter(const char* op, ByteWriter& writer, bool deflates, Index alignment = 1)
+      : op_(op), writer_(writer), deflates_(deflates), alignment_(alignment) {}
 
   /// Adds a member that holds `parts`, one after another.
   void add(const std::string& name, std::initializer_list<std::string_view> parts);
@@ -66,6 +67,7 @@ class ZipWriter {
   const char* op_;
   ByteWriter& writer_;
   bool deflates_;
+  Index alignment_;
   Index position_ = 0;
   Index count_ = 0;
   Record directory_;

@@ -17,6 +17,7 @@ add_library(treadle_torch SHARED ${model} ${translation} ${wrappers})
 set_source_files_properties(${translation} ${wrappers} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(src/api/entry.cpp PROPERTIES COMPILE_OPTIONS -O2)  # Every call runs it.
 target_include_directories(treadle_torch PUBLIC ${generated}/include PRIVATE src ${generated})
+target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -29,4 +30,10 @@ install(FILES ${header} TYPE INCLUDE COMPONENT native)
 if(TREADLE_BUILD_PYTHON)
   install(TARGETS treadle_torch LIBRARY DESTINATION treadle/lib COMPONENT python)
   install(FILES ${header} DESTINATION treadle/include COMPONENT python)
+  # ocaml-torch links these from $LIBTORCH/lib. Each is a linker script that names our library.
+  foreach(name c10 torch torch_cpu)
+    file(CONFIGURE OUTPUT stand_ins/lib${name}.so CONTENT "INPUT(-ltreadle_torch)\n")
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stand_ins/lib${name}.so
+      DESTINATION treadle/lib COMPONENT python)
+  endforeach()
 endif()

@@ -38,6 +38,14 @@ def test_config_names_the_folder_of_libtreadle_torch():
     assert ctypes.CDLL(folder / "lib/libtreadle_torch.so").at_get_num_threads() > 0
 
 
+def test_ocaml_torchs_linker_options_reach_libtreadle_torch(tmp_path):
+    lib = Path(config("--libtorch")) / "lib"
+    (tmp_path / "main.c").write_text("int at_dim(void*);\nint main(void) { return at_dim(0) + 1; }")
+    options = [f"-Wl,-rpath,{lib}", f"-L{lib}", "-lc10", "-ltorch_cpu", "-ltorch"]
+    run(tool("cc"), tmp_path / "main.c", "-o", tmp_path / "main", *options)
+    run(tmp_path / "main")
+
+
 def check_training(program):
     losses = [float(line.split()[-1]) for line in run(program).splitlines()]
     assert losses[0] > 0.1 and losses[-1] < 0.01

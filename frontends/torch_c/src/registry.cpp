@@ -4,7 +4,7 @@
 #include <charconv>
 #include <unordered_map>
 
-#include "dispatch.h"
+#include "matching.h"
 
 namespace treadle::torch {
 namespace {
@@ -18,28 +18,6 @@ bool is_list_of(const Value& value, Tag tag, Tag other) {
          });
 }
 
-bool fits(const Parameter& parameter, const Value& value) {
-  const Tag tag = value.tag();
-  if (tag == Tag::none) return parameter.is_optional;
-  switch (parameter.kind) {
-    case Kind::tensor: return tag == Tag::tensor;
-    case Kind::tensors: return is_list_of(value, Tag::tensor, Tag::none);
-    case Kind::scalar: return tag == Tag::integer || tag == Tag::real || tag == Tag::boolean;
-    case Kind::integer:
-    case Kind::type:
-    case Kind::device: return tag == Tag::integer;
-    case Kind::integers:
-      return tag == Tag::integers || (tag == Tag::integer && parameter.length > 0) ||
-             is_list_of(value, Tag::integer, Tag::integer);
-    case Kind::real: return tag == Tag::real || tag == Tag::integer;
-    case Kind::reals: return is_list_of(value, Tag::real, Tag::integer);
-    case Kind::boolean: return tag == Tag::boolean;
-    case Kind::text: return tag == Tag::text;
-    case Kind::ignored: return true;
-  }
-  return false;
-}
-
 Shape listed_integers(const char* next, const char* end) {
   Shape integers;
   while (next + 2 < end) {  // `next` is at the bracket or a comma.
@@ -50,6 +28,28 @@ Shape listed_integers(const char* next, const char* end) {
 }
 
 }  // namespace
+
+bool fits(const Parameter& parameter, const Value& value) {
+  const Tag tag = value.tag();
+  if (tag == Tag::none) return parameter.is_optional;
+  switch (parameter.kind) {
+    case Kind::tensor: return tag == Tag::tensor;
+    case Kind::tensors: return is_list_of(value, Tag::tensor, Tag::none);
+    case Kind::scalar: return tag == Tag::integer || tag == Tag::real || tag == Tag::boolean;
+    case Kind::integer:
+    case Kind::type: return tag == Tag::integer;
+    case Kind::integers:
+      return tag == Tag::integers || (tag == Tag::integer && parameter.length > 0) ||
+             is_list_of(value, Tag::integer, Tag::integer);
+    case Kind::real: return tag == Tag::real || tag == Tag::integer;
+    case Kind::reals: return is_list_of(value, Tag::real, Tag::integer);
+    case Kind::boolean: return tag == Tag::boolean;
+    case Kind::device:  // By its name, since a number would be taken for a dtype.
+    case Kind::text: return tag == Tag::text;
+    case Kind::ignored: return true;
+  }
+  return false;
+}
 
 std::span<const Operator* const> find_operators(std::string_view name) {
   using Table = std::unordered_map<std::string_view, std::vector<const Operator*>>;

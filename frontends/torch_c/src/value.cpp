@@ -3,6 +3,31 @@
 #include <algorithm>
 
 namespace treadle::torch {
+namespace {
+
+// A script can nest lists to any depth by appending, so the inner ones are freed in a loop.
+struct SharedItems : Value::Items {
+  explicit SharedItems(Value::Items items) : Value::Items(std::move(items)) {}
+  ~SharedItems() {
+    static thread_local std::vector<Value::Items>* waiting = nullptr;
+    if (std::ranges::none_of(*this, [](const Value& v) { return v.tag() >= Value::Tag::tuple; }))
+      return;
+    if (waiting != nullptr) {
+      waiting->emplace_back().swap(*this);
+      return;
+    }
+    std::vector<Value::Items> inner;
+    waiting = &inner;
+    clear();
+    while (!inner.empty()) {
+      const Value::Items last = std::move(inner.back());
+      inner.pop_back();
+    }
+    waiting = nullptr;
+  }
+};
+
+}  // namespace
 
 Value::Value() noexcept = default;
 Value::Value(const Value& other) = default;
@@ -29,12 +54,12 @@ Value::Value(const Scalar& number)
 }
 
 Value Value::list(Items items) {
-  constexpr int deepest = 1000;  // Their destructors recurse.
+  constexpr int deepest = 1000;  // Clients walk them by recursion.
   Value result;
   for (const Value& item : items) result.depth_ = std::max(result.depth_, item.depth_);
   require(++result.depth_ <= deepest, "tuples and lists may nest at most {} deep", deepest);
   result.tag_ = Tag::list;
-  result.shared_ = std::make_shared<Items>(std::move(items));
+  result.shared_ = std::shared_ptr<Items>(std::make_shared<SharedItems>(std::move(items)));
   return result;
 }
 
@@ -104,7 +129,14 @@ std::vector<double> Value::to_reals() const {
 }
 
 Type Value::to_type() const { return type_from_code(to_integer()); }
-int Value::to_device() const { return checked_device(to_integer()); }
+
+int Value::to_device() const {
+  if (tag_ != Tag::text) return checked_device(to_integer());
+  const std::string& name = to_text();
+  if (name == "cpu" || name == "cpu:0") return cpu;
+  require(name == "cuda" || name == "cuda:0", "there is no device '{}'", name);
+  return checked_device(0);
+}
 
 Value::Items& Value::items() const {
   expect(tag_ == Tag::tuple || tag_ == Tag::list, "a tuple or a list");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/boundary.h"
+#include "script/objects.h"
 
 using namespace treadle;
 using namespace treadle::torch;
@@ -40,7 +41,8 @@ int code_of(const Value& value) {
     case Tag::list: return list_code(value.items());
     case Tag::object: break;
   }
-  fail("the ABI has no tag for an object");
+  require(script::as<script::Dict>(value) != nullptr, "the ABI has no tag for an object");
+  return 13;
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
-// Prints the nanoseconds that calls of libtreadle_torch take on a small tensor, with their frees.
+// Prints the nanoseconds that calls of libtreadle_torch take on a small tensor, with their frees,
+// and last the bytes that a million such calls leave allocated.
+
+#include <malloc.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,6 +12,13 @@
 
 namespace {
 
+constexpr int float32 = 6;
+
+[[noreturn]] void stop() {
+  std::fprintf(stderr, "%s\n", treadle_torch_last_error());
+  std::exit(1);
+}
+
 void measure(const char* name, auto call) {
   constexpr int calls = 20000;
   double best = 1e30;
@@ -17,10 +27,7 @@ void measure(const char* name, auto call) {
     for (int i = 0; i < calls; ++i) {
       tensor result = nullptr;
       call(&result);
-      if (result == nullptr) {
-        std::fprintf(stderr, "%s\n", treadle_torch_last_error());
-        std::exit(1);
-      }
+      if (result == nullptr) stop();
       at_free(result);
     }
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
@@ -29,10 +36,24 @@ void measure(const char* name, auto call) {
   std::printf("%s\t%.0f\n", name, best);
 }
 
+long bytes_after(int calls, tensor leaf, tensor b) {
+  for (int i = 0; i < calls; i += 5) {
+    tensor made[4] = {};
+    atg_mul(&made[0], leaf, b);
+    atg_t(&made[1], made[0]);
+    atg_add_(&made[2], made[1], b);
+    atg_sum(&made[3], made[0], float32);
+    at_backward(made[3], 0, 0);
+    if (treadle_torch_last_error() != nullptr) stop();
+    for (const tensor handle : made) at_free(handle);
+  }
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<long>(heap.uordblks + heap.hblkhd);
+}
+
 }  // namespace
 
 int main() {
-  constexpr int float32 = 6;
   float data[16] = {};
   int64_t sizes[] = {4, 4};
   int64_t flat[] = {16};
@@ -50,6 +71,8 @@ int main() {
   tensor same = nullptr;
   atg_set_requires_grad(&same, leaf, 1);
   measure("mul, with grad", [&](tensor* r) { atg_mul(r, leaf, b); });
+  const long before = bytes_after(1000, leaf, b);
+  std::printf("%ld\n", bytes_after(1'000'000, leaf, b) - before);
   for (const tensor handle : {a, b, leaf, same}) at_free(handle);
   ats_free(two);
 }

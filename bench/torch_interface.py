@@ -1,14 +1,22 @@
-"""libtreadle_torch: the cost of a small op, beside eager PyTorch."""
+"""libtreadle_torch: small ops, inference and training, beside eager PyTorch."""
 
 import argparse
+import copy
+import importlib
+import math
 import subprocess
+import sys
+import tempfile
 import timeit
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from processes import call
 from report import Report
 
 ROOT = Path(__file__).resolve().parent.parent
+MODEL_REPEATS = 8
 STATEMENTS = {
     "add": "a + b",
     "add_": "a.add_(b)",
@@ -30,12 +38,85 @@ def from_pytorch() -> dict[str, float]:
     }
 
 
+def milliseconds(step: Callable[[], object]) -> float:
+    return 1e3 * min(timeit.repeat(step, number=1, repeat=MODEL_REPEATS))
+
+
+def models_from_pytorch(folder: str) -> dict[str, list[float]]:
+    """Saves the models for torch_models. For each, the times in two layouts, and a check sum."""
+    import torch
+    from torch import nn
+
+    sys.path.append(str(ROOT / "tests/torch_c"))
+    torch.manual_seed(0)
+    resnet = importlib.import_module("script_models").resnet18()
+    cnn = nn.Sequential(
+        *(
+            nn.Conv2d(1, 32, 5),
+            nn.MaxPool2d(2),
+            nn.Conv2d(32, 64, 5),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+        ),
+        *(nn.Linear(1024, 1024), nn.ReLU(), nn.Dropout(0.5), nn.Linear(1024, 10)),
+    ).eval()
+    images, digits = torch.randn(8, 3, 224, 224), torch.rand(256, 1, 28, 28)
+    labels = torch.randint(10, (256,))
+    torch.jit.trace(resnet, images[:1], check_trace=False).save(f"{folder}/resnet.pt")
+    inputs = {"images": images, "digits": digits, "labels": labels}
+    torch.save({**cnn.state_dict(), **inputs}, f"{folder}/tensors.pt")
+
+    def inference(model: Any, x: Any) -> float:
+        with torch.no_grad():
+            return milliseconds(lambda: model(x))
+
+    def training(model: Any, x: Any) -> float:
+        adam = torch.optim.Adam(model.train().parameters(), 1e-3, fused=True)
+
+        def step() -> None:
+            adam.zero_grad()
+            nn.functional.cross_entropy(model(x), labels).backward()
+            adam.step()
+
+        return milliseconds(step)
+
+    def measure(run: Callable[[Any, Any], float], model: Any, x: Any) -> list[float]:
+        times = [
+            run(copy.deepcopy(model).to(memory_format=layout), x.contiguous(memory_format=layout))
+            for layout in (torch.contiguous_format, torch.channels_last)
+        ]
+        return [*times, float(model(x).detach().abs().mean())]
+
+    figures = {f"ResNet-18, batch {n}": measure(inference, resnet, images[:n]) for n in (1, 8)}
+    return {**figures, "CNN training step": measure(training, cnn, digits)}
+
+
+def output_of(program: str, *arguments: object) -> list[list[str]]:
+    command = [str(ROOT / "build/dev/bench" / program), *map(str, arguments)]
+    return [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+
+
+def report_models(report: Report, python: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = call("torch_interface.models_from_pytorch", folder, python=python)
+        ours = output_of("torch_models", folder, MODEL_REPEATS)
+    columns = ["Treadle", "PyTorch", "PyTorch, channels-last", "Speed-up", "Target"]
+    report.table("Models through libtreadle_torch, ms", *columns)
+    for model, form, time, check_sum in ours:
+        *times, expected = theirs[model]
+        if not math.isclose(float(check_sum), expected, rel_tol=1e-4):
+            raise SystemExit(f"{model}{form} gives {check_sum}, and PyTorch {expected}")
+        report.comparison(model + form, [float(time), *times], min(times) / float(time), 1)
+
+
 def report_speed(report: Report, args: argparse.Namespace) -> None:
     if not args.torch:
         return report.say("\nNo interpreter has PyTorch, so libtreadle_torch is left out.")
-    lines = subprocess.check_output([ROOT / "build/dev/bench/torch_calls"], text=True).splitlines()
+    *costs, (leaked,) = output_of("torch_calls")
     theirs = call("torch_interface.from_pytorch", python=args.torch)
     report.table("libtreadle_torch on a 4x4 tensor, ns", "Treadle", "PyTorch", "Speed-up", "Target")
-    for name, cost in (line.split("\t") for line in lines):
+    for name, cost in costs:
         report.comparison(name, [float(cost), theirs[name]], theirs[name] / float(cost), 1)
-    return None
+    report.table("libtreadle_torch's memory", "Bytes", "Target")
+    report.figure("Left after a million calls and their frees", int(leaked), most=0)
+    return report_models(report, args.torch)

@@ -31,9 +31,9 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft linalg ops random statistics",
+    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random statistics",
     "src/transforms": "pullback traced_graph transforms",
-    "src/special": "special",
+    "src/special": "matrix_forms special",
     "src/nn": "nn",
     "src/optim": "optim",
     "src/io": "exporting io profile zip",

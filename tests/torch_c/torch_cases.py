@@ -127,7 +127,7 @@ class Case:
         return replace(self, symbols=tuple("atg_" + symbol for symbol in symbols))
 
     def into(self, *dtypes):
-        """The destinations' dtypes, for an `_out` form that has no plain one. Else float32."""
+        """The destinations' dtypes, or "sparse", where no plain form tells them. Else float32."""
         return replace(self, out_dtypes=dtypes)
 
     def against(self, reference):

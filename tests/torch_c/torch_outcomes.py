@@ -66,12 +66,17 @@ class Run:
         values = [self.make(value) for value in fitted(case, row)]
         if with_grad and row.form in ("in_place", "own") and side.requires_grad(values[0]):
             values[0] = side.clone(values[0])
-        outs = [side.tensor(np.zeros(0, "float32"), dtype) for dtype in out_dtypes]
+        outs = [self.destination(dtype) for dtype in out_dtypes]
         self.before = [self.describe(tensor) for tensor in self.inputs]
         side.seed(7)
         results = side.call(row, outs + values, case.reference)
         self.results = list(results) if isinstance(results, (list, tuple)) else [results]
         self.inputs += outs
+
+    def destination(self, dtype):
+        if dtype == "sparse":
+            return self.side.call(ROWS["atg_to_sparse"], [self.destination("float32")])
+        return self.side.tensor(np.zeros(0, "float32"), dtype)
 
     def make(self, value):
         if isinstance(value, list):
@@ -120,7 +125,9 @@ class Run:
 
 
 def destination_dtypes(side, case, row):
-    if case.out_dtypes or not row.outs:
+    if not row.outs:
+        return ()
+    if case.out_dtypes:
         return case.out_dtypes
     for plain in plain_forms(row.kernel):
         everywhere = type(case)(case.name, case.arguments)

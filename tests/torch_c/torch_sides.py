@@ -12,7 +12,6 @@ from torch_client import at, atg
 class Ours:
     Error = client.Failure
     seed = at.manual_seed
-    multiply = atg.mul
     clone = atg.clone
     gradients = staticmethod(client.gradients)
     tensor = staticmethod(client.tensor)
@@ -23,20 +22,28 @@ class Ours:
     def dtype(self, tensor):
         return tensor.dtype if at.defined(tensor) else None
 
-    def values(self, tensor):
-        """Those of a quantized or a sparse tensor as a dense one."""
+    def is_sparse(self, tensor):
+        with contextlib.suppress(client.Failure):
+            return bool(atg._indices(tensor))
+        return False
+
+    def dense(self, tensor):
         if tensor.dtype.startswith("q"):
-            return atg.dequantize(tensor).numpy()
+            return atg.dequantize(tensor)
+        return atg.to_dense(tensor) if self.is_sparse(tensor) else tensor
+
+    def values(self, tensor):
         try:
-            return tensor.numpy()
+            return self.dense(tensor).numpy()
         except client.Failure as error:
             if "meta" in str(error):
                 return np.zeros(tensor.shape)
             if "batched" in str(error):  # Those of the cases are of level 1.
                 return atg._remove_batch_dim(tensor, 1, 0, 0).numpy()
-            if "sparse" not in str(error):
-                raise
-            return atg.to_dense(tensor).numpy()
+            raise
+
+    def multiply(self, tensor, weights):
+        return atg.mul(self.dense(tensor), weights)
 
     def requires_grad(self, tensor):
         return bool(at.requires_grad(tensor))
@@ -51,7 +58,7 @@ class Reference:
     def __init__(self, torch):
         self.torch = torch
         self.is_exact = torch.__version__.startswith("1.7.")
-        self.seed, self.multiply, self.clone = torch.manual_seed, torch.mul, torch.clone
+        self.seed, self.clone = torch.manual_seed, torch.clone
         torch.set_num_threads(1)
         with contextlib.suppress(ImportError):
             __import__("torch.fft")
@@ -153,6 +160,9 @@ class Reference:
         if tensor.dtype == self.torch.bfloat16:
             tensor = tensor.float()
         return tensor.clone().numpy()
+
+    def multiply(self, tensor, weights):
+        return (tensor.to_dense() if tensor.is_sparse else tensor) * weights
 
     def requires_grad(self, tensor):
         return tensor is not None and tensor.requires_grad

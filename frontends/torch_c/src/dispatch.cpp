@@ -81,7 +81,8 @@ Value run_into(const Operator& op, const Value* arguments) {
   for (int i = 0; i < op.outs; ++i) require_castable(results[i], outs[i].to_tensor());
   for (int i = 0; i < op.outs; ++i) {
     const Tensor& out = outs[i].to_tensor();
-    if (!results[i].body().extension) resize(out, results[i].sizes());
+    const Extension* extension = results[i].body().extension.get();
+    if (extension == nullptr || extension->is_strided()) resize(out, results[i].sizes());
     overwrite(out, std::move(results[i]));
   }
   return op.outs == 1 ? outs[0] : Value::tuple({outs, outs + op.outs});

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compute.h"
+#include "dispatch.h"
 #include "mutation.h"
 
 namespace treadle::torch {
@@ -15,12 +16,18 @@ std::atomic<std::uint64_t> steps_made = 0;
 Tensor sum_of(const Tensor& a, const Tensor& b) {
   require(a.sizes() == b.sizes(), "a gradient of sizes {} cannot be added to one of sizes {}",
           b.sizes(), a.sizes());
-  return pointwise({a, b}, a.dtype(), treadle::add);
+  if (!a.body().extension && !b.body().extension) return pointwise({a, b}, a.dtype(), treadle::add);
+  // A dense term must come before a sparse one.
+  const Value terms[] = {Value(a.body().extension ? b : a), Value(a.body().extension ? a : b)};
+  return call("add", terms).to_tensor();
 }
 
 // A contiguous tensor on `device` that shares its storage with nothing.
 Tensor own_copy(const Tensor& gradient, int device) {
-  if (gradient.body().extension) return gradient;
+  if (gradient.body().extension) {
+    const Value source(gradient);
+    return call("clone", {&source, 1}).to_tensor();
+  }
   const DeviceScope scope(device);
   Tensor copy = compute({gradient}, [](const Array& x) { return x; });
   settle(copy);
@@ -38,7 +45,7 @@ class Leaf final : public Step {
     const Tensor& gradient = gradients[0];
     if (!leaf->grad.is_defined()) {
       leaf->grad = own_copy(gradient, leaf->storage->device);
-    } else if (is_grad_enabled()) {
+    } else if (is_grad_enabled() || (leaf->grad.body().extension && !gradient.body().extension)) {
       leaf->grad = sum_of(leaf->grad, gradient);
       settle(leaf->grad);
     } else {

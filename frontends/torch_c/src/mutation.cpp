@@ -191,15 +191,17 @@ void become(const Tensor& self, const Tensor& view) {
   self.body().geometry = view.geometry();
 }
 
+void Extension::assign(const Tensor& self, const Tensor& value) const {
+  require(value.body().extension != nullptr, "dense values cannot be written to a {} tensor",
+          kind());
+  rebind(self, detached(value));
+}
+
 void overwrite(const Tensor& self, Tensor value) {
   if (value.is_same(self)) return;
   require_changeable(self);
   TensorBody& body = self.body();
-  if (body.extension && value.body().extension) {
-    rebind(self, detached(value));
-    return;
-  }
-  if (body.extension) fail("dense values cannot be written to a {} tensor", body.extension->kind());
+  if (body.extension) return body.extension->assign(self, value);
   require(!body.geometry.is_expanded(),
           "several elements of the tensor lie in one place; clone it before writing to it");
   if (!(value.sizes() == self.sizes()) || value.dtype() != self.dtype())

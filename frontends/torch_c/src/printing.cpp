@@ -130,6 +130,7 @@ std::string elements_text(const Tensor& tensor, int line_size) {
 std::string describe(const Tensor& tensor, int line_size) {
   if (!tensor.is_defined()) return "[ Tensor (undefined) ]";
   const DeviceScope scope(tensor.device());
+  if (tensor.body().extension) return tensor.body().extension->describe(tensor, line_size);
   std::string sizes;
   for (const Index size : tensor.sizes())
     sizes += (sizes.empty() ? "" : ",") + std::to_string(size);

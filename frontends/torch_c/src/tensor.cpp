@@ -19,6 +19,12 @@ std::optional<Dtype> outranking(std::optional<Dtype> higher, std::optional<Dtype
 
 }  // namespace
 
+Array Extension::dense(const Tensor& self) const { return self.array(); }
+
+std::string Extension::describe(const Tensor& /*self*/, int /*line_size*/) const {
+  fail("a {} tensor cannot be printed", kind());
+}
+
 Tensor::Tensor(Array value) {
   if (is_unsigned(value.dtype()) && value.dtype() != Dtype::uint8)
     value = astype(value, Dtype::int64);
@@ -54,9 +60,11 @@ Array Tensor::array() const {
   return self.storage->read(self.geometry, self.dtype);
 }
 
+Array Tensor::dense() const { return body().extension ? body_->extension->dense(*this) : array(); }
+
 Scalar Tensor::item() const {
   require(numel() == 1, "only a tensor of one element is a number, got sizes {}", sizes());
-  return array().scalar();
+  return dense().scalar();
 }
 
 std::optional<Axes> Tensor::memory_order() const {

@@ -6,6 +6,7 @@ namespace treadle::torch {
 
 class Step;
 class Value;
+class Tensor;
 struct Operator;
 struct TensorBody;
 
@@ -32,6 +33,15 @@ class Extension {
   /// Is offered each call that has a tensor of this kind among its arguments, before the kernel.
   /// Returns true if it has set `result`, which the in-place and `_out` forms then store.
   virtual bool intercept(const Operator& op, const Value* arguments, Value& result) const = 0;
+
+  // For a `self` that has this extension. By default they throw, but `assign` takes over a value
+  // that has an extension too.
+
+  /// The plain numbers that it stands for.
+  virtual Array dense(const Tensor& self) const;
+  /// `overwrite`, which may give it another extension.
+  virtual void assign(const Tensor& self, const Tensor& value) const;
+  virtual std::string describe(const Tensor& self, int line_size) const;
 };
 
 /// A counted reference to a mutable tensor, or an undefined one. Constness is that of a pointer.
@@ -64,6 +74,8 @@ class Tensor {
 
   /// The elements as they are now, outside autograd. Later writes do not change the array.
   Array array() const;
+  /// `array`, but also of a sparse or a quantized tensor, as plain numbers.
+  Array dense() const;
   /// The only element.
   Scalar item() const;
   /// The order of the dimensions in memory, from the outermost; nothing if it is the plain one.

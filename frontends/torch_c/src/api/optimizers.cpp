@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/boundary.h"
+#include "dispatch.h"
 #include "graph.h"
 #include "mutation.h"
 #include "treadle/ops/creation.h"
@@ -91,6 +92,11 @@ class Optimizer {
       if (!grad.is_defined()) continue;
       const DeviceScope scope(grad.device());
       grad.body().edge = {};
+      if (grad.body().extension) {
+        const Value sparse(grad);
+        call("zero_", {&sparse, 1});
+        continue;
+      }
       // One zero stands for them all.
       overwrite(grad, Tensor(broadcast_to(constant(0, grad.dtype()), grad.sizes())));
     }
@@ -133,7 +139,7 @@ class Optimizer {
     };
     for (auto& [key, value] : entry.state) value = turned(value, order);
     Arrays results{updated(settings, turned(parameter.array(), order),
-                           turned(parameter.body().grad.array(), order), entry.state,
+                           turned(parameter.body().grad.dense(), order), entry.state,
                            ++entry.steps)};
     results[0] = turned(results[0], inverse_of(order));
     for (auto& [key, value] : entry.state)

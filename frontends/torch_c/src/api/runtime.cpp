@@ -51,7 +51,9 @@ T element_at(tensor t, int* indexes, int count) {
 
 void fill(const Tensor& target, const Scalar& value) {
   const DeviceScope scope(target.device());
-  overwrite(target, Tensor(checked_constant(value, target.dtype())));
+  // A quantized tensor takes reals.
+  const Dtype dtype = target.body().extension ? Dtype::float32 : target.dtype();
+  overwrite(target, Tensor(checked_constant(value, dtype)));
 }
 
 }  // namespace

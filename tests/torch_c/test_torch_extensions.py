@@ -25,6 +25,7 @@ REPEATED = t([[1, 0, 1], [2, 1, 2]]).then(
     "sparse_coo_tensor2", f(3, low=0, high=0.4), [2, 3], "float32", -1
 )
 REPEATED = REPEATED.then("clone")
+EMPTY = t([[0.0] * 3] * 2).then("to_sparse")
 
 CALLS = [
     *(call(name, s(3, 4), s(3, 4), order=1) for name in ("add", "sub", "mul")),
@@ -49,6 +50,14 @@ CALLS = [
     call("bmm", s(2, 2, 3), f(2, 3, 2)),
     call("addmm", f(2, 2), REPEATED, f(3, 2)),
     call("norm", REPEATED),
+    call("floor_divide1", s(2, 3, make=i), 1),
+    call("transpose_", s(2, 3), 0, 1),
+    call("resize_as_", s(2, 3), s(3, 4)),
+    *(call(name, EMPTY, EMPTY, order=1) for name in ("add", "mul")),
+    *(call(name, EMPTY) for name in ("coalesce", "t", "norm", "_sparse_sum")),
+    *(call(name, EMPTY, f(3, 2)) for name in ("mm", "smm", "hspmm")),
+    call("_sparse_softmax1", EMPTY, 1, False),
+    call("select", EMPTY, 0, 1),
     *(call(name, q(2, 3)) for name in ("relu", "relu_", "clone", "max", "min", "t")),
     *(call(name, q(9, dtype=d)) for name in ("sigmoid", "tanh") for d in ("quint8", "qint8")),
     call("reshape", q(2, 3).then("t"), [6]),
@@ -60,6 +69,16 @@ CALLS = [
     call("ge", q(6), 0.25),
     call("max_pool2d", q(1, 2, 4, 4), [2, 2], [2, 2], [0, 0], [1, 1], False),
     call("adaptive_avg_pool2d", q(1, 2, 3, 6), [1, 2]),
+    *(call(name, q(9)) for name in ("hardtanh", "leaky_relu", "hardsigmoid")),
+    call("threshold", q(9), 0.52, -1.0),
+    call("sort", q(4), 0, False),
+    call("topk", q(5), 2, 0, True, True),
+    call("stack", [q(2), q(2)], 0),
+    call("channel_shuffle", q(1, 4, 1, 2), 2),
+    call("avg_pool2d", q(1, 2, 3, 6), [3, 3], [3, 3], [0, 0], False, True, 9),
+    call("upsample_nearest2d", q(1, 2, 2, 2), [4, 4], 2.0, 2.0),
+    call("upsample_bilinear2d", q(1, 2, 2, 2), [4, 4], True, 2.0, 2.0),
+    call("reflection_pad1d", q(1, 2, 3), [1, 2]),
 ]
 NAMES = [f"{number}-{row.symbol}" for number, (row, _, _) in enumerate(CALLS)]
 
@@ -89,6 +108,13 @@ def test_coalescing_sorts_and_adds():
     x = coo([[1, 0, 1], [0, 2, 0]], tensor([1.0, 2.0, 4.0]), [2, 3])
     assert entries(atg.coalesce(x)) == ([[0, 1], [2, 0]], [2, 5])
     assert entries(atg.hspmm(x, tensor([[1.0], [1.0], [3.0]]))) == ([[0, 1]], [[6], [5]])
+
+
+def test_tests_of_elements_look_at_the_entries():
+    x = coo([[0, 2]], tensor([1.0, np.nan]), [4])
+    assert entries(atg.isnan(x)) == ([[0, 2]], [False, True])
+    assert atg.any(atg.isnan(x)).tolist()
+    assert not atg.any(atg.isnan(atg.narrow_copy(x, 0, 0, 2))).tolist()
 
 
 def test_a_huge_tensor_stays_sparse():

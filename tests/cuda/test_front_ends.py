@@ -97,7 +97,9 @@ def step_through_torch(device):
     weight = atg.set_requires_grad(start, True)
     optimizer = ato.adam(0.1, 0.9, 0.99, 0)
     ato.add_parameters(optimizer, *handles([weight]))
-    y = atg.sin(atg.conv2d(images, weight, None, 1, 0, 1, 1))
+    features = atg.conv2d(images, weight, None, 1, 0, 1, 1)
+    tied = atg.add(atg.sub(features, atg.detach(features)), atg.round(atg.detach(features)))
+    y = atg.sin(atg.max_pool2d(tied, 3, 1, 1, 1, False))  # The first of equal maxima wins.
     at.backward(atg.sum(y, "float32"), False, False)
     ato.step(optimizer)
     tensors = y, atg.grad(weight), weight

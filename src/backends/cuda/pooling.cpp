@@ -48,7 +48,6 @@ void pool(const Pool& op, const Call& call) {
 }
 
 void pool_gradient(const PoolGradient& op, const Call& call) {
-  if (op.shape.first_wins) throw Unsupported();
   const Dtype dtype = call.out().dtype;
   const Pooler pooler(op.shape, call.out().shape, call.in().shape, dtype);
   const View cotangent = dense(on_device(call.in(0)), dtype);
@@ -56,6 +55,11 @@ void pool_gradient(const PoolGradient& op, const Call& call) {
   if (!op.takes_maximum) return pooler.run("pool_gradient", false, out, {}, {}, cotangent);
   const View image = dense(on_device(call.in(1)));
   const View result = dense(on_device(call.in(2)));
+  if (op.shape.first_wins) {
+    const View firsts = temporary(result.shape, Dtype::int64);
+    pooler.run("find_first_maxima", true, firsts, image, result);
+    return pooler.run("first_maximum_gradient", true, out, {}, firsts, cotangent);
+  }
   const View shares = temporary(result.shape, lane_dtype(dtype));
   pooler.run("share_among_ties", true, shares, image, result, cotangent);
   pooler.run("pool_gradient", true, out, image, result, shares);

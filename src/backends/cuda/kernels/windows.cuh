@@ -123,6 +123,42 @@ void share_among_ties(const PoolParameters& p) {
   store(as<Lane<T>>(p.out) + at, shares);
 }
 
+/// For each window, where the pack lies that holds the first of its maxima.
+template <class T, int Width, int Rank, bool TakesMaximum>
+void find_first_maxima(const PoolParameters& p) {
+  static_assert(TakesMaximum);
+  const Index at = thread_number() * Width;
+  if (at >= p.total) return;
+  const auto tops = load_lanes<Width>(as<T>(p.result) + at);
+  Pack<Index, Width> firsts;
+#pragma unroll
+  for (int j = 0; j < Width; ++j) firsts[j] = highest<Index>();
+  for_each_neighbour<Rank, false>(p, at, [&](Index offset) {
+    const auto values = load_lanes<Width>(as<T>(p.image) + offset);
+#pragma unroll
+    for (int j = 0; j < Width; ++j) {
+      if (is_chosen(values[j], tops[j])) firsts[j] = lesser(firsts[j], offset);
+    }
+  });
+  store(as<Index>(p.out) + at, firsts);
+}
+
+/// The result is that of `find_first_maxima`.
+template <class T, int Width, int Rank, bool TakesMaximum>
+void first_maximum_gradient(const PoolParameters& p) {
+  static_assert(TakesMaximum);
+  const Index at = thread_number() * Width;
+  if (at >= p.total) return;
+  Pack<Lane<T>, Width> totals{};
+  for_each_neighbour<Rank, true>(p, at, [&](Index offset) {
+    const auto firsts = load<Width>(as<Index>(p.result) + offset);
+    const auto given = load_lanes<Width>(as<T>(p.cotangent) + offset);
+#pragma unroll
+    for (int j = 0; j < Width; ++j) totals[j] += firsts[j] == at ? given[j] : 0;
+  });
+  store_lanes(as<T>(p.out) + at, totals);
+}
+
 /// For a maximum, the cotangent is that of `share_among_ties`.
 template <class T, int Width, int Rank, bool TakesMaximum>
 void pool_gradient(const PoolParameters& p) {

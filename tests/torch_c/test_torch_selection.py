@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from torch_client import Failure, at, atg, tensor
+from torch_client import Failure, at, atg, gradients, tensor
 
 
 def longs(values):
@@ -51,3 +51,15 @@ def test_offsets_must_ascend_to_the_end(offsets, has_end):
 def test_a_ctc_label_must_be_a_class(label):
     with pytest.raises(Failure, match=f"index {label} is out of bounds"):
         atg.ctc_loss(floats(4, 1, 3), longs([[1, label]]), [4], [2], 0, 1, False)
+
+
+def test_sparse_lookups_accumulate_a_sparse_gradient():
+    weight = atg.set_requires_grad(floats(4, 2), True)
+    rows = atg.embedding(weight, longs([1, 3, 1]), 3, False, True)
+    bags = atg.embedding_bag(weight, longs([0, 1]), longs([0]), False, 1, True, None, False)[0]
+    for result in (rows, bags):
+        at.backward(atg.sum(result, "float32"), False, False)
+    assert atg.to_dense(atg.grad(weight)).numpy()[:, 0].tolist() == [0.5, 2.5, 0, 0]
+    assert atg._indices(atg.grad(weight)).shape[0] == 1
+    (found,) = gradients([atg.gather(weight, 0, longs([[2, 0]]), True)], [weight])
+    assert atg._indices(found).numpy().tolist() == [[2, 0], [0, 1]]

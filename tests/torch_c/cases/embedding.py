@@ -11,6 +11,17 @@ LOOKUPS = [
     *(case("embedding", f(5, 3), bad, -1, False, False).fails() for bad in (t([5]), t([-1]), f(2))),
     case("embedding_dense_backward", f(2, 3, 2), REPEATED, 5, -1, False),
     case("embedding_dense_backward", f(2, 3, 2), REPEATED, 5, 0, True).order(0),
+    case("embedding", f(5, 3), REPEATED, 3, False, True).order(1),
+    *(
+        case("embedding_backward", f(2, 3, 2), REPEATED, 5, 0, False, sparse).order(0)
+        for sparse in (False, True)
+    ),
+    *(
+        case("embedding_sparse_backward", f(2, 3, 2), REPEATED, 5, padding, False).order(0)
+        for padding in (-1, 1)
+    ),
+    case("embedding_sparse_backward", f(1, 2), t([1]), 5, 1, False).order(0),
+    case("embedding_sparse_backward", f(1, 2), t([1]), 5, -1, True).fails(),
     *(case("embedding_renorm_", f(5, 3), REPEATED, 1.5, p).order(0) for p in (1, 2)),
     case("embedding_renorm_", f(3, 3), REPEATED, 1.5, 2).fails(),
 ]
@@ -50,6 +61,24 @@ POOLED = [
             "_embedding_bag_dense_backward", f(3, 2), *BAGS, WINNERS, 6, False, mode, scales
         ).recorded()
         for mode, scales in ((SUM, None), (SUM, f(5)), (MEAN, None), (MAX, None))
+    ),
+    *(
+        made.order(0).recorded()
+        for mode, scales in ((SUM, f(5)), (MEAN, None))
+        for made in (
+            case("_embedding_bag_sparse_backward", f(3, 2), *BAGS, 6, False, mode, scales),
+            case(
+                "_embedding_bag_backward",
+                f(3, 2),
+                *BAGS,
+                WINNERS,
+                6,
+                False,
+                mode,
+                mode == SUM,
+                scales,
+            ),
+        )
     ),
     case("_embedding_bag_per_sample_weights_backward", f(3, 2), f(5, 2), *BAGS[:3], SUM),
 ]

@@ -6,6 +6,9 @@ MASK = t([[True, False, True], [False, True, True]])
 ALONG_A_DIMENSION = [
     case("gather", f(3, 4), 1, index(4, 2, 6), False),
     case("gather", i(3, 4).then("t"), 0, index(4, 2, 3), False),
+    case("gather", f(3, 4), 1, index(4, 2, 6), True).order(1),
+    case("gather_backward", f(2, 6), f(3, 4).const(), 1, index(4, 2, 6), False),
+    case("gather_backward", f(2, 6), f(3, 4), 1, index(4, 2, 6), True).order(0),
     case("gather", f(), 0, t(0), False),
     case("gather", f(2, 3), 1, index(3, 2, 0), False).order(0),
     *(case("gather", f(2, 3), 1, t([[bad]]), False).fails() for bad in (3, -1)),

@@ -3,6 +3,7 @@
 #include "mutation.h"
 #include "ops/folding.h"
 #include "ops/places.h"
+#include "ops/sparse_gradient.h"
 #include "treadle/nn/sequences.h"
 
 namespace treadle::torch {
@@ -26,12 +27,17 @@ Array looked_up(const Array& table, const Array& indices, Index padding_index, b
 }  // namespace
 
 Tensor ops::embedding(const Tensor& weight, const Tensor& indices, Index padding_idx,
-                      bool scale_grad_by_freq, bool /*sparse*/) {
+                      bool scale_grad_by_freq, bool sparse) {
   require(weight.dim() > 0, "the weight must have a dimension");
   const Array positions = checked_positions(indices.array(), weight.size(0));
-  return compute({weight}, [&](const Array& table) {
+  Tensor rows = compute({weight}, [&](const Array& table) {
     return looked_up(table, positions, padding_idx, scale_grad_by_freq);
   });
+  if (!sparse || weight.dim() != 2) return rows;
+  use_sparse_gradient(rows, weight, [=, count = weight.size(0)](const Tensor& g) {
+    return embedding_sparse_backward(g, Tensor(positions), count, padding_idx, scale_grad_by_freq);
+  });
+  return rows;
 }
 
 Tensor ops::embedding_dense_backward(const Tensor& grad_output, const Tensor& indices,

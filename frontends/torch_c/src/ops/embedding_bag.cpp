@@ -146,6 +146,32 @@ Tensor ops::_embedding_bag_dense_backward(const Tensor& grad, const Tensor& indi
   });
 }
 
+Tensor ops::_embedding_bag_sparse_backward(const Tensor& grad, const Tensor& indices,
+                                           const Tensor& offsets, const Tensor& /*offset2bag*/,
+                                           const Tensor& /*bag_size*/, Index num_weights,
+                                           bool scale_grad_by_freq, Index mode,
+                                           const Tensor& per_sample_weights) {
+  const Pooling pooling = pooling_of(mode);
+  require(pooling != Pooling::max, "the mode 2 (max) has no sparse gradient");
+  return embedding_sparse_backward(
+      lookup_gradients(grad, indices, offsets, pooling, per_sample_weights), indices, num_weights,
+      -1, scale_grad_by_freq);
+}
+
+Tensor ops::_embedding_bag_backward(const Tensor& grad, const Tensor& indices,
+                                    const Tensor& offsets, const Tensor& offset2bag,
+                                    const Tensor& bag_size, const Tensor& maximum_indices,
+                                    Index num_weights, bool scale_grad_by_freq, Index mode,
+                                    bool sparse, const Tensor& per_sample_weights) {
+  if (sparse) {
+    return _embedding_bag_sparse_backward(grad, indices, offsets, offset2bag, bag_size, num_weights,
+                                          scale_grad_by_freq, mode, per_sample_weights);
+  }
+  return _embedding_bag_dense_backward(grad, indices, offsets, offset2bag, bag_size,
+                                       maximum_indices, num_weights, scale_grad_by_freq, mode,
+                                       per_sample_weights);
+}
+
 Tensor ops::_embedding_bag_per_sample_weights_backward(const Tensor& grad, const Tensor& weight,
                                                        const Tensor& indices, const Tensor& offsets,
                                                        const Tensor& /*offset2bag*/, Index mode) {

@@ -1,6 +1,7 @@
 #include "families/index.h"
 
 #include "ops/places.h"
+#include "ops/sparse_gradient.h"
 
 namespace treadle::torch {
 namespace {
@@ -104,9 +105,15 @@ Tensor scatter_with(const Tensor& self, Index dim, const Tensor& index, const Te
 
 }  // namespace
 
-Tensor ops::gather(const Tensor& self, Index dim, const Tensor& index, bool /*sparse_grad*/) {
+Tensor ops::gather(const Tensor& self, Index dim, const Tensor& index, bool sparse_grad) {
   const int axis = wrap_dim(dim, self.dim());
-  return compute({self}, [&](const Array& x) { return gathered(x, axis, index.array()); });
+  const Array positions = index.array();
+  Tensor result = compute({self}, [&](const Array& x) { return gathered(x, axis, positions); });
+  if (!sparse_grad) return result;
+  use_sparse_gradient(result, self, [sizes = self.sizes(), dim, positions](const Tensor& g) {
+    return gather_backward(g, Tensor(zeros(sizes)), dim, Tensor(positions), true);
+  });
+  return result;
 }
 
 Tensor ops::scatter(const Tensor& self, Index dim, const Tensor& index, const Tensor& src) {

@@ -22,17 +22,6 @@ void require_covers(const Array& x, const Array& index, int free_axis) {
   }
 }
 
-Places places_along(const Array& x, int along, const Array& index) {
-  require_covers(x, index, along);
-  Places places;
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    places.axes.push_back(axis);
-    places.positions.push_back(axis == along ? checked_positions(index, x.shape(axis))
-                                             : steps_along(index.shape(axis), axis, x.ndim()));
-  }
-  return places;
-}
-
 }  // namespace
 
 bool expands_to(const Shape& sizes, const Shape& target) {
@@ -89,6 +78,17 @@ Array Places::write(const Array& x, const Array& values, Update mode) const {
         for (const Array& index : places.positions) gradients.push_back(zeros_like(index));
         return gradients;
       });
+}
+
+Places places_along(const Array& x, int along, const Array& index) {
+  require_covers(x, index, along);
+  Places places;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    places.axes.push_back(axis);
+    places.positions.push_back(axis == along ? checked_positions(index, x.shape(axis))
+                                             : steps_along(index.shape(axis), axis, x.ndim()));
+  }
+  return places;
 }
 
 Array gathered(const Array& x, int axis, const Array& index) {

@@ -28,6 +28,9 @@ struct Places {
   Array write(const Array& x, const Array& values, Update mode) const;
 };
 
+/// Where `index` points along one axis of `x`. Both have an axis.
+Places places_along(const Array& x, int along, const Array& index);
+
 /// PyTorch's `gather` and `scatter`. The index may be smaller than `x` and `source`, and nothing
 /// broadcasts but a 0-d `source` that `is_number`.
 Array gathered(const Array& x, int axis, const Array& index);

@@ -15,7 +15,11 @@ file(GLOB wrappers ${generated}/families/*.cpp ${generated}/index.cpp)
 add_library(treadle_torch SHARED ${model} ${translation} ${wrappers})
 # These only build graphs, and the work is in the engine.
 set_source_files_properties(${translation} ${wrappers} PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(src/api/entry.cpp PROPERTIES COMPILE_OPTIONS -O2)  # Every call runs it.
+# Every call runs through these, mostly in small functions, which are worth inlining across files.
+set(across_files $<$<CXX_COMPILER_ID:GNU>:-flto=auto>)
+set_source_files_properties(${model} src/api/boundary.cpp src/api/entry.cpp
+  PROPERTIES COMPILE_OPTIONS "-O2;${across_files}")
+target_link_options(treadle_torch PRIVATE ${across_files})
 target_include_directories(treadle_torch PUBLIC ${generated}/include PRIVATE src ${generated})
 target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)

@@ -111,7 +111,12 @@ Tensor sharing(const Tensor& self, Geometry window, Dtype dtype) {
   return view;
 }
 
+bool may_have_history(const Tensor& tensor) {
+  return tensor.body().edge || tensor.body().base.is_defined();
+}
+
 void require_changeable(const Tensor& self) {
+  if (!may_have_history(self)) return;
   const Tensor& root = base_of(self).is_defined() ? self.body().base : self;
   require(!root.requires_grad() || !is_leaf(root) || !is_grad_enabled(),
           "a leaf that requires grad, or a view of one, cannot be changed in place; turn grad off "
@@ -210,7 +215,7 @@ void overwrite(const Tensor& self, Tensor value) {
   // A view of the same buffer would make the engine copy all the rest of it.
   if (value.body().storage == body.storage) values = full(self.sizes(), values);
 
-  const bool is_recorded = is_grad_enabled();
+  const bool is_recorded = (may_have_history(self) || may_have_history(value)) && is_grad_enabled();
   const Edge history = is_recorded ? value.edge() : Edge();
   const bool cannot_fail = value.storage().is_certain;
   const bool is_temporary = value.weak().use_count() == 1;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compute.h"
 
 namespace treadle::torch {
@@ -41,6 +43,15 @@ bool is_certain(TensorList inputs) {
 }
 
 Tensor apply(TensorList inputs, std::optional<Dtype> dtype, const Formula& formula) {
+  const auto needs_nothing = [&](const Tensor& input) {
+    return input.is_defined() && input.dtype() == dtype.value_or(input.dtype()) &&
+           input.storage().is_plain() && input.geometry().is_contiguous();
+  };
+  if (std::ranges::all_of(inputs, needs_nothing)) {
+    Tensor result = compute(inputs, formula);
+    result.storage().is_certain = true;
+    return result;
+  }
   const Tensor& leader = leader_of(inputs);
   const std::optional<Axes> order = order_for(inputs, leader);
   if (order) {  // So that a mismatch is reported with the sizes that the caller knows.

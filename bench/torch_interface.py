@@ -112,11 +112,16 @@ def report_models(report: Report, python: str) -> None:
 def report_speed(report: Report, args: argparse.Namespace) -> None:
     if not args.torch:
         return report.say("\nNo interpreter has PyTorch, so libtreadle_torch is left out.")
-    *costs, (leaked,) = output_of("torch_calls")
-    theirs = call("torch_interface.from_pytorch", python=args.torch)
+    ours, theirs, leaks = [], [], []
+    for _ in range(args.rounds):  # In turns, since a shared machine's speed drifts.
+        *costs, (leaked,) = output_of("torch_calls")
+        ours.append({name: float(cost) for name, cost in costs})
+        leaks.append(int(leaked))
+        theirs.append(call("torch_interface.from_pytorch", python=args.torch))
     report.table("libtreadle_torch on a 4x4 tensor, ns", "Treadle", "PyTorch", "Speed-up", "Target")
-    for name, cost in costs:
-        report.comparison(name, [float(cost), theirs[name]], theirs[name] / float(cost), 1)
+    for name in STATEMENTS:
+        cost, their_cost = (min(run[name] for run in runs) for runs in (ours, theirs))
+        report.comparison(name, [cost, their_cost], their_cost / cost, 1)
     report.table("libtreadle_torch's memory", "Bytes", "Target")
-    report.figure("Left after a million calls and their frees", int(leaked), most=0)
+    report.figure("Left after a million calls and their frees", max(leaks), most=0)
     return report_models(report, args.torch)

@@ -179,6 +179,10 @@ EXPRESSIONS = [
     "str(sorted([3, 1, 2])), 'a,b'.split(',')[1].upper(), [1, 2].index(2), divmod(-7, 2)",
 ]
 LATER_EXPRESSIONS = [
+    "F.cross_entropy(x, n[:, 0] % 3, reduction='none'), F.nll_loss(x[0], n[0, :, 0] % 4)",
+    "F.cross_entropy(x[0, 0], n[0, 0, 0] % 4), F.huber_loss(x, x * 2, delta=0.5)",
+    "F.embedding_bag(n[0] % 3, x[0]), torch.pixel_unshuffle(x[:, 1:], 2), torch.rms_norm(x, [4])",
+    "torch.conv1d(x[0], x, None, [1], [1], [1])",
     "sum([1, 2]), str([1, 2, 3][::-1]), 'text'[-2::-2]",
     "torch.div(n, -2, rounding_mode='floor'), torch.div(x, 0.3, rounding_mode='trunc')",
     "n.exp(), n.floor(), n % 2.5, n.clamp(0.5), n.all(), n.any(1), x.clamp(x * 0, x * 0 + 1)",

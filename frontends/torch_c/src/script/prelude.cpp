@@ -135,13 +135,38 @@ def std(x: Tensor, dim: Optional[List[int]]=None, *, correction: Optional[number
   return torch.sqrt(torch.var(x, dim, correction=correction, keepdim=keepdim))
 def linalg_vector_norm(x: Tensor, ord: number=2, dim: Optional[List[int]]=None, keepdim: bool=False, dtype=None):
   return torch.norm(aten.to(x, dtype=dtype), ord, _sorted_dims(x, dim), keepdim)
-def rms_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor], eps: float):
+def rms_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor]=None, eps: Optional[float]=None):
+  if eps is None and torch.dtype(x) == 7:
+    eps = 2.220446049250313e-16
+  elif eps is None:
+    eps = 1.1920928955078125e-07
   dims = torch.slice(_sorted_dims(x, None), -len(sizes))
   x = x * torch.rsqrt(torch.mean(x * x, dims, True) + eps)
   if weight is None:
     return x
   return x * weight
 
+def nll_loss_nd(x: Tensor, target: Tensor, weight=None, reduction: int=1, ignore_index: int=-100):
+  if torch.dim(x) == 2:
+    return torch.nll_loss(x, target, weight, reduction, ignore_index)
+  rows = torch.movedim(x, torch.min(torch.dim(x) - 1, 1), -1)
+  rows = torch.reshape(rows, [-1, torch.size(rows, -1)])
+  loss = torch.nll_loss(rows, torch.flatten(target), weight, reduction, ignore_index)
+  if reduction == 0:
+    return torch.view_as(loss, target)
+  return loss
+def cross_entropy_loss(x: Tensor, target: IntegerTensor, weight=None, reduction: int=1, ignore_index: int=-100, smoothing: float=0.):
+  if smoothing != 0:
+    ops.prim.RaiseException("label smoothing is not supported")
+  return nll_loss_nd(torch.log_softmax(x, torch.min(torch.dim(x) - 1, 1)), target, weight, reduction, ignore_index)
+def huber_loss(x: Tensor, target: Tensor, reduction: int=1, delta: float=1.):
+  return torch.smooth_l1_loss(x, target, reduction, delta) * delta
+def embedding_bag(weight, indices, offsets, by_frequency, mode, sparse, sample_weights, has_last_offset, padding_idx: NoneType):
+  return aten.embedding_bag(weight, indices, offsets, by_frequency, mode, sparse, sample_weights, has_last_offset)
+
+def pixel_unshuffle(x: Tensor, factor: int):
+  x = torch.reshape(x, torch.slice(torch.size(x), 0, -2) + [torch.size(x, -2) // factor, factor, -1, factor])
+  return torch.flatten(torch.movedim(x, [-3, -1], [-4, -3]), -5, -3)
 def pad(x: Tensor, widths: List[int], mode: str="constant", value: Optional[number]=None):
   if mode == "constant":
     if value is None:
@@ -305,12 +330,17 @@ std::string upsampling() {
          for_each({"trilinear3d"}, with("corners, ", scales[2]));
 }
 
-std::string padding_by_name() {
+// With the padding by name, or an input that has no batch.
+std::string convolutions() {
   return for_each({"conv1d", "conv2d", "conv3d"}, R"(
 def NAME(x: Tensor, weight: Tensor, bias, stride: List[int], padding: str, dilation=None, groups: int=1):
   if dilation is None:
     dilation = [1] * len(stride)
   return _convolution_mode(x, weight, bias, stride, padding, dilation, groups)
+def NAME(x: Tensor, weight: Tensor, bias, stride: List[int], padding: List[int], dilation: List[int], groups: int=1):
+  if torch.dim(x) < torch.dim(weight):
+    return torch.squeeze(aten.NAME(torch.unsqueeze(x, 0), weight, bias, stride, padding, dilation, groups), 0)
+  return aten.NAME(x, weight, bias, stride, padding, dilation, groups)
 )");
 }
 
@@ -330,7 +360,7 @@ std::vector<Prelude> preludes_for(int version, bool is_from_pytorch_2) {
   if (version < 4) preludes.push_back({"before_4", before_4});
   if (version < 5) preludes.push_back({"before_5", before_5});
   if (is_from_pytorch_2) preludes.push_back({"changed", changed + integers_as_floats()});
-  preludes.push_back({"added", beyond_c + upsampling() + later + padding_by_name()});
+  preludes.push_back({"added", beyond_c + upsampling() + later + convolutions()});
   return preludes;
 }
 

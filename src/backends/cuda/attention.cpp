@@ -6,7 +6,6 @@
 
 #include "backends/cuda/backend.h"
 #include "base/element.h"
-#include "base/system.h"
 
 namespace treadle::cuda {
 namespace {
@@ -81,10 +80,8 @@ bool fits_in_lanes(const Problem& p) {
 }
 
 void attend_by_rows(const Problem& p, const View& out) {
-  static const int block_threads =
-      environment("TREADLE_AT").empty() ? 512 : std::atoi(environment("TREADLE_AT").c_str());
-  static const int part_keys =
-      environment("TREADLE_AK").empty() ? 384 : std::atoi(environment("TREADLE_AK").c_str());
+  constexpr int block_threads = 512;
+  constexpr int part_keys = 384;
   const int width = pack_width({&p.q, &p.k, &p.v});
   const int lanes = power_of_two(ceil_div(p.widest(), width), 8, warp_size);
   const auto packs = static_cast<int>(ceil_div(p.widest(), lanes * width));

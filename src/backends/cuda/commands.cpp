@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "backends/cuda/graphs.h"
-#include "base/system.h"
 
 namespace treadle::cuda {
 namespace {
@@ -31,8 +30,6 @@ std::size_t thread_count(const Grid& grid) {
   const auto& [blocks, threads, shared_bytes] = grid;
   return std::size_t{blocks.x} * blocks.y * blocks.z * threads.x * threads.y * threads.z;
 }
-
-const int experiment = std::atoi(environment("TREADLE_X").c_str());
 
 }  // namespace
 
@@ -89,20 +86,19 @@ void Commands::add(Command command, const void* parameters, std::size_t bytes, c
 void Commands::arrange() {
   std::vector<Command>& commands = segment_.commands;
   std::ranges::stable_sort(commands, {}, &Command::level);
-  if (driver().capability < 90 || (experiment & 1)) return;
+  if (driver().capability < 90) return;
   const auto follows = [&](std::size_t i) {
     return i > 0 && i < commands.size() && is_ordered(commands[i - 1]) && is_ordered(commands[i]);
   };
   const auto is_independent = [&](std::size_t i) {
-    return !(experiment & 2) && follows(i) && commands[i - 1].level == commands[i].level &&
+    return follows(i) && commands[i - 1].level == commands[i].level &&
            thread_count(commands[i].grid) <= most_overlapping_threads;
   };
   for (std::size_t i = 0; i < commands.size(); ++i) {
     if (!is_ordered(commands[i])) continue;
-    const Ordering ordering{is_independent(i), !follows(i + 1) ? Ordering::at_exit
-                                               : is_independent(i + 1) || (experiment & 4)
-                                                   ? Ordering::after_waiting
-                                                   : Ordering::at_entry};
+    const Ordering ordering{is_independent(i), !follows(i + 1)         ? Ordering::at_exit
+                                               : is_independent(i + 1) ? Ordering::after_waiting
+                                                                       : Ordering::at_entry};
     commands[i].starts_early = follows(i);
     std::memcpy(&segment_.words[commands[i].first_word], &ordering, sizeof ordering);
   }
@@ -119,7 +115,7 @@ void Commands::flush() {
   } const emptier{segment_};
   sent_level_ = top_level_;
   arrange();
-  if (!(experiment & 8) && graphs_->replay(segment_, segments_sent_, stream_)) {
+  if (graphs_->replay(segment_, segments_sent_, stream_)) {
     ++segments_sent_;
     return;
   }

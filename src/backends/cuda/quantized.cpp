@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "backends/cuda/backend.h"
-#include "base/system.h"
 
 namespace treadle::cuda {
 namespace {
 
 // With more rows, it pays to write the matrix out and multiply densely.
 constexpr Index most_streamed_rows = 32;
+constexpr int warps_of_a_full_grid = 8;
 
 struct Parts {
   Packing packing;
@@ -59,9 +59,8 @@ void dequantize(const Dequantize& op, const Call& call) {
 
 // The warps that share out `rounds` most evenly, of those that leave the GPU about full.
 int warps_for(Index rounds, Index blocks) {
-  static const int cap =
-      environment("TREADLE_W").empty() ? 8 : std::atoi(environment("TREADLE_W").c_str());
-  const Index most = blocks < 2 * driver().multiprocessors ? most_quantized_warps : cap;
+  const Index most =
+      blocks < 2 * driver().multiprocessors ? most_quantized_warps : warps_of_a_full_grid;
   return static_cast<int>(ceil_div(rounds, ceil_div(rounds, most)));
 }
 

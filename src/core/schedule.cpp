@@ -300,9 +300,40 @@ void compute_alone(Node& lazy, const Task& task, std::size_t index) {
   lazy.primitive = std::move(part);
 }
 
+// What an eager front end mostly asks for, which needs no plan.
+std::optional<Fn> lone_function(const Node& root) {
+  const bool is_lazy = root.state.load(std::memory_order_relaxed) == State::lazy;
+  const auto has_graph = [](const Array& input) { return node(input).primitive != nullptr; };
+  if (!is_lazy || std::ranges::any_of(root.inputs, has_graph)) return std::nullopt;
+  return root.primitive->function();
+}
+
+Schedule schedule_alone(const Array& root, Fn fn) {
+  Node& lazy = node(root);
+  auto program = std::make_shared<Program>();
+  Program::Instruction instruction{fn, lazy.dtype, lazy.inputs.back().dtype(), {}};
+  Schedule tasks(1);
+  Inputs& inputs = tasks[0].inputs;
+  std::ranges::transform(lazy.inputs, instruction.operands, [&](const Array& input) {
+    const auto number = std::ranges::find(inputs, input.id(), &Array::id) - inputs.begin();
+    if (number == std::ssize(inputs)) inputs.push_back(input);
+    return static_cast<std::uint8_t>(number);
+  });
+  program->instructions.push_back(instruction);
+  program->outputs.push_back(0);
+  tasks[0].primitive = std::move(program);
+  tasks[0].outputs.push_back(root);
+  lazy.state.store(State::scheduled, std::memory_order_relaxed);
+  drop_graph(lazy);
+  return tasks;
+}
+
 }  // namespace
 
-Schedule schedule(std::span<const Array> roots) { return Planner(roots).plan(); }
+Schedule schedule(std::span<const Array> roots) {
+  const std::optional<Fn> fn = roots.size() == 1 ? lone_function(node(roots[0])) : std::nullopt;
+  return fn ? schedule_alone(roots[0], *fn) : Planner(roots).plan();
+}
 
 void unschedule(const Schedule& tasks) {
   for (const Task& task : tasks) {

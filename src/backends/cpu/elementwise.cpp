@@ -1,5 +1,7 @@
 // Interprets a fused program over tiles that stay in L1.
 
+#include <algorithm>
+
 #include "backends/cpu/backend.h"
 #include "core/program.h"
 
@@ -150,7 +152,29 @@ class Interpreter {
   SmallVector<Step, 16> steps_;
 };
 
-void run_program(const Program& program, const Call& call) { Interpreter(program, call).run(); }
+// One function of one tile of lanes, all in order, needs no interpreter.
+bool run_directly(const Program& program, const Call& call) {
+  Node& out = call.out();
+  const auto is_plain = [&](const Array& input) {
+    const Node& in = node(input);
+    return in.dtype == out.dtype && in.size == out.size && is_row_major(in.shape, in.strides);
+  };
+  const Program::Instruction& only = program.instructions[0];
+  if (program.instructions.size() > 1 || out.size > tile || only.fn == Fn::astype ||
+      lane_dtype(out.dtype) != out.dtype || !std::ranges::all_of(call.inputs, is_plain))
+    return false;
+  const auto donor = std::ranges::find_if(call.inputs, is_donatable);
+  donor != call.inputs.end() ? share(out, node(*donor), row_major_strides(out.shape))
+                             : allocate(out);
+  const auto operand = [&](int i) { return call.in(only.operands[i]).data; };
+  kernels::active().elementwise->function(only.fn, out.dtype)(out.data, operand(0), operand(1),
+                                                              operand(2), out.size);
+  return true;
+}
+
+void run_program(const Program& program, const Call& call) {
+  if (!run_directly(program, call)) Interpreter(program, call).run();
+}
 
 }  // namespace
 

@@ -14,6 +14,17 @@ install(EXPORT treadle NAMESPACE treadle:: FILE treadleConfig.cmake
   DESTINATION ${package_dir} COMPONENT native)
 install(FILES ${version_file} DESTINATION ${package_dir} COMPONENT native)
 
+# Installs a pkg-config file that may be moved with the prefix. Further arguments name what it needs.
+function(install_pkg_config library description)
+  list(JOIN ARGN " " requires)
+  file(RELATIVE_PATH libdir_to_includedir
+    ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/treadle.pc.in ${library}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT native)
+endfunction()
+install_pkg_config(treadle "Arrays and neural networks in C++20")
+
 # Installs one level of libmlxc, with a CMake package and a pkg-config file that may be moved with
 # it: under the prefix, and inside the Python package. `folder` sets a level apart from the others.
 function(install_mlx_c target level folder headers)

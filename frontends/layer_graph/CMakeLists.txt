@@ -7,6 +7,7 @@ target_compile_options(treadle_graph PRIVATE -O1)  # The work is in the engine.
 target_link_options(treadle_graph PRIVATE LINKER:--no-undefined)
 set_target_properties(treadle_graph PROPERTIES EXPORT_NAME graph INSTALL_RPATH "$ORIGIN")
 install(TARGETS treadle_graph EXPORT treadle LIBRARY COMPONENT native)
+install_pkg_config(treadle_graph "Layer graphs in C++20" treadle)
 
 if(TREADLE_BUILD_PYTHON)  # The extension under frontends/python/MLCompute.
   file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)

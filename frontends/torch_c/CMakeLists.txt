@@ -20,16 +20,21 @@ set(across_files $<$<CXX_COMPILER_ID:GNU>:-flto=auto>)
 set_source_files_properties(${model} src/api/boundary.cpp src/api/entry.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;${across_files}")
 target_link_options(treadle_torch PRIVATE ${across_files})
-target_include_directories(treadle_torch PUBLIC ${generated}/include PRIVATE src ${generated})
+target_include_directories(treadle_torch
+  PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated})
 target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(treadle_torch PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
-set_target_properties(treadle_torch PROPERTIES INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${exports})
+set_target_properties(treadle_torch PROPERTIES
+  EXPORT_NAME torch INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${exports})
 
 set(header ${generated}/include/treadle_torch.h)
-install(TARGETS treadle_torch LIBRARY COMPONENT native)
+install(TARGETS treadle_torch EXPORT treadle
+  LIBRARY COMPONENT native
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install_pkg_config(treadle_torch "The C interface that ocaml-torch binds, on Treadle")
 install(FILES ${header} TYPE INCLUDE COMPONENT native)
 if(TREADLE_BUILD_PYTHON)
   install(TARGETS treadle_torch LIBRARY DESTINATION treadle/lib COMPONENT python)

@@ -2,8 +2,6 @@
 
 import ctypes
 import json
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,25 +9,13 @@ from pathlib import Path
 import pytest
 
 import tiny_llama
+from programs import build_with_cmake, run, tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run(*command, **environment):
-    done = subprocess.run(
-        list(map(str, command)), env=os.environ | environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout.strip()
-
-
 def config(*options):
     return run(sys.executable, "-m", "treadle", "config", *options)
-
-
-def tool(name):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
 
 def test_config_names_the_folder_of_libtreadle_torch():
@@ -60,10 +46,7 @@ def test_the_c_example_trains_when_built_with_cmake(level, tmp_path):
         add_executable(client {EXAMPLES}/fit_curve.c)
         target_compile_options(client PRIVATE -std=c99 -pedantic -Wall -Wextra -Werror)
         target_link_libraries(client mlxc)""")
-    package = f"-DMLXC_DIR={config('--cmakedir', '--level', level)}"
-    ninja = f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"
-    run(tool("cmake"), "-S", tmp_path, "-B", tmp_path / "build", "-GNinja", ninja, package)
-    run(tool("cmake"), "--build", tmp_path / "build")
+    build_with_cmake(tmp_path, f"-DMLXC_DIR={config('--cmakedir', '--level', level)}")
     check_training(tmp_path / "build/client")
 
 

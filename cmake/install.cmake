@@ -16,10 +16,13 @@ install(FILES ${version_file} DESTINATION ${package_dir} COMPONENT native)
 
 # Installs a pkg-config file that may be moved with the prefix. Further arguments name what it needs.
 function(install_pkg_config library description)
+  set(pc_name ${library})
+  set(version ${PROJECT_VERSION})
+  set(folder "")
   list(JOIN ARGN " " requires)
   file(RELATIVE_PATH libdir_to_includedir
     ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/treadle.pc.in ${library}.pc @ONLY)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${library}.pc @ONLY)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT native)
 endfunction()
@@ -28,6 +31,10 @@ install_pkg_config(treadle "Arrays and neural networks in C++20")
 # Installs one level of libmlxc, with a CMake package and a pkg-config file that may be moved with
 # it: under the prefix, and inside the Python package. `folder` sets a level apart from the others.
 function(install_mlx_c target level folder headers)
+  set(library mlxc)
+  set(description "The C interface of MLX, on Treadle")
+  set(version ${level}.0)
+  set(requires "")
   set(pc_name mlxc)
   if(folder)
     cmake_path(GET folder FILENAME pc_name)
@@ -46,9 +53,9 @@ function(install_mlx_c target level folder headers)
     cmake_path(RELATIVE_PATH to BASE_DIRECTORY ${from} OUTPUT_VARIABLE libdir_to_includedir)
     set(made ${CMAKE_CURRENT_BINARY_DIR}/${level}/${component})
     configure_file(${PROJECT_SOURCE_DIR}/cmake/MLXCConfig.cmake.in ${made}/MLXCConfig.cmake @ONLY)
-    configure_file(${PROJECT_SOURCE_DIR}/cmake/mlxc.pc.in ${made}/${pc_name}.pc @ONLY)
+    configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${made}/${pc_name}.pc @ONLY)
     write_basic_package_version_file(${made}/MLXCConfigVersion.cmake
-      VERSION ${level}.0 COMPATIBILITY SameMinorVersion)
+      VERSION ${version} COMPATIBILITY SameMinorVersion)
 
     install(TARGETS ${target} LIBRARY DESTINATION ${libdir}${folder} COMPONENT ${component})
     install(DIRECTORY ${headers}/ DESTINATION ${includedir}${folder} COMPONENT ${component})

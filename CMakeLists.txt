@@ -34,6 +34,10 @@ add_library(treadle_options INTERFACE)
 target_compile_options(treadle_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-sign-compare -ffp-contract=off -fno-math-errno
   -fno-semantic-interposition $<$<BOOL:${TREADLE_WARNINGS_AS_ERRORS}>:-Werror>)
+if(TREADLE_WARNINGS_AS_ERRORS AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # It warns of what libstdc++ 12 does inside std::stable_sort.
+  target_compile_options(treadle_options INTERFACE -Wno-deprecated-declarations)
+endif()
 include(cmake/sanitizers.cmake)
 
 add_subdirectory(src)

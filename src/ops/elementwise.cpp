@@ -74,7 +74,8 @@ const Builder function_builders[] = {TREADLE_FUNCTIONS(TREADLE_ROW)};
 
 PrimitivePtr elementwise_primitive(Fn fn) {
 #define TREADLE_ROW(id, ...) Elementwise(Fn::id),
-  static const Elementwise* const all = new Elementwise[]{TREADLE_FUNCTIONS(TREADLE_ROW)};
+  static const Elementwise* const all =
+      new Elementwise[std::size(function_table)]{TREADLE_FUNCTIONS(TREADLE_ROW)};
 #undef TREADLE_ROW
   return {PrimitivePtr(), all + static_cast<int>(fn)};
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch_table
-from torch_table import IGNORED_TYPES, Parameter, Prototype, Row
+from torch_table import IGNORED_TYPES, Parameter, Row
 
 NOTICE = "// Generated from frontends/torch_c/table by torch_generate.py.\n"
 HEADER_START = """
@@ -54,7 +54,6 @@ KINDS = {
     "int": Kind("integer", "Index"),
     "int[]": Kind("integers", "Shape"),
     "float": Kind("real", "double"),
-    "float[]": Kind("reals", "std::vector<double>"),
     "bool": Kind("boolean", "bool"),
     "str": Kind("text", "std::string"),
     "ScalarType": Kind("type", "Type"),
@@ -133,8 +132,6 @@ class Generator:
         records = []
         for row in rows:
             thunk, refusal = "nullptr", row.refusal
-            if not row.is_written:
-                refusal = "this function is not written yet"
             if not refusal:
                 thunk = thunks.setdefault(self.thunk_body(row), f"kernel_{len(thunks)}")
             listed = ", ".join(map(parameter_record, row.parameters))
@@ -204,22 +201,15 @@ def wrapper(row: Row, number: int) -> str:
     return f"{row.prototype()} {{ const Word words[] = {{{words}}}; {call}; }}\n"
 
 
-def unwritten(prototype: Prototype) -> str:
-    result = "" if prototype.result == "void" else " return {};"
-    return f"{prototype} {{ treadle::torch::refuse_unwritten(__func__);{result} }}\n"
-
-
 def index(families: list[str]) -> str:
-    missing = [e for e in torch_table.entries() if isinstance(e, Prototype) and not e.is_written]
     return "".join(
         [
-            '#include "api/entry.h"\n#pragma GCC diagnostic ignored "-Wunused-parameter"\n',
+            '#include "api/entry.h"\n',
             "namespace treadle::torch {\n",
             *(f"Operators {family}_operators();\n" for family in families),
             "std::vector<Operators> operators_by_family() {\n  return {",
             ", ".join(f"{family}_operators()" for family in families),
             "};\n}\n}\n",
-            *map(unwritten, missing),
         ]
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import shlex
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,7 +57,6 @@ class Prototype:
     symbol: str
     result: str
     parameters: str
-    is_written: bool
     comment: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -75,7 +75,6 @@ class Row:
     form: str
     """One of function, in_place, own and out."""
     refusal: str | None
-    is_written: bool
 
     @property
     def outs(self) -> list[Parameter]:
@@ -96,7 +95,7 @@ class Row:
         pairs += [pair for p in self.outs + self.inputs for pair in p.c_parameters()]
         parameters = ", ".join(f"{c_type} {name}" for c_type, name in pairs)
         result = "tensor*" if self.returns_list else "void"
-        return Prototype(self.family, self.symbol, result, parameters, self.is_written)
+        return Prototype(self.family, self.symbol, result, parameters)
 
 
 def parse_parameters(text: str) -> list[Parameter]:
@@ -130,7 +129,7 @@ def parse_notes(text: str) -> dict[str, list[str]]:
     return notes
 
 
-def parse_row(family: str, line: str, is_written: bool) -> Row:
+def parse_row(family: str, line: str) -> Row:
     if not (match := ROW.fullmatch(line)):
         raise ValueError("expected `symbol = schema`")
     symbol, name, overload, parameter_text, result_text, note_text = match.groups()
@@ -160,7 +159,6 @@ def parse_row(family: str, line: str, is_written: bool) -> Row:
         kernel=notes.get("as", [kernel])[0],
         form=form,
         refusal=notes["raises"][0] if "raises" in notes else None,
-        is_written=is_written,
     )
 
 
@@ -169,18 +167,15 @@ def entries() -> list[Row | Prototype]:
     found: list[Row | Prototype] = []
     for path in sorted(TABLES.glob("*.txt")):
         comment: list[str] = []
-        for number, text in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-            line = text.removeprefix("todo ")
+        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
             if line.startswith("//"):
                 comment.append(line)
             elif match := PROTOTYPE.fullmatch(line):
-                found.append(
-                    Prototype(path.stem, match[2], match[1], match[3], line == text, comment)
-                )
+                found.append(Prototype(path.stem, match[2], match[1], match[3], comment))
                 comment = []
             elif line and not line.startswith("#"):
                 try:
-                    found.append(parse_row(path.stem, line, line == text))
+                    found.append(parse_row(path.stem, line))
                 except ValueError as error:
                     raise SystemExit(f"{path}:{number}: {error}") from error
     return found
@@ -195,15 +190,6 @@ def prototypes() -> list[Prototype]:
     return [e.prototype() if isinstance(e, Row) else e for e in entries() if e.symbol]
 
 
-def counts() -> dict[str, tuple[int, int]]:
-    """For each family, how many of its functions are written, and how many it has."""
-    families: dict[str, tuple[int, int]] = {}
-    for prototype in prototypes():
-        written, total = families.get(prototype.family, (0, 0))
-        families[prototype.family] = (written + prototype.is_written, total + 1)
-    return families
-
-
 if __name__ == "__main__":
-    for family_name, (done, listed) in counts().items():
-        print(f"{family_name:<12}{done:>4} of {listed}")
+    for family_name, count in Counter(p.family for p in prototypes()).items():
+        print(f"{family_name:<12}{count:>4}")

@@ -96,8 +96,7 @@ inline Array as_column(const Array& x) { return expand_dims(x, -1); }
 /// The first `rows` by `columns` of each matrix, with zeros where it has fewer.
 Array resized(const Array& a, Index rows, Index columns);
 
-/// Throws unless `a` holds matrices of an inexact dtype.
-void require_matrices(const char* op, const Array& a);
+/// Throws unless `a` holds square matrices of an inexact dtype.
 void require_square(const char* op, const Array& a);
 
 }  // namespace treadle::linalg

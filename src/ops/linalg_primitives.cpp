@@ -108,12 +108,12 @@ const Builder solve_builder("solve", [](const Ingredients& in) -> Arrays {
   return {solve_matrices("solve", stored_choice(in, Part::upper), in.input(0), in.input(1))};
 });
 
-}  // namespace
-
 void require_matrices(const char* op, const Array& a) {
   require(a.ndim() >= 2, op, "the input must have at least two axes, got shape {}", a.shape());
   require(is_inexact(a.dtype()), op, "the input must be floating or complex, got {}", a.dtype());
 }
+
+}  // namespace
 
 void require_square(const char* op, const Array& a) {
   require_matrices(op, a);

@@ -20,8 +20,8 @@ CASES = [c for path in sorted(HERE.glob("cases/*.py")) for c in runpy.run_path(s
 CASES_BY_NAME = {}
 for listed in CASES:
     CASES_BY_NAME.setdefault(listed.name, []).append(listed)
-WRITTEN = [row for row in ROWS.values() if row.is_written and not row.refusal]
-REFUSED = [row for row in ROWS.values() if row.is_written and row.refusal]
+WORKING = [row for row in ROWS.values() if not row.refusal]
+REFUSED = [row for row in ROWS.values() if row.refusal]
 
 
 def cases_for(row):
@@ -63,7 +63,7 @@ def reference():
     return Reference(pytest.importorskip("torch"))
 
 
-@pytest.mark.parametrize("row", WRITTEN, ids=label)
+@pytest.mark.parametrize("row", WORKING, ids=label)
 def test_function_agrees_with_pytorch(row, reference):
     faults, to_record, compared = [], {}, 0
     for case in cases_for(row):
@@ -90,11 +90,11 @@ def test_function_agrees_with_pytorch(row, reference):
 
 
 def test_each_written_function_has_a_case():
-    assert [row.symbol for row in WRITTEN if all(c.must_fail for c in cases_for(row))] == []
+    assert [row.symbol for row in WORKING if all(c.must_fail for c in cases_for(row))] == []
 
 
 def test_each_case_serves_a_function():
-    served = {id(case) for row in WRITTEN for case in cases_for(row)}
+    served = {id(case) for row in WORKING for case in cases_for(row)}
     assert [str(case) for case in CASES if id(case) not in served] == []
 
 

@@ -44,7 +44,7 @@ def test_the_library_exports_the_table_and_nothing_else():
 def test_each_written_runtime_function_is_called_by_a_test():
     text = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
     for entry in torch_table.entries():
-        if isinstance(entry, torch_table.Prototype) and entry.is_written:
+        if isinstance(entry, torch_table.Prototype):
             assert re.search(rf"\b{entry.symbol.replace('_', '[._]', 1)}\b", text), entry.symbol
 
 

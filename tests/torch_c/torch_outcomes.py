@@ -131,7 +131,7 @@ def destination_dtypes(side, case, row):
         return case.out_dtypes
     for plain in plain_forms(row.kernel):
         everywhere = type(case)(case.name, case.arguments)
-        if plain.is_written and fitted(everywhere, plain) is not None:
+        if fitted(everywhere, plain) is not None:
             with contextlib.suppress(side.Error):
                 return [side.dtype(result) for result in Run(side, everywhere, plain).results]
     return ["float32"] * len(row.outs)

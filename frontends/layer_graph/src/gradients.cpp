@@ -29,6 +29,22 @@ bool takes_gradient_of(const GraphState& peer, const Tensor& tensor) {
   return peer.role == Role::training && peer.program->leaf_ids.contains(tensor.id());
 }
 
+/// Widens a request to every result, and if it has gradients, to all of them.
+Request inspecting(const Program& program, Request request) {
+  request.is_optimized = false;
+  request.results.clear();
+  for (const Node& node : program.nodes)
+    request.results.insert(request.results.end(), node.results.begin(), node.results.end());
+  if (!request.is_training) return request;
+  request.differentiated.clear();
+  for (const Tensors* tensors : {&program.leaves, &std::as_const(request.results)}) {
+    for (const Tensor& tensor : *tensors) {
+      if (is_floating(tensor.dtype())) request.differentiated.push_back(tensor);
+    }
+  }
+  return request;
+}
+
 const Computed& inspection_of(GraphState& graph, Pass& pass) {
   if (!pass.inspection) {
     const std::shared_ptr<const Program>& program = pass.plan->program();
@@ -135,21 +151,6 @@ Value summed_with_peers(const GraphState& graph, const Tensor& leaf, Value own) 
     if (const std::optional<Value> part = own_gradient(*peer, leaf)) own = sum_of(leaf, own, *part);
   }
   return own;
-}
-
-Request inspecting(const Program& program, Request request) {
-  request.is_optimized = false;
-  request.results.clear();
-  for (const Node& node : program.nodes)
-    request.results.insert(request.results.end(), node.results.begin(), node.results.end());
-  if (!request.is_training) return request;
-  request.differentiated.clear();
-  for (const Tensors* tensors : {&program.leaves, &std::as_const(request.results)}) {
-    for (const Tensor& tensor : *tensors) {
-      if (is_floating(tensor.dtype())) request.differentiated.push_back(tensor);
-    }
-  }
-  return request;
 }
 
 std::optional<Value> recall_result(GraphState& graph, Id id) {

@@ -77,8 +77,6 @@ void ask_for_gradients(const GraphState& graph, Request& request);
 Arrays outside_gradients(const GraphState& graph, const Pass& pass);
 /// `own`, plus what the peers have found for the same leaf.
 Value summed_with_peers(const GraphState& graph, const Tensor& leaf, Value own);
-/// Widens a request to every result, and if it has gradients, to all of them.
-Request inspecting(const Program& program, Request request);
 /// From the last pass, whether or not it stored them.
 std::optional<Value> recall_result(GraphState& graph, Id id);
 std::optional<Value> recall_gradient(GraphState& graph, const Tensor& tensor);

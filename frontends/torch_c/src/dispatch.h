@@ -16,7 +16,6 @@ enum class Kind : std::uint8_t {
   integer,
   integers,
   real,
-  reals,
   boolean,
   text,
   type,

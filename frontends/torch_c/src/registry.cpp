@@ -42,7 +42,6 @@ bool fits(const Parameter& parameter, const Value& value) {
       return tag == Tag::integers || (tag == Tag::integer && parameter.length > 0) ||
              is_list_of(value, Tag::integer, Tag::integer);
     case Kind::real: return tag == Tag::real || tag == Tag::integer;
-    case Kind::reals: return is_list_of(value, Tag::real, Tag::integer);
     case Kind::boolean: return tag == Tag::boolean;
     case Kind::device:  // By its name, since a number would be taken for a dtype.
     case Kind::text: return tag == Tag::text;

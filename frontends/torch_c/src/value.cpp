@@ -122,12 +122,6 @@ Shape Value::to_integers() const {
   return integers;
 }
 
-std::vector<double> Value::to_reals() const {
-  std::vector<double> reals;
-  for (const Value& item : items()) reals.push_back(item.to_real());
-  return reals;
-}
-
 Type Value::to_type() const { return type_from_code(to_integer()); }
 
 int Value::to_device() const {

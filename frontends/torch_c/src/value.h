@@ -62,7 +62,6 @@ class Value {
   bool to_boolean() const;
   const std::string& to_text() const;
   Shape to_integers() const;
-  std::vector<double> to_reals() const;
   Type to_type() const;
   /// A device is boxed as its number.
   int to_device() const;

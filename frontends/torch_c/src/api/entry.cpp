@@ -71,8 +71,4 @@ tensor* enter(const char* symbol, const Operator& op, const Word* words, tensor*
   });
 }
 
-void refuse_unwritten(const char* symbol) {
-  guarded(symbol, [] { fail("this function is not written yet"); });
-}
-
 }  // namespace treadle::torch

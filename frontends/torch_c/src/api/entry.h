@@ -17,6 +17,5 @@ struct Word {
 /// Runs `op` on the arguments that C passes, which come in the schema's order. A fixed number of
 /// results goes to `results`, and a list is returned.
 tensor* enter(const char* symbol, const Operator& op, const Word* words, tensor* results);
-void refuse_unwritten(const char* symbol);
 
 }  // namespace treadle::torch

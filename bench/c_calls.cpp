@@ -1,27 +1,16 @@
 // Prints the nanoseconds that calls of libmlxc take on a small array, with the freeing of results.
 
-#include <algorithm>
-#include <chrono>
-#include <cstdio>
-
+#include "call_timing.h"
 #include "mlx/c/mlx.h"
 
 namespace {
 
 void measure(const char* name, auto call) {
-  constexpr int calls = 20000;
-  double best = 1e30;
-  for (int round = 0; round < 9; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < calls; ++i) {
-      mlx_array result = mlx_array_new();
-      call(&result);
-      mlx_array_free(result);
-    }
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::min(best, time.count() / calls);
-  }
-  std::printf("%s\t%.0f\n", name, best);
+  print_time_of(name, [&] {
+    mlx_array result = mlx_array_new();
+    call(&result);
+    mlx_array_free(result);
+  });
 }
 
 }  // namespace

@@ -3,11 +3,10 @@
 
 #include <malloc.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 
+#include "call_timing.h"
 #include "treadle_torch.h"
 
 namespace {
@@ -20,20 +19,12 @@ constexpr int float32 = 6;
 }
 
 void measure(const char* name, auto call) {
-  constexpr int calls = 20000;
-  double best = 1e30;
-  for (int round = 0; round < 9; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < calls; ++i) {
-      tensor result = nullptr;
-      call(&result);
-      if (result == nullptr) stop();
-      at_free(result);
-    }
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::min(best, time.count() / calls);
-  }
-  std::printf("%s\t%.0f\n", name, best);
+  print_time_of(name, [&] {
+    tensor result = nullptr;
+    call(&result);
+    if (result == nullptr) stop();
+    at_free(result);
+  });
 }
 
 long bytes_after(int calls, tensor leaf, tensor b) {

@@ -75,6 +75,7 @@ Region stored_region(const Ingredients& in) {
         is_inside(region.start[i]) &&
         !__builtin_mul_overflow(std::max<Index>(region.shape[i] - 1, 0), region.steps[i], &last) &&
         last < whole[i] + 1 && is_inside(region.start[i] + last);
+    if (region.shape[i] <= 1) region.steps[i] = 1;  // Any step fits, and its stride could overflow.
   }
   require(fits, "slice", "{} elements from {} by {} do not lie within shape {}", region.shape,
           region.start, region.steps, whole);

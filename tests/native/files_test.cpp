@@ -2,6 +2,7 @@
 
 #include "support.h"
 #include "treadle/error.h"
+#include "treadle/exporting.h"
 #include "treadle/io.h"
 
 namespace treadle {
@@ -93,6 +94,17 @@ TEST(Files, NoChangedByteLeadsOutsideTheFileOrToAnotherError) {
     }
     EXPECT_GT(refusals, 0);
   }
+}
+
+TEST(Files, AnExportedSliceOfOneRowMayHaveAnyStep) {
+  const std::string path = testing::TempDir() + "one_row.safetensors";
+  const char* traces =
+      "1 0 0 1 7 float32 2 3 4 0 1 5 slice 1 0 3 2 2 1 0 2 2 4611686018427387904 1 2 2 1 4 1 1 ";
+  save_safetensors(path, {},
+                   {{"treadle.function.version", "1"}, {"treadle.function.traces", traces}});
+  const Array row = import_function(path).function({reshape(arange(12.0), {3, 4})}, {})[0];
+  EXPECT_EQ(row.to_vector<float>(), (std::vector<float>{4, 5, 6, 7}));
+  EXPECT_EQ(row.strides(), (Strides{4, 1}));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PUBLIC = "include/treadle/"
+SHARED = "src/base/strides.h"  # The one internal header that front ends may include.
 CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".inc"}
 
 # From the bottom up. A folder includes itself and earlier rows, but not the rest of its own row.
@@ -77,7 +78,7 @@ def fault_of(source: str, own: Layer, included: str) -> str | None:
     if not included.startswith(PUBLIC):
         if source.startswith(PUBLIC):
             return "a public header includes only public headers"
-        if source.startswith("frontends/") and theirs != own:
+        if source.startswith("frontends/") and theirs != own and included != SHARED:
             return "a front end includes only public headers"
     if theirs != own and theirs.height >= own.height:
         return f"{theirs.folder} is not below {own.folder}"

@@ -21,7 +21,7 @@ set_source_files_properties(${model} src/api/boundary.cpp src/api/entry.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;${across_files}")
 target_link_options(treadle_torch PRIVATE ${across_files})
 target_include_directories(treadle_torch
-  PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated})
+  PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated} ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
 

@@ -35,29 +35,6 @@ Shape join(const Shape& front, const Shape& back) {
   return joined;
 }
 
-Shape permuted(const Shape& shape, const Axes& order) {
-  Shape result;
-  for (const int axis : order) result.push_back(shape[axis]);
-  return result;
-}
-
-Strides row_major_strides(const Shape& shape) {
-  Strides strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis-- > 1;) {
-    strides[axis - 1] = strides[axis] * std::max<Index>(shape[axis], 1);
-  }
-  return strides;
-}
-
-bool is_row_major(const Shape& shape, const Strides& strides) {
-  Index expected = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    if (shape[axis] != 1 && strides[axis] != expected) return element_count(shape) == 0;
-    expected *= shape[axis];
-  }
-  return true;
-}
-
 bool is_overlap_free(const Shape& shape, const Strides& strides) {
   // Each axis must step past all that the axes with smaller steps can reach.
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -138,12 +115,6 @@ Axes other_axes(const Axes& axes, int ndim) {
     if (!contains(axes, axis)) others.push_back(axis);
   }
   return others;
-}
-
-Axes inverse_permutation(const Axes& order) {
-  Axes inverse = order;
-  for (int axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
-  return inverse;
 }
 
 Layout::Layout(const Shape& full_shape, const Strides& full_strides) {

@@ -2,29 +2,20 @@
 
 // Arithmetic on shapes, strides and axes. `op` is the name that an error shows.
 
-#include "treadle/shape.h"
+#include "base/strides.h"
 
 namespace treadle {
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
 
-/// The product of the lengths, which must be valid.
-inline Index element_count(const Shape& shape) {
-  Index count = 1;
-  for (const Index length : shape) count *= length;
-  return count;
-}
-/// The same, but throws for a negative length, too many axes or a size that overflows.
+/// `element_count`, but throws for a negative length, too many axes or a size that overflows.
 Index checked_count(const char* op, const Shape& shape);
 
 /// Entries `first` up to `last` of a shape or strides; a negative bound counts from the end.
 Shape part(const Shape& shape, int first, int last = max_rank);
 Shape join(const Shape& front, const Shape& back);
-Shape permuted(const Shape& shape, const Axes& order);
 
-Strides row_major_strides(const Shape& shape);
-bool is_row_major(const Shape& shape, const Strides& strides);
 /// Whether no two positions share an element.
 bool is_overlap_free(const Shape& shape, const Strides& strides);
 
@@ -47,7 +38,6 @@ Axes normalize_axes(const char* op, const AxisSet& axes, int ndim);
 bool contains(const Axes& axes, int axis);
 /// The axes below `ndim` that are not among `axes`.
 Axes other_axes(const Axes& axes, int ndim);
-Axes inverse_permutation(const Axes& order);
 
 /// A row-major walk over strided memory, with neighbouring axes merged wherever their strides
 /// allow. It always has at least one axis.

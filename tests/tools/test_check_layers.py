@@ -14,6 +14,7 @@ HEADERS = [
     "include/treadle/treadle.h",
     "src/backends/cpu/launch.h",
     "src/base/pool.h",
+    "src/base/strides.h",
     "src/core/node.h",
     "src/io/reader.h",
 ]
@@ -37,6 +38,7 @@ def check(root, source, include):
         ("src/kernels/isa/add.cpp", "<immintrin.h>"),
         ("src/nn/linear.cpp", '"treadle/ops/sort.h"'),
         ("frontends/python/src/module.cpp", '"convert.h"'),
+        ("frontends/python/src/module.cpp", '"base/strides.h"'),
         ("frontends/python/src/module.cpp", '"treadle/treadle.h"'),
     ],
 )

@@ -102,7 +102,7 @@ bool is_result_of(const Structure& structure, const Tensor& tensor) {
 }
 
 std::size_t bytes_of(const Tensor& tensor) {
-  return count_of(tensor.shape()) * size_of(tensor.dtype());
+  return element_count(tensor.shape()) * size_of(tensor.dtype());
 }
 
 }  // namespace
@@ -203,7 +203,7 @@ std::size_t RunnableGraph::device_memory_size() const {
   const std::size_t remembered = state.optimizer ? state_count(state.optimizer->rule()) : 0;
   for (const Tensor& tensor : state.program->trainable)
     bytes += bytes_of(tensor) +
-             remembered * count_of(tensor.shape()) * size_of(optimizer_state_dtype(tensor));
+             remembered * element_count(tensor.shape()) * size_of(optimizer_state_dtype(tensor));
   return bytes;
 }
 

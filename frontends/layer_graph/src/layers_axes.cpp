@@ -134,7 +134,7 @@ Results lower(const Reshape& layer, const Step& step) {
   if (x.shape != declared) {  // A smaller batch shortens the first axis that is not of length one.
     Index* first = std::find_if(shape.begin(), shape.end(), [](Index n) { return n > 1; });
     step.check(first != shape.end(), {"the source has too many elements"});
-    const Index others = count_of(shape) / *first;
+    const Index others = element_count(shape) / *first;
     step.check(x.array.size() % others == 0,
                {"the shape ", shape, " cannot follow the batch size"});
     *first = x.array.size() / others;

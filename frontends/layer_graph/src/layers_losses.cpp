@@ -12,7 +12,7 @@ namespace losses = nn::losses;
 /// The predictions in at least float32, and the labels in their shape and dtype.
 std::pair<Array, Array> predictions_and_labels(const Step& step) {
   step.check(is_floating(step.declared(0).dtype()), {"the predictions must be floating"});
-  step.check(count_of(step.declared(1).shape()) == count_of(step.declared(0).shape()),
+  step.check(element_count(step.declared(1).shape()) == element_count(step.declared(0).shape()),
              {"the labels must have as many elements as the predictions"});
   const Dtype dtype = promote_types(step.declared(0).dtype(), Dtype::float32);
   const Array y = astype(step.value(0).plain(), dtype);
@@ -51,7 +51,7 @@ Array arranged_weights(const Step& step, const Tensor& tensor, const Array& held
   Shape shape = label_weights_shape(tensor.shape(), predictions);
   step.check(!shape.empty(), {"the weights ", tensor, " do not broadcast to the predictions"});
   if (shape[0] > 1) shape[0] = step.value(0).shape[0];
-  return reshape(slice(flatten(held), {0}, {count_of(shape)}), shape);
+  return reshape(slice(flatten(held), {0}, {element_count(shape)}), shape);
 }
 
 void describe(Loss& layer, Fields& fields) {
@@ -119,7 +119,7 @@ constexpr Kind kinds[] = {kind<Loss, describe, lower>, kind<YoloLoss, describe, 
 std::span<const Kind> loss_kinds() { return kinds; }
 
 Shape label_weights_shape(const Shape& shape, const Shape& predictions) {
-  if (count_of(shape) == count_of(predictions)) return predictions;
+  if (element_count(shape) == element_count(predictions)) return predictions;
   const std::size_t rank = predictions.size();
   // As in NumPy; or else lined up from the first axis; or else one for each class, or example.
   Shape from_last = shape;
@@ -129,7 +129,7 @@ Shape label_weights_shape(const Shape& shape, const Shape& predictions) {
   while (from_first.size() > rank && from_first.back() == 1) from_first.pop_back();
   Shape by_class(rank, 1);
   Shape by_example(rank, 1);
-  by_class[rank > 1 ? 1 : 0] = by_example[0] = count_of(shape);
+  by_class[rank > 1 ? 1 : 0] = by_example[0] = element_count(shape);
   if (shape.size() == 1 && from_last.back() != predictions.back()) from_last = by_class;
   for (const Shape& tried : {from_last, from_first, by_class, by_example}) {
     bool fits = tried.size() == rank;

@@ -113,7 +113,7 @@ Results lower(const LayerNormalization& layer, const Step& step) {
   step.check(std::ssize(last) <= x.ndim() &&
                  std::equal(last.begin(), last.end(), x.shape().end() - last.size()),
              {"the source's shape must end in ", last});
-  const Index size = count_of(last);
+  const Index size = element_count(last);
   const Array y = fast::layer_norm(reshape(x, {-1, size}), step.optional_weight(layer.gamma, size),
                                    step.optional_weight(layer.beta, size), positive(layer.epsilon));
   return {reshape(astype(y, x.dtype()), x.shape())};

@@ -75,7 +75,7 @@ struct LstmStart {
     const TensorDescriptor& declared = step.declared(0).descriptor();
     std::size_t count = step.source_count();
     if (count > 1 && is_integer(step.declared(count - 1).dtype())) {
-      step.check(count_of(step.declared(--count).shape()) == declared.shape[0],
+      step.check(element_count(step.declared(--count).shape()) == declared.shape[0],
                  {"the last source needs a length for each sequence"});
       lengths = step.leading(count, {batch});
     } else if (!declared.sequence_lengths.empty()) {
@@ -84,7 +84,7 @@ struct LstmStart {
     step.check(count <= 3, {"the fourth source must hold the lengths, as integers"});
     const Shape full{layer.layers, directions_of(layer), declared.shape[0], layer.hidden};
     for (std::size_t i = 1; i < count; ++i) {
-      step.check(count_of(step.declared(i).shape()) == count_of(full) &&
+      step.check(element_count(step.declared(i).shape()) == element_count(full) &&
                      is_floating(step.declared(i).dtype()),
                  {"source ", i, " must be a floating state of shape ", full});
       const Array given = reshape(step.value(i).plain(), {full[0], full[1], -1, full[3]});

@@ -123,7 +123,7 @@ Array Step::indices(std::size_t source) const {
 
 Array Step::leading(std::size_t source, const Shape& shape) const {
   const Array whole = value(source).plain();
-  const Index size = count_of(shape);
+  const Index size = element_count(shape);
   check(whole.size() >= size, {"source ", source, " needs the elements of shape ", shape});
   return reshape(whole.size() == size ? whole : slice(flatten(whole), {0}, {size}), shape);
 }

@@ -67,7 +67,7 @@ void Plan::pool_before_rectifying() {
     const auto* pooling = node.layer.as<Pooling>();
     const auto maker = makers.find(node.sources[0].id());
     if (pooling == nullptr || pooling->type != PoolingType::max || maker == makers.end() ||
-        count_of(pooling->window.dilation) > 1)
+        element_count(pooling->window.dilation) > 1)
       continue;
     Layer& before = nodes_[maker->second].layer;
     const auto* activation = before.as<Activation>();

@@ -184,7 +184,7 @@ class Run {
   static Arrays seeds_to_come(Pass& pass) {
     Arrays seeds;
     for (const Tensor& result : pass.plan->request().seeded) {
-      const Index size = count_of(pass.plan->shape_of(result));
+      const Index size = element_count(pass.plan->shape_of(result));
       const auto& memory =
           pass.seed_memory.emplace_back(new std::byte[size * size_of(result.dtype())]);
       seeds.push_back(reshape(Array::view_of(memory.get(), {size}, {1}, result.dtype(), memory),

@@ -34,7 +34,7 @@ std::size_t add_loads(Job& job, const Program& program, const Batch& batch) {
       Load& load = job.loads.emplace_back(Load{tensor, shape, data, Access::address(data)});
       if (!job.options.is_asynchronous) continue;
       load.data = Access::copy(data, shape, tensor.dtype());
-      bytes += count_of(shape) * size_of(tensor.dtype());
+      bytes += element_count(shape) * size_of(tensor.dtype());
     }
   };
   add(batch.inputs, program.inputs, "input");

@@ -93,7 +93,7 @@ Data::Data(Array array) : size_(array.nbytes()), dtype_(array.dtype()), array_(s
 void Access::check(const Data& data, const Tensor& tensor, const Shape& shape, Dtype dtype) {
   require(data.dtype_.value_or(dtype) == dtype, "Data",
           {tensor, " needs ", dtype, ", got ", data.dtype_.value_or(dtype)});
-  const std::size_t needed = count_of(shape) * size_of(dtype);
+  const std::size_t needed = element_count(shape) * size_of(dtype);
   require(data.size_ >= needed, "Data",
           {tensor, " needs ", needed, " bytes for shape ", shape, ", got ", data.size_});
 }
@@ -102,7 +102,8 @@ Array Access::copy(const Data& data, const Shape& shape, Dtype dtype) {
   if (!data.array_ && dtype != Dtype::bool_) return Array::copy_of(data.bytes_, shape, dtype);
   const StreamScope scope(DeviceType::cpu);
   Array value = data.array_ ? *data.array_ : Array::copy_of(data.bytes_, shape, Dtype::uint8) != 0;
-  if (value.size() > count_of(shape)) value = slice(flatten(value), {0}, {count_of(shape)});
+  if (value.size() > element_count(shape))
+    value = slice(flatten(value), {0}, {element_count(shape)});
   value = reshape(value, shape);
   eval({value});
   return value;
@@ -180,7 +181,7 @@ Tensor Tensor::random(const TensorDescriptor& descriptor, Initializer initialize
   require(is_floating(dtype), "Tensor", {"random values need a floating dtype, got ", dtype});
   const StreamScope scope(DeviceType::cpu);
   const Array key = treadle::random::key(next_seed());
-  const Index size = count_of(shape);
+  const Index size = element_count(shape);
   const Index fans = size / shape[0] + (shape.size() > 1 ? size / shape[1] : size);
   const double deviation = std::sqrt(2 / static_cast<double>(fans));
   const double limit = std::sqrt(3) * deviation;

@@ -26,10 +26,4 @@ Value Value::packed_as(const Shape& wanted) const {
   return {transpose(reshape(plain(), wanted), {0, 2, 3, 1}), shape, true};
 }
 
-Index count_of(const Shape& shape) {
-  Index size = 1;
-  for (const Index length : shape) size *= length;
-  return size;
-}
-
 }  // namespace treadle::graph

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/strides.h"
 #include "treadle/array.h"
 
 namespace treadle::graph {
@@ -34,7 +35,5 @@ struct Value {
 
 using Id = std::uint64_t;
 using Values = std::map<Id, Value>;
-
-Index count_of(const Shape& shape);
 
 }  // namespace treadle::graph

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strides.h"
 #include "treadle/ops/layout.h"
 
 namespace treadle::mlxc {
@@ -20,17 +21,6 @@ void swap_unshared(std::atomic<T>& a, std::atomic<T>& b) {
   const T first = a.load(std::memory_order_relaxed);
   a.store(b.load(std::memory_order_relaxed), std::memory_order_relaxed);
   b.store(first, std::memory_order_relaxed);
-}
-
-bool is_packed(const Array& array, bool last_axis_first) {
-  const Strides& strides = array.strides();
-  Index step = 1;
-  for (int i = 0; i < array.ndim() && array.size() > 0; ++i) {
-    const int axis = last_axis_first ? array.ndim() - 1 - i : i;
-    if (array.shape(axis) != 1 && strides[axis] != step) return false;
-    step *= array.shape(axis);
-  }
-  return true;
 }
 
 void require_data(const void* data, const Shape& shape) {
@@ -118,8 +108,17 @@ int int_length(Index length) {
   return static_cast<int>(length);
 }
 
-bool is_row_major(const Array& array) { return is_packed(array, true); }
-bool is_column_major(const Array& array) { return is_packed(array, false); }
+bool is_row_major(const Array& array) {
+  return treadle::is_row_major(array.shape(), array.strides());
+}
+
+bool is_column_major(const Array& array) {
+  Shape shape = array.shape();
+  Strides strides = array.strides();
+  std::ranges::reverse(shape);
+  std::ranges::reverse(strides);
+  return treadle::is_row_major(shape, strides);
+}
 
 void require_entry(std::size_t index, std::size_t size) {
   if (index < size) return;

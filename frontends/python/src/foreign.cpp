@@ -12,14 +12,6 @@ namespace {
 
 bool is_empty(const ForeignMemory& memory) { return std::ranges::count(memory.shape, 0) > 0; }
 
-bool is_row_major(const ForeignMemory& memory) {
-  const Strides dense = row_major_strides(memory.shape, memory.itemsize);
-  for (std::size_t axis = 0; axis < dense.size(); ++axis) {
-    if (memory.shape[axis] > 1 && memory.byte_strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
-
 bool is_aligned(const ForeignMemory& memory) {
   const auto is_whole = [&](Index bytes) { return bytes % memory.itemsize == 0; };
   return is_whole(reinterpret_cast<std::intptr_t>(memory.data)) &&
@@ -99,7 +91,8 @@ Array copy_of(const ForeignMemory& memory, std::optional<Dtype> dtype) {
   if (is_empty(memory)) return Array::copy_of(nullptr, memory.shape, target);
   const bool is_plain =
       !memory.is_big_endian && memory.itemsize == static_cast<Index>(size_of(memory.dtype));
-  if (is_plain && is_row_major(memory) && (target == memory.dtype || !is_aligned(memory)))
+  const bool is_dense = is_row_major(memory.shape, memory.byte_strides, memory.itemsize);
+  if (is_plain && is_dense && (target == memory.dtype || !is_aligned(memory)))
     return evaluated(astype(Array::copy_of(memory.data, memory.shape, memory.dtype), target));
   if (obstacle_to_sharing(memory) != nullptr)
     return evaluated(astype(copy_by_bytes(memory), target));
@@ -134,15 +127,6 @@ Array row_major_copy(const Array& array) {
   const Array dense = evaluated(contiguous(array));
   return dense.data() != array.data() ? dense
                                       : Array::copy_of(dense.data(), dense.shape(), dense.dtype());
-}
-
-Strides row_major_strides(const Shape& shape, Index itemsize) {
-  Strides strides = shape;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    strides[axis] = itemsize;
-    itemsize *= std::max<Index>(shape[axis], 1);
-  }
-  return strides;
 }
 
 }  // namespace treadle::python

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/strides.h"
 #include "casters.h"
 
 namespace treadle::python {
@@ -49,8 +50,6 @@ Array view_of(Loan memory);
 bool is_read_only(const Array& array);
 /// A ready array in new memory, with the elements of an evaluated one.
 Array row_major_copy(const Array& array);
-/// For elements that are `itemsize` apart.
-Strides row_major_strides(const Shape& shape, Index itemsize);
 
 /// The buffer protocol of `array`.
 int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept;

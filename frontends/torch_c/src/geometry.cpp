@@ -19,9 +19,7 @@ Index count_of(const Shape& sizes) {
     bound *= static_cast<double>(std::max<Index>(size, 1));
   }
   require(bound < most_elements, "the sizes {} are too large", sizes);
-  Index count = 1;
-  for (const Index size : sizes) count *= size;
-  return count;
+  return element_count(sizes);
 }
 
 Shape inferred(Shape sizes, Index count) {
@@ -34,18 +32,6 @@ Shape inferred(Shape sizes, Index count) {
           "the sizes {} do not fit {} elements", given, count);
   if (unknown != sizes.end()) *unknown = count / known;
   return sizes;
-}
-
-Shape permuted(const Shape& sizes, const Axes& order) {
-  Shape result;
-  for (const int dim : order) result.push_back(sizes[dim]);
-  return result;
-}
-
-Axes inverse_of(const Axes& order) {
-  Axes inverse = order;
-  for (int i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
-  return inverse;
 }
 
 int wrap_dim(Index dim, int rank) {
@@ -66,17 +52,11 @@ Axes wrap_dims(const Shape& dims, int rank) {
 }
 
 Geometry Geometry::contiguous(const Shape& sizes, Index offset) {
-  Geometry result{sizes, sizes, offset};
-  Index stride = 1;
-  for (int dim = result.rank(); dim-- > 0;) {
-    result.strides[dim] = stride;
-    stride *= std::max<Index>(sizes[dim], 1);
-  }
-  return result;
+  return {sizes, row_major_strides(sizes), offset};
 }
 
 Geometry Geometry::dense(const Shape& sizes, const Axes& order) {
-  return contiguous(permuted(sizes, order)).permute(inverse_of(order));
+  return contiguous(permuted(sizes, order)).permute(inverse_permutation(order));
 }
 
 Geometry Geometry::checked(const Shape& sizes, const Strides& strides, Index offset) {

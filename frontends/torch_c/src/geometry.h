@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "base/strides.h"
 #include "check.h"
 
 namespace treadle::torch {
@@ -12,19 +13,6 @@ namespace treadle::torch {
 Index count_of(const Shape& sizes);
 /// `sizes` with its -1, if any, chosen to make `count` elements.
 Shape inferred(Shape sizes, Index count);
-Shape permuted(const Shape& sizes, const Axes& order);
-Axes inverse_of(const Axes& order);
-
-/// Whether these strides leave no gap, with the last dimension innermost.
-inline bool is_row_major(const Shape& sizes, const Strides& strides) {
-  Index expected = 1;
-  bool fits = true;
-  for (std::size_t dim = sizes.size(); dim-- > 0;) {
-    fits = fits && (sizes[dim] == 1 || strides[dim] == expected);
-    expected *= sizes[dim];
-  }
-  return fits || expected == 0;
-}
 
 /// `dim` as a number below `rank`. A 0-d tensor has the dimensions 0 and -1, as in PyTorch.
 int wrap_dim(Index dim, int rank);
@@ -44,11 +32,7 @@ struct Geometry {
   static Geometry checked(const Shape& sizes, const Strides& strides, Index offset);
 
   int rank() const { return static_cast<int>(sizes.size()); }
-  Index count() const {
-    Index product = 1;
-    for (const Index size : sizes) product *= size;
-    return product;
-  }
+  Index count() const { return element_count(sizes); }
   /// One past the last element that it reaches, or zero if it has none.
   Index end() const;
   bool is_contiguous() const { return is_row_major(sizes, strides); }

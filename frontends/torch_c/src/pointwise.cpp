@@ -70,7 +70,7 @@ Tensor apply(TensorList inputs, std::optional<Dtype> dtype, const Formula& formu
         x = inputs[i].is_wrapped() ? constant(x->scalar(), *dtype) : astype(*x, *dtype);
       if (x && order) x = in_order(*x, *order);
     }
-    return order ? transpose(formula(in), inverse_of(*order)) : formula(in);
+    return order ? transpose(formula(in), inverse_permutation(*order)) : formula(in);
   };
   Tensor result = compute(inputs, is_ready ? formula : Formula(prepared));
   if (order) result = with_strides_like(std::move(result), leader);

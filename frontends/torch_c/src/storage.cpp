@@ -110,7 +110,8 @@ void Storage::grow(Index count, Dtype dtype) {
 void Storage::arrange(const Axes& order) {
   const Array current = value();
   if (Geometry{current.shape(), current.strides()}.permute(order).is_contiguous()) return;
-  keep(evaluated(transpose(contiguous(transpose(current, order)), inverse_of(order))), false);
+  keep(evaluated(transpose(contiguous(transpose(current, order)), inverse_permutation(order))),
+       false);
 }
 
 }  // namespace treadle::torch

@@ -141,9 +141,9 @@ class Optimizer {
     Arrays results{updated(settings, turned(parameter.array(), order),
                            turned(parameter.body().grad.dense(), order), entry.state,
                            ++entry.steps)};
-    results[0] = turned(results[0], inverse_of(order));
+    results[0] = turned(results[0], inverse_permutation(order));
     for (auto& [key, value] : entry.state)
-      results.push_back(value = turned(value, inverse_of(order)));
+      results.push_back(value = turned(value, inverse_permutation(order)));
     eval(results);
     overwrite(parameter, Tensor(results[0]));
   }

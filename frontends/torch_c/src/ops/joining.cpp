@@ -45,7 +45,7 @@ Tensor ops::cat(const Tensors& tensors, Index dim) {
   }
   // Channels-last images stay so.
   const Axes order = model->memory_order().value_or(Geometry::contiguous(model->sizes()).order());
-  const Axes inverse = inverse_of(order);
+  const Axes inverse = inverse_permutation(order);
   return compute(tensors, [&](const Operands& in) {
     Arrays parts;
     for (const Array& part : in.all()) {

@@ -11,7 +11,7 @@ namespace {
 Array padded(const Array& x, const Shape& amounts, const Axes& order, std::string_view mode,
              Operand value = 0) {
   if (amounts.empty()) return x;
-  const Axes places = inverse_of(order);
+  const Axes places = inverse_permutation(order);
   std::vector<std::pair<Index, Index>> widths(x.ndim());
   Shape start(x.ndim(), 0);
   Shape stop = permuted(x.shape(), order);

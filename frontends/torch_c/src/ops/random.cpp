@@ -15,7 +15,7 @@ namespace {
 // PyTorch fills a tensor in the order of its memory.
 Tensor drawn_for(const Tensor& self, FunctionRef<Array(const Shape& sizes)> draw) {
   const Axes order = self.geometry().order();
-  return Tensor(transpose(draw(permuted(self.sizes(), order)), inverse_of(order)));
+  return Tensor(transpose(draw(permuted(self.sizes(), order)), inverse_permutation(order)));
 }
 
 template <class T>

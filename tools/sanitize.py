@@ -39,8 +39,8 @@ def quick() -> bool:
 
 
 def address() -> bool:
-    """The engine's tests, on each instruction set of this processor, under ASan and UBSan."""
-    build("sanitize-address", "native_tests")
+    """The native tests, on each instruction set of this processor, under ASan and UBSan."""
+    build("sanitize-address", "native_tests", "graph_tests")
     jobs = len(os.sched_getaffinity(0))
     return run("ctest", "--preset", "sanitize-address", "--parallel", jobs)
 

@@ -1,0 +1,74 @@
+#include <cstring>
+
+#include "targets.h"
+#include "treadle/treadle.h"
+#include "treadle/zip.h"
+
+namespace treadle::fuzz {
+namespace {
+
+using Reader = std::shared_ptr<const ByteReader>;
+
+class InputReader final : public ByteReader {
+ public:
+  InputReader(std::string_view input, bool lasts) : input_(input), lasts_(lasts) {}
+
+  std::string name() const override { return "input"; }
+  Index size() const override { return std::ssize(input_); }
+  void read(void* out, Index offset, Index bytes) const override {
+    if (offset < 0 || bytes < 0 || bytes > size() - offset)
+      throw std::logic_error("a read lies outside the input");
+    std::memcpy(out, input_.data() + offset, bytes);
+  }
+  bool is_lasting() const override { return lasts_; }
+
+ private:
+  std::string_view input_;
+  bool lasts_;
+};
+
+// The input's length decides whether arrays are read at once or on demand.
+bool accepts(std::string_view input, void (*use)(const Reader&)) {
+  try {
+    use(std::make_shared<InputReader>(input, input.size() % 2 == 0));
+    return true;
+  } catch (const FileError&) {
+    return false;
+  } catch (const OutOfMemory&) {
+    return false;
+  }
+}
+
+void read_all(const NamedArrays& arrays) {
+  for (const auto& [name, array] : arrays) eval({contiguous(array)});
+}
+
+}  // namespace
+
+bool safetensors(std::string_view input) {
+  return accepts(input, [](const Reader& reader) { read_all(load_safetensors(reader).arrays); });
+}
+
+bool npy(std::string_view input) {
+  return accepts(input, [](const Reader& reader) { read_all({{"", load(reader)}}); });
+}
+
+bool zip(std::string_view input) {
+  const bool has_members = accepts(input, [](const Reader& reader) {
+    const ZipArchive archive(reader);
+    for (const std::string& name : archive.names()) archive.text(name, 1 << 20);
+  });
+  return accepts(input, [](const Reader& reader) { read_all(load_npz(reader)); }) || has_members;
+}
+
+bool gguf(std::string_view input) {
+  return accepts(input, [](const Reader& reader) {
+    const Gguf file = load_gguf(reader);
+    read_all(file.arrays);
+    for (const auto& [name, value] : file.metadata) {
+      if (const auto* array = std::get_if<Array>(&value)) read_all({{name, *array}});
+    }
+  });
+}
+
+}  // namespace treadle::fuzz

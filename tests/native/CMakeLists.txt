@@ -12,6 +12,9 @@ add_subdirectory(graph)
 add_subdirectory(peer)
 
 function(add_native_run name environment)
+  if(CMAKE_CROSSCOMPILING)  # qemu 7 aborts when a child of a threaded process starts a thread.
+    list(APPEND environment TREADLE_CXX=${CMAKE_CXX_COMPILER} GTEST_FILTER=-Fork.*)
+  endif()
   add_test(NAME ${name} COMMAND native_tests --gtest_brief=1 ${ARGN})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${environment};TREADLE_CUDA=0" SKIP_RETURN_CODE 77 TIMEOUT 1200)

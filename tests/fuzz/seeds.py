@@ -214,17 +214,16 @@ def einsum(_):
 
 
 MAKERS = [safetensors, npy, zip_, gguf_, pickle_, torchscript, function, graph, einsum]
-TARGETS = {maker.__name__.rstrip("_"): maker for maker in MAKERS}
 
 
-def write_seeds(target, folder):
+def write_seeds(maker, folder):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="torch")
-        for number, seed in enumerate(TARGETS[target](Path(scratch))):
+        for number, seed in enumerate(maker(Path(scratch))):
             (folder / f"seed-{number}").write_bytes(seed)
 
 
 if __name__ == "__main__":
-    for name in TARGETS:
-        write_seeds(name, Path(sys.argv[1], name))
+    for each in MAKERS:
+        write_seeds(each, Path(sys.argv[1], each.__name__.rstrip("_")))

@@ -11,11 +11,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
+ADDRESS_TREE = BUILD / "sanitize-address"
 # ThreadSanitizer cannot follow a child that starts threads, so the tests of `fork` are not here.
 THREADED_TESTS = "Concurrency.*:Failure.*:Interruption.*:Donation.*:Threads.*:*Thread*-Fork.*"
 # GCC 12's leak checker can crash on the thread-local storage of a library that was loaded late.
 OPTIONS = {"ASAN_OPTIONS": "intercept_tls_get_addr=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
-OUR_LIBRARIES = re.compile(r"/lib(treadle|mlxc)\.so")
+OUR_LIBRARIES = re.compile(r"/lib(treadle|treadle_torch|mlxc)\.so")
 
 
 def run(*command: object, **environment: object) -> bool:
@@ -63,37 +64,50 @@ def our_findings(log: str) -> list[str]:
     return found + [leak for leak in leaks.split("\n\n") if OUR_LIBRARIES.search(leak)]
 
 
-def c_interface() -> bool:
-    """The tests of libmlxc, under ASan, UBSan and LeakSanitizer."""
-    build("sanitize-address", "mlxc", "mlxc_0_6")
-    tree = BUILD / "sanitize-address"
+def tests_from_python(*arguments: str, **environment: object) -> bool:
+    """Runs pytest on the instrumented engine. Python leaks by design, so the logs decide."""
     runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "libmlxc.so").symlink_to(tree / "frontends/mlx_c/0.7/libmlxc.so")
-        (folder / "mlxc-0.6").symlink_to(tree / "frontends/mlx_c/0.6")
-        # Python leaks by design, so the logs decide and not the status. MPI's launcher would
-        # inherit the preloaded libraries, so the test of two ranks is left out.
+    with tempfile.TemporaryDirectory() as folder:
         logging = f"log_path={folder}/log:stack_trace_format='    #%n %f %S %m'"
         passed = run(
-            *(sys.executable, "-m", "pytest", "-q", "tests/python/test_mlx_c.py"),
-            *("-k", "not two_ranks"),
-            LD_PRELOAD=f"{runtime} {tree}/src/libtreadle.so",
-            TREADLE_TEST_LIBDIR=folder,
+            *(sys.executable, "-m", "pytest", "-q", *arguments),
+            LD_PRELOAD=f"{runtime} {ADDRESS_TREE}/src/libtreadle.so",
             PYTHONMALLOC="malloc",
             LSAN_OPTIONS="exitcode=0",
             **{variable: f"{value}:{logging}" for variable, value in OPTIONS.items()},
+            **environment,
         )
-        logs = [log.read_text(errors="replace") for log in folder.glob("log.*")]
+        logs = [log.read_text(errors="replace") for log in Path(folder).glob("log.*")]
     findings = [finding for log in logs for finding in our_findings(log)]
     print(*findings, sep="\n\n")
     return passed and not findings
+
+
+def c_interface() -> bool:
+    """The tests of libmlxc, under ASan, UBSan and LeakSanitizer."""
+    build("sanitize-address", "mlxc", "mlxc_0_6")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "libmlxc.so").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.7/libmlxc.so")
+        Path(folder, "mlxc-0.6").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.6")
+        # MPI's launcher would inherit the preloaded libraries.
+        tests = "tests/python/test_mlx_c.py", "-k", "not two_ranks"
+        return tests_from_python(*tests, TREADLE_TEST_LIBDIR=folder)
+
+
+def torch_interface() -> bool:
+    """The tests of libtreadle_torch, under the same three."""
+    build("sanitize-address", "treadle_torch")
+    library = ADDRESS_TREE / "frontends/torch_c/libtreadle_torch.so"
+    # The C compiler, which these clients need, would inherit the preloaded libraries.
+    tests = "tests/torch_c", "--ignore=tests/torch_c/test_torch_clients.py"
+    return tests_from_python(*tests, TREADLE_TEST_LIBTORCH=library)
 
 
 PARTS: dict[str, Callable[[], bool]] = {
     "quick": quick,
     "address": address,
     "c": c_interface,
+    "torch": torch_interface,
     "thread": thread,
 }
 

@@ -10,9 +10,9 @@ def leak(library):
 
 
 def test_only_leaks_from_our_libraries_count():
-    libraries = ["libpython3.so", "libmlxc.so", "libffi.so", "libtreadle.so"]
-    log = LEAKS + "\n\n".join(map(leak, libraries))
-    assert our_findings(log) == [leak("libmlxc.so"), leak("libtreadle.so")]
+    ours = ["libmlxc.so", "libtreadle.so", "libtreadle_torch.so"]
+    log = LEAKS + "\n\n".join(map(leak, ["libpython3.so", *ours, "libtorch.so"]))
+    assert our_findings(log) == list(map(leak, ours))
 
 
 def test_any_other_error_counts():

@@ -1,6 +1,7 @@
 """A 4-bit Llama through unmodified mlx-lm: speed beside llama.cpp, memory and accuracy."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -16,7 +17,10 @@ BATCH, BATCH_PROMPT = 8, 32
 LEAST_SPEEDUP = {"1b": 1.5, "135m": 1.2}
 LEAST_LONG_SPEEDUP = 1.1
 CACHE_CAPACITIES = (256, 32768)
-REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_MODELS = {
+    "openai-community/gpt2": "float16",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "bfloat16",
+}
 
 
 def report_speed(report: Report, args: argparse.Namespace) -> None:
@@ -88,13 +92,10 @@ def report_generation(report: Report, args: argparse.Namespace) -> None:
 
 
 def report_accuracy(report: Report, args: argparse.Namespace) -> None:
-    report.table("Perplexity at 4 bits", "Integer paths", "`TREADLE_EXACT=1`", "Rise, %", "Target")
-    fast, exact = (call("mlx_lm_runs.perplexity", REAL_MODEL, 16, TREADLE_EXACT=on) for on in "01")
-    rise = 100 * (fast / exact - 1)
-    report.row(
-        REAL_MODEL,
-        f"{fast:.3f}",
-        f"{exact:.3f}",
-        f"{rise:.2f}",
-        report.verdict("perplexity", rise, most=0.5),
-    )
+    report.table("KL divergence", "Default", "`TREADLE_EXACT=1`", "Added", "Target")
+    for (name, dtype), bits in itertools.product(REAL_MODELS.items(), (8, 4)):
+        runs = [call("mlx_lm_runs.divergence", name, dtype, bits, TREADLE_EXACT=on) for on in "01"]
+        for phase, default, exact in zip(("prefill", "decode"), *runs, strict=True):
+            label = f"{name.partition('/')[2]}, {bits} bits, {phase}"
+            figures = (f"{figure:.5f}" for figure in (default, exact, default - exact))
+            report.row(label, *figures, report.verdict(label, default - exact, most=0.001))

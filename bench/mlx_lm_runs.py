@@ -1,7 +1,6 @@
 """Measurements through unmodified mlx-lm. Each is meant to have a new process to itself."""
 
 import json
-import math
 import statistics
 import time
 from itertools import pairwise
@@ -82,19 +81,24 @@ def batch_speed(folder: str, batch: int, prompt_length: int, tokens: int) -> flo
     return batch * tokens / (time.perf_counter() - start)
 
 
-def perplexity(name: str, windows: int) -> float:
-    """Of a real model at 4 bits, on windows of Python's reference manual."""
+def divergence(name: str, dtype: str, bits: int) -> list[float]:
+    """The mean KL divergence of a real model's next token, in prefill and in decoding.
+
+    The reference has the same quantized weights and float32 activations. The text is the page on
+    the execution model in Python's reference manual.
+    """
+    prompt, steps = 256, 64
     model, tokenizer = load(name)
-    nn.quantize(model, group_size=64, bits=4)
-    text = "".join(topics[key] for key in sorted(topics))
-    ids = mx.array(tokenizer.encode(text[: 4096 * windows])[: 513 * windows]).reshape(
-        windows, 1, -1
-    )
-    losses = [
-        nn.losses.cross_entropy(model(row[:, :-1]).astype(mx.float32), row[:, 1:]).mean()
-        for row in ids
-    ]
-    return math.exp(statistics.mean(map(float, losses)))
+    model.set_dtype(getattr(mx, dtype))
+    nn.quantize(model, group_size=64, bits=bits)
+    ids = mx.array(tokenizer.encode(topics["execmodel"][:4000])[: prompt + steps])[None]
+    cache = make_prompt_cache(model)
+    pieces = [model(ids[:, :prompt], cache=cache)]
+    pieces += [model(ids[:, i : i + 1], cache=cache) for i in range(prompt, prompt + steps)]
+    logits = mx.concatenate(pieces, axis=1).astype(mx.float32)
+    model.set_dtype(mx.float32)
+    by_token = nn.losses.kl_div_loss(nn.log_softmax(logits), nn.log_softmax(model(ids)))[0]
+    return [by_token[:prompt].mean().item(), by_token[prompt:].mean().item()]
 
 
 def memory(folder: str, prompt_length: int, tokens: int) -> dict[str, int]:

@@ -39,16 +39,24 @@ struct CopyKernels {
   void (*scatter)(void* out, const void* in, const Index* offsets, Index count, Index size);
 };
 
+inline constexpr Index scan_state_bytes = 16;
+
 /// Loops that combine lanes by `fn`: add, multiply, maximum or minimum, and for scans logaddexp.
 struct FoldKernels {
   /// `*out = x[0] fn x[1] fn ...`, for `count` of at least one.
   void (*reduce)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
-  /// `out[i] = x[0] fn ... fn x[i]`. `out` may equal `x`.
-  void (*scan)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
+  /// Running totals down the columns of a row-major block. `state` carries them from one block to
+  /// the next, in more precision than the lanes have, and takes `scan_state_bytes` for each column.
+  /// `out` may equal `x`.
+  void (*scan)(Fn fn, Dtype dtype, void* out, const void* x, Index rows, Index columns, void* state,
+               bool is_first);
   /// `out[offsets[i]] = out[offsets[i]] fn x[i]`, in order.
   void (*scatter)(Fn fn, Dtype dtype, void* out, const void* x, const Index* offsets, Index count);
   /// The first position that holds `*value`, which must be there. NaN matches NaN.
   Index (*find)(Dtype dtype, const void* x, const void* value, Index count);
+  /// `out[j] = sum of a[k] * b[k * b_stride + j]`, for integers, which wrap.
+  void (*combine_rows)(Dtype dtype, void* out, const void* a, const void* b, Index b_stride,
+                       Index depth, Index columns);
 };
 
 /// Sorting of signed integers. `spare` has room for as many as `keys`, and both are overwritten.
@@ -169,8 +177,9 @@ struct QuantizeKernels {
 struct IntegerProduct {
   Index tile_rows;
   Index (*tile_bytes)(Index depth, int group_size);
-  /// Rounds up to `tile_rows` lines of `x`, from `row` on, for use with `w`.
-  void (*pack)(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w);
+  /// Rounds up to `tile_rows` lines of `x`, from `row` on, for use with `w`. Returns a bit for
+  /// each row that rounding would harm, whose results are then meaningless.
+  unsigned (*pack)(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w);
   /// `tiles` starts at the block's first row. Rows of `out` are padded to `column_step`.
   void (*multiply)(float* out, Index stride, const void* tiles, const Lines& w, const Block& block,
                    float* scratch);

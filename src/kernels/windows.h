@@ -166,21 +166,17 @@ struct ChannelKernels {
                            const T* cotangent, T window_size);
 };
 
-/// Winograd's F(4x4, 3x3) maps a square of points to 36 planes, in which convolution is a product
+/// Winograd's F(2x2, 3x3) maps a square of points to 16 planes, in which convolution is a product
 /// plane by plane, and back. Each point and plane is a run of `count` values. Points are in
 /// row-major order. Planes have room for whole vectors.
 struct WinogradKernels {
   using Expand = void (*)(float* planes, Index plane_stride, const float* const* points,
                           Index count);
-  /// Returns whether all that it wrote is finite.
-  using Contract = bool (*)(float* const* points, const float* planes, Index plane_stride,
-                            Index count);
 
-  Expand input;              ///< From 6x6.
-  Expand weight;             ///< From 3x3.
-  Expand cotangent;          ///< From 4x4.
-  Contract result;           ///< To 4x4.
-  Contract weight_gradient;  ///< To 3x3.
+  Expand input;   ///< From 4x4.
+  Expand weight;  ///< From 3x3.
+  /// To 2x2. Returns whether all that it wrote is finite.
+  bool (*result)(float* const* points, const float* planes, Index plane_stride, Index count);
 };
 
 #define TREADLE_DECLARE_WINDOW_KERNELS(isa)            \

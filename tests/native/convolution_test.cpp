@@ -191,6 +191,38 @@ TEST(Convolution, KeepsWinogradsErrorWithinItsBound) {
   }
 }
 
+TEST(Convolution, IsExactForSmallIntegers) {
+  for (const Case& c : tiled_cases) {
+    Arrays in = operands(c, Dtype::float32, {.seed = 2, .low = -9, .high = 9});
+    for (Array& operand : in) operand = round(operand);
+    const Arrays actual = computed_sums(c, in);
+    const std::vector<Dense> expected = reference(c, in[0], in[1], in[2]);
+    for (int i = 0; i < 3; ++i) EXPECT_TRUE(close(actual[i], expected[i])) << i;
+  }
+}
+
+// For the result and both gradients, which are linear in each of two operands.
+TEST(Convolution, LetsAHugeValueChangeOnlyTheSumsThatHoldIt) {
+  for (const Case& c : tiled_cases) {
+    for (const int changed : {0, 2}) {
+      Arrays in = operands(c, Dtype::float32, {.seed = 3, .low = 0.5, .high = 1});
+      const Arrays before = computed_sums(c, in);
+      const std::vector<Dense> expected_before = reference(c, in[0], in[1], in[2]);
+      Dense values = in[changed];
+      values[0] = values[values.size() / 2 + 1] = 1e20;
+      in[changed] = array_of(values, Dtype::float32);
+      const Arrays after = computed_sums(c, in);
+      const std::vector<Dense> expected = reference(c, in[0], in[1], in[2]);
+      for (int i = 0; i < 3; ++i) {
+        const Dense old_sums = before[i];
+        const Dense new_sums = after[i];
+        for (Index j = 0; j < old_sums.size(); ++j)
+          ASSERT_EQ(new_sums[j] == old_sums[j], expected[i][j] == expected_before[i][j]) << i;
+      }
+    }
+  }
+}
+
 TEST(Convolution, KeepsValuesThatAreNotFiniteWithinTheirWindows) {
   const Case c = plain({1, 14, 14, 16}, {16, 3, 3, 16}, 1, 0);
   for (const double special : {inf, nan}) {

@@ -367,6 +367,39 @@ TEST(QuantizedMatmul, ZeroNanAndInfinityStayInTheirRows) {
   }
 }
 
+// Whatever share of a row is huge, the values of at most 1 move by no more than they would alone,
+// and the huge ones do not move. With more rows, some tiles mix rounded and declined ones.
+TEST(QuantizedMatmul, LargeActivationsDoNotCoarsenTheOthers) {
+  int turn = 0;
+  for (const Quantization& format : every_format()) {
+    for (const Index rows : {1, 4, 27}) {
+      const Index depth = format.group_size * (++turn % 2 == 0 ? 19 : 2);
+      const Dtype dtype = turn % 4 < 2 ? Dtype::float16 : Dtype::bfloat16;
+      Dense small = random_array({rows, depth}, dtype, {.low = 0.5, .high = 1});
+      Dense x = small;
+      for (Index row = 0; row < rows; ++row) {
+        constexpr Index gaps[] = {5000, 61, 31, 9, 2, 17};
+        const Index gap = gaps[(row + turn / 3) % 6];
+        for (Index i = depth - 1 - row % 2; i >= 0; i -= gap) {
+          x[row * depth + i] = i % 3 == 0 ? -4096 : 320;
+          small[row * depth + i] = 0;
+        }
+      }
+      const QuantizedArray w = random_weights({70, depth}, dtype, format);
+      const Terms terms = unpack(w, format);
+      const Dense sizes = transposed(terms.sizes());
+      Values bounds = product_f64(magnitudes(x), sizes).values;
+      const Dense moves = rounding_bounds(small, sizes, 32);
+      for (Index i = 0; i < moves.size(); ++i)
+        bounds[i] = bounds[i] * summation_error(dtype, depth) + moves[i];
+      EXPECT_TRUE(close(quantized_matmul(array_of(x, dtype), w, true, format),
+                        product_f64(x, transposed(terms.values())),
+                        computed(dtype, 1).plus(bounds)))
+          << name_of_format(format) << "; " << rows << " rows";
+    }
+  }
+}
+
 TEST(QuantizedMatmul, GathersThePickedMatrices) {
   const Array left = array_of({{3, 1}, {1, 0, 1}}, Dtype::uint32);
   const Array right = array_of({{4}, {2, 2, 0, 1}}, Dtype::int32, Layout::reversed);

@@ -5,8 +5,8 @@
 // axis, or one for all. The weight is not flipped unless that is stated.
 //
 // A 3x3 convolution of stride one with 16 or more channels and outputs may use Winograd's
-// algorithm, unless it is float64 or TREADLE_EXACT is set. Its rounding error is then several times
-// larger, and relative to the largest input within five pixels.
+// algorithm, unless it is float64 or TREADLE_EXACT is set. Each output still depends on its own
+// window alone, and small integers stay exact.
 
 #include <string_view>
 

@@ -44,8 +44,8 @@ QuantizedArray quantize(const Array& w, const Quantization& format = {},
 Array dequantize(const QuantizedArray& w, const Quantization& format = {},
                  std::optional<Dtype> dtype = {}, Stream s = {});
 /// `x` times `w`, or times its transpose. With float32 `x` it is exact to float32. With half
-/// precision, `transpose` and the affine or mxfp4 mode, each run of 32 in `x` is first rounded to
-/// 8-bit integers, unless `TREADLE_EXACT=1` is set.
+/// precision, `transpose` and the affine or mxfp4 mode, all but the outliers of `x` are first
+/// rounded to 8-bit integers, unless `TREADLE_EXACT=1` is set.
 Array quantized_matmul(const Array& x, const QuantizedArray& w, bool transpose = true,
                        const Quantization& format = {}, Stream s = {});
 /// `quantized_matmul` on the matrices that the indices pick, as in `gather_mm`.

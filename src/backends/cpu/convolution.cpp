@@ -3,6 +3,7 @@
 #include "backends/cpu/convolution.h"
 
 #include <numeric>
+#include <unordered_map>
 #include <vector>
 
 #include "ops/convolution.h"
@@ -25,59 +26,83 @@ std::vector<AxisPhase> axis_phases(const WindowAxis& whole, Index spread) {
   const Index dilation_divisor = std::gcd(whole.dilation, spread);
   const Index output_step = spread / stride_divisor;
   const Index tap_step = spread / dilation_divisor;
+  // An output meets the taps that make up its distance from the next input.
+  std::unordered_map<Index, Index> first_taps;
+  for (Index tap = 0; tap < std::min(tap_step, whole.taps); ++tap)
+    first_taps.emplace(tap * whole.dilation % spread, tap);
   std::vector<AxisPhase> phases;
   for (Index output = 0; output < std::min(output_step, whole.outputs); ++output) {
-    for (Index tap = 0; tap < std::min(tap_step, whole.taps); ++tap) {
-      if (whole.input(output, tap) % spread != 0) continue;
-      const WindowAxis axis{whole.inputs,
-                            ceil_div(whole.outputs - output, output_step),
-                            ceil_div(whole.taps - tap, tap_step),
-                            whole.input(output, tap) / spread,
-                            whole.stride / stride_divisor,
-                            whole.dilation / dilation_divisor};
-      phases.push_back(
-          {axis, output, axis.outputs > 1 ? output_step : 1, tap, axis.taps > 1 ? tap_step : 1});
-      break;
-    }
+    const auto found = first_taps.find((spread - whole.input(output, 0) % spread) % spread);
+    if (found == first_taps.end()) continue;
+    const Index tap = found->second;
+    const WindowAxis axis{whole.inputs,
+                          ceil_div(whole.outputs - output, output_step),
+                          ceil_div(whole.taps - tap, tap_step),
+                          whole.input(output, tap) / spread,
+                          whole.stride / stride_divisor,
+                          whole.dilation / dilation_divisor};
+    phases.push_back(
+        {axis, output, axis.outputs > 1 ? output_step : 1, tap, axis.taps > 1 ? tap_step : 1});
   }
   return phases;
 }
 
-// Outputs and taps that are in none of the phases meet only zeros.
-std::vector<Phase> phases_of(const ConvOptions& options, const Shape& input, const Shape& result,
-                             const Shape& weight, const Strides& weight_strides) {
-  if (element_count(input) == 0 || element_count(result) == 0) return {};
-  const Strides result_strides = row_major_strides(result);
-  std::vector<Phase> phases = {
-      {.windows = {.batch = input[0], .axes = {}, .channels = input.back()},
-       .groups = options.groups,
-       .group_channels = weight.back(),
-       .group_outputs = weight[0] / options.groups,
-       .image_stride = result_strides[0],
-       .output_stride = weight_strides[0],
-       .channel_stride = weight_strides.back()}};
-  const std::size_t rank = options.stride.size();
-  for (std::size_t i = 0; i < rank; ++i) {
-    const WindowAxis whole{input[i + 1],      result[i + 1],
-                           weight[i + 1],     -options.padding_before[i],
-                           options.stride[i], options.kernel_dilation[i]};
-    const Index tap_stride = options.flip ? -weight_strides[i + 1] : weight_strides[i + 1];
-    std::vector<Phase> finer;
-    for (const AxisPhase& cut : axis_phases(whole, options.input_dilation[i])) {
-      for (Phase phase : phases) {
-        const std::size_t axis = 3 - rank + i;
-        phase.windows.axes[axis] = cut.axis;
-        phase.result_start += cut.first_output * result_strides[i + 1];
-        phase.pixel_strides[axis] = cut.output_step * result_strides[i + 1];
-        phase.weight_start += (cut.first_tap - (options.flip ? whole.taps - 1 : 0)) * tap_stride;
-        phase.tap_strides[axis] = cut.tap_step * tap_stride;
-        finer.push_back(phase);
-      }
+// Every combination of the axes' phases. Outputs and taps that are in none meet only zeros.
+class Phases {
+ public:
+  Phases(const ConvOptions& options, const Shape& input, const Shape& result, const Shape& weight,
+         const Strides& weight_strides) {
+    if (element_count(input) == 0 || element_count(result) == 0) return;
+    const Strides result_strides = row_major_strides(result);
+    whole_ = {.windows = {.batch = input[0], .axes = {}, .channels = input.back()},
+              .groups = options.groups,
+              .group_channels = weight.back(),
+              .group_outputs = weight[0] / options.groups,
+              .image_stride = result_strides[0],
+              .output_stride = weight_strides[0],
+              .channel_stride = weight_strides.back()};
+    count_ = 1;
+    for (std::size_t i = 0; i < options.stride.size(); ++i) {
+      const WindowAxis axis{input[i + 1],      result[i + 1],
+                            weight[i + 1],     -options.padding_before[i],
+                            options.stride[i], options.kernel_dilation[i]};
+      if (options.flip) whole_.weight_start += (axis.taps - 1) * weight_strides[i + 1];
+      axes_.push_back({axis_phases(axis, options.input_dilation[i]), result_strides[i + 1],
+                       options.flip ? -weight_strides[i + 1] : weight_strides[i + 1]});
+      count_ *= std::ssize(axes_.back().cuts);
     }
-    phases = std::move(finer);
   }
-  return phases;
-}
+
+  template <class F>
+  void for_each(F f) const {
+    for (Index number = 0; number < count_; ++number) {
+      Phase phase = whole_;
+      Index rest = number;
+      std::size_t axis = 3 - axes_.size();
+      for (const auto& [cuts, pixel_stride, tap_stride] : axes_) {
+        const AxisPhase& cut = cuts[rest % std::ssize(cuts)];
+        rest /= std::ssize(cuts);
+        phase.windows.axes[axis] = cut.axis;
+        phase.result_start += cut.first_output * pixel_stride;
+        phase.pixel_strides[axis] = cut.output_step * pixel_stride;
+        phase.weight_start += cut.first_tap * tap_stride;
+        phase.tap_strides[axis++] = cut.tap_step * tap_stride;
+      }
+      f(phase);
+    }
+  }
+
+ private:
+  struct Axis {
+    std::vector<AxisPhase> cuts;
+    Index pixel_stride;
+    Index tap_stride;
+  };
+
+  Phase whole_;
+  std::vector<Axis> axes_;
+  Index count_ = 0;
+};
 
 template <class T>
 void clear(T* values, Index count) {
@@ -164,9 +189,6 @@ template <class T>
 void weight_gradient_of_phase(const Phase& phase, T* gradient, const T* input, const T* cotangent) {
   if (is_depthwise(phase)) return depthwise_weight_gradient(phase, gradient, input, cotangent);
   if (has_few_channels(phase)) return weight_gradient_in_place(phase, gradient, input, cotangent);
-  if constexpr (std::is_same_v<T, float>) {
-    if (weight_gradient_by_tiles(phase, gradient, input, cotangent)) return;
-  }
   weight_gradient_by_patches(phase, gradient, input, cotangent);
 }
 
@@ -180,12 +202,13 @@ void convolution_as(const Convolution& op, const Call& call) {
   const T* weight = in_place ? reinterpret_cast<const T*>(w.data) : row_major<T>(w, scratch);
   const T* input = row_major<T>(call.in(), scratch);
   T* result = static_cast<T*>(lanes_for(out, scratch));
-  const std::vector<Phase> phases = phases_of(op.options, call.in().shape, out.shape, w.shape,
-                                              in_place ? w.strides : row_major_strides(w.shape));
+  const Phases phases(op.options, call.in().shape, out.shape, w.shape,
+                      in_place ? w.strides : row_major_strides(w.shape));
   Index covered = 0;
-  for (const Phase& phase : phases) covered += output_pixels(phase.windows) * phase.outputs();
+  phases.for_each(
+      [&](const Phase& phase) { covered += output_pixels(phase.windows) * phase.outputs(); });
   if (covered < out.size) clear(result, out.size);
-  for (const Phase& phase : phases) convolve_phase(phase, result, input, weight);
+  phases.for_each([&](const Phase& phase) { convolve_phase(phase, result, input, weight); });
   store_lanes(out, result);
 }
 
@@ -196,12 +219,12 @@ void weight_gradient_as(const ConvolutionWeightGradient& op, const Call& call) {
   const T* input = row_major<T>(call.in(0), scratch);
   const T* cotangent = row_major<T>(call.in(1), scratch);
   T* gradient = static_cast<T*>(lanes_for(out, scratch));
-  const std::vector<Phase> phases =
-      phases_of(op.options, call.in(0).shape, call.in(1).shape, out.shape, out.strides);
+  const Phases phases(op.options, call.in(0).shape, call.in(1).shape, out.shape, out.strides);
   Index covered = 0;
-  for (const Phase& phase : phases) covered += phase.depth() * phase.outputs();
+  phases.for_each([&](const Phase& phase) { covered += phase.depth() * phase.outputs(); });
   if (covered < out.size) clear(gradient, out.size);
-  for (const Phase& phase : phases) weight_gradient_of_phase(phase, gradient, input, cotangent);
+  phases.for_each(
+      [&](const Phase& phase) { weight_gradient_of_phase(phase, gradient, input, cotangent); });
   store_lanes(out, gradient);
 }
 

@@ -108,10 +108,8 @@ void convolve_in_place(const Phase& phase, T* result, const T* input, const T* w
 template <class T>
 void weight_gradient_in_place(const Phase& phase, T* gradient, const T* input, const T* cotangent);
 
-// By Winograd's F(4x4, 3x3). Each returns false, and leaves its result to be computed otherwise, if
-// the phase does not suit it or a value is not finite: that would spread over a whole tile.
+// By Winograd's F(2x2, 3x3). Returns false, and leaves the result to be computed otherwise, if the
+// phase does not suit it or a value is not finite: an infinity would turn into NaN.
 bool convolve_tiles(const Phase& phase, float* result, const float* input, const float* weight);
-bool weight_gradient_by_tiles(const Phase& phase, float* gradient, const float* input,
-                              const float* cotangent);
 
 }  // namespace treadle::cpu

@@ -1,6 +1,9 @@
-// Winograd's F(4x4, 3x3). A tile of 4x4 outputs takes 36 products for each channel and output,
-// where its windows would take 144. The transformed tiles are made and used block by block, in
+// Winograd's F(2x2, 3x3). A tile of 2x2 outputs takes 16 products for each channel and output,
+// where its windows would take 36. The transformed tiles are made and used block by block, in
 // cache.
+//
+// The weight's gradient does not come this way: each tap's sum would hold terms that cancel from
+// pixels which that tap never sees.
 
 #include <array>
 #include <atomic>
@@ -14,8 +17,8 @@ namespace {
 
 using kernels::widest_vector;
 
-constexpr Index output_side = 4;
-constexpr Index input_side = 6;
+constexpr Index output_side = 2;
+constexpr Index input_side = 4;
 constexpr Index planes = input_side * input_side;
 constexpr Index taps = 9;
 constexpr Index tile_step = 6;  // The height of the register tile.
@@ -27,7 +30,7 @@ void multiply(const kernels::PanelProduct<float>& product) {
   kernels::active_window_kernels().patches->single.multiply(product);
 }
 
-// A matrix for each of the 36 planes.
+// A matrix for each of the 16 planes.
 struct Planes {
   float* data;
   Index row_stride;
@@ -101,7 +104,7 @@ class Tiling {
   static std::array<T*, Length * Length> square(T* image, T* outside, Side rows, Side columns) {
     std::array<T*, Length * Length> points;
     for (Index i = 0; i < Length; ++i) {
-#pragma GCC unroll 6
+#pragma GCC unroll 4
       for (Index j = 0; j < Length; ++j) {
         points[i * Length + j] =
             rows.has(i) && columns.has(j) ? image + (rows.offset(i) + columns.offset(j)) : outside;
@@ -126,8 +129,8 @@ bool suits_tiles(const Phase& phase) {
   // With few channels or tiles the transforms outweigh the products that they save, and so does
   // the work on tiles that are mostly beyond the edge.
   const Index tiles = Tiling(phase).count();
-  return phase.group_channels >= 16 && phase.group_outputs >= 16 && tiles >= 4 &&
-         output_pixels(phase.windows) >= 7 * tiles;
+  return phase.group_channels >= 16 && phase.group_outputs >= 16 && tiles >= 9 &&
+         2 * output_pixels(phase.windows) >= 5 * tiles;
 }
 
 const float* take_zeros(Scratch& scratch, Index count) {
@@ -230,45 +233,6 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
   return true;
 }
 
-// Writes the sums over `tiles`, for some outputs and channels, to rows of the phase's depth.
-bool weight_gradient_block(const Phase& phase, Interval tiles, Interval outputs, Interval channels,
-                           float* part, const float* input, const float* cotangent) {
-  constexpr Index most_tiles = 96;
-  const Tiling tiling(phase);
-  const Index height = outputs.end - outputs.begin;
-  const Index width = channels.end - channels.begin;
-  const Index total = tiles.end - tiles.begin;
-  const Index step = ceil_div(total, ceil_div(total, most_tiles));
-  const Index panel = kernels::active_window_kernels().patches->single.panel_columns;
-  Scratch scratch;
-  const Planes inputs = take_planes(scratch, step, width);
-  const Planes factors = take_planes(scratch, step, height);
-  const Planes sums = take_planes(scratch, height, width);
-  const float* zeros = take_zeros(scratch, std::max(height, width));
-  for (Index tile = tiles.begin; tile < tiles.end; tile += step) {
-    const Index count = std::min(step, tiles.end - tile);
-    expand_inputs(inputs, tiling, {tile, tile + count}, input + channels.begin, zeros, width);
-    for (Index i = 0; i < count; ++i) {
-      const auto points = tiling.outputs(tile + i, cotangent + outputs.begin, zeros);
-      transforms().cotangent(factors.at(0, i), factors.stride, points.data(), height);
-    }
-    for (Index plane = 0; plane < planes; ++plane) {
-      multiply({sums.at(plane), sums.row_stride, factors.at(plane), 1, factors.row_stride,
-                inputs.at(plane), inputs.row_stride, panel, height, width, count,
-                tile > tiles.begin});
-    }
-  }
-  for (Index row = 0; row < height; ++row) {
-    std::array<float*, taps> points;
-    for (Index tap = 0; tap < taps; ++tap)
-      points[tap] =
-          part + ((outputs.begin + row) * taps + tap) * phase.group_channels + channels.begin;
-    if (!transforms().weight_gradient(points.data(), sums.at(0, row), sums.stride, width))
-      return false;
-  }
-  return true;
-}
-
 // Piece `i` of `total`.
 Interval piece(Index i, Index length, Index total) {
   return {i * length, std::min(total, (i + 1) * length)};
@@ -278,18 +242,18 @@ Interval piece(Index i, Index length, Index total) {
 
 bool convolve_tiles(const Phase& phase, float* result, const float* input, const float* weight) {
   if (!suits_tiles(phase)) return false;
-  constexpr Index most_tiles = 64;
+  constexpr Index most_tiles = 144;
   const Index tiles = Tiling(phase).count();
   const Index outputs = phase.group_outputs;
   const Index threads = thread_count();
-  // A small weight is transformed once. A large one would come from memory four times as large, so
-  // each task transforms it again, for more tiles.
+  // A small weight is transformed once. A large one would come from memory nearly twice as large,
+  // so each task transforms it again, for more tiles.
   const bool is_shared = tiles > most_tiles && outputs * phase.group_channels <= 256 * 256;
   WeightBlocks weights(phase, weight, is_shared ? 2 * block_side : block_side);
   Scratch scratch;
   if (is_shared) weights.prepare(scratch);
 
-  const Index share = ceil_div(tiles, is_shared ? round_up(ceil_div(tiles, 4 * tile_step), threads)
+  const Index share = ceil_div(tiles, is_shared ? round_up(ceil_div(tiles, 8 * tile_step), threads)
                                                 : ceil_div(tiles, most_tiles));
   const Index height = is_shared ? round_up(share, tile_step) : share;
   const Index down = ceil_div(tiles, height);
@@ -303,30 +267,6 @@ bool convolve_tiles(const Phase& phase, float* result, const float* input, const
       finite = false;
     }
   });
-  return finite;
-}
-
-bool weight_gradient_by_tiles(const Phase& phase, float* gradient, const float* input,
-                              const float* cotangent) {
-  if (!suits_tiles(phase)) return false;
-  const Index tiles = Tiling(phase).count();
-  const Index across = ceil_div(phase.group_channels, block_side);
-  const Index blocks = ceil_div(phase.group_outputs, block_side) * across;
-  const Index share = ceil_div(tiles, part_count(tiles, 96, blocks));
-  const Index count = ceil_div(tiles, share);
-  Scratch scratch;
-  const GradientParts<float> parts(phase, gradient, count, scratch);
-  std::atomic<bool> finite = true;
-  parallel_for(count * blocks, [&](Index i) {
-    if (finite &&
-        !weight_gradient_block(phase, piece(i / blocks, share, tiles),
-                               piece(i % blocks / across, block_side, phase.group_outputs),
-                               piece(i % across, block_side, phase.group_channels),
-                               parts.part(i / blocks), input, cotangent)) {
-      finite = false;
-    }
-  });
-  if (finite) parts.finish();
   return finite;
 }
 

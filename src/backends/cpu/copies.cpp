@@ -53,6 +53,16 @@ void concatenate(const Concatenate& op, const Call& call) {
   }
 }
 
+void slice(const Slice& op, const Call& call) {
+  Node& out = call.out();
+  Node view;
+  view.dtype = out.dtype;
+  view.shape = out.shape;
+  op.view(view, call.in());
+  allocate(out);
+  copy_into(out.data, out.strides, out.shape, view);
+}
+
 void slice_update(const SliceUpdate& op, const Call& call) {
   Node& out = call.out();
   take_over(out, call.inputs[0]);
@@ -108,6 +118,7 @@ Array with_adjacent_rows(const Array& in) {
 void take_over(Node& out, const Array& in) {
   if (is_donatable(in)) return share(out, node(in), node(in).strides);
   allocate(out);
+  note_lost_donation(out, in);
   copy_into(out.data, out.strides, out.shape, node(in));
 }
 
@@ -115,6 +126,7 @@ void add_copies(Routines& routines) {
   routines.add<Reshape, copy_row_major<Reshape>>();
   routines.add<Contiguous, copy_row_major<Contiguous>>();
   routines.add<Concatenate, concatenate>();
+  routines.add<Slice, slice>();
   routines.add<SliceUpdate, slice_update>();
 }
 

@@ -98,7 +98,13 @@ class Interpreter {
         return {out.data, out.dtype};
       }
     }
-    return writer(out);
+    const Writer fresh = writer(out);
+    for (std::size_t i = 0; i < readers_.size(); ++i) {
+      if (last_use_[i] <= instruction && call_.in(i).size == size_ &&
+          item_size(call_.in(i)) == item_size(out) && !call_.in(i).buffer.is_exclusive())
+        note_lost_donation(out, call_.inputs[i]);
+    }
+    return fresh;
   }
 
   void run_range(Index begin, Index end) const {

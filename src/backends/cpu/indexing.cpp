@@ -1,6 +1,8 @@
 #include "ops/indexing.h"
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/crowding.h"
+#include "base/summation.h"
 
 namespace treadle::cpu {
 namespace {
@@ -72,14 +74,79 @@ void gather(const Gather& op, const Call& call) {
       });
 }
 
+template <class T>
+void add_to(T& total, T term) {
+  if constexpr (std::is_same_v<T, Complex64>) {
+    total = {total.re + term.re, total.im + term.im};
+  } else {
+    total += term;
+  }
+}
+
+// A scatter-add in which the crowded places are summed in more precision.
+template <class T>
+void add_with_wide_sums(T* out, const Places& places, const Crowding& crowding,
+                        const Reader& updates) {
+  const Index crowded = std::ssize(crowding.places());
+  const Index width = std::min(tile, places.inner_count);
+  const Index tiles = ceil_div(places.inner_count, tile);
+  const Index height = tile / width;  // More than one row only if they are whole, and so adjacent.
+  parallel_ranges(
+      places.outer_count * tiles, places.count * (width + 8), [&](Index begin, Index end) {
+        Scratch scratch;
+        auto* sums = scratch.take<WideSum<T>>(crowded * width);
+        T buffer[tile];
+        Index within[tile];
+        for (Index task = begin; task < end; ++task) {
+          T* target = out + places.outer.offset(task / tiles);
+          const Index start = task % tiles * tile;
+          const Index columns = std::min(tile, places.inner_count - start);
+          for (Index j = 0; j < columns; ++j) within[j] = places.inner.offset(start + j);
+          const auto for_each_sum = [&](auto f) {
+            for (Index i = 0; i < crowded; ++i) {
+              for (Index j = 0; j < columns; ++j)
+                f(sums[i * width + j], target[crowding.places()[i] + within[j]]);
+            }
+          };
+          for_each_sum([](WideSum<T>& sum, T value) { sum.start(value); });
+          for (Index first = 0; first < places.count; first += height) {
+            const Index rows = std::min(height, places.count - first);
+            const Index entry = task / tiles * places.count + first;
+            const T* values =
+                updates.lanes(entry * places.inner_count + start, rows * columns, buffer);
+            for (Index i = first; i < first + rows; ++i, values += columns) {
+              if (const Index place = crowding.place_of(i); place != Crowding::none) {
+                for (Index j = 0; j < columns; ++j) sums[place * width + j].add(values[j]);
+              } else {
+                for (Index j = 0; j < columns; ++j)
+                  add_to(target[places.offsets[i] + within[j]], values[j]);
+              }
+            }
+          }
+          for_each_sum([](const WideSum<T>& sum, T& value) { value = sum.value(); });
+        }
+      });
+}
+
 // Threads share out the places, never the indices, so updates to one place stay in order.
 void scatter(const Scatter& op, const Call& call) {
   Node& out = call.out();
   take_over(out, call.inputs[0]);
   Scratch scratch;
   const std::span<const Array> indices = call.inputs.subspan(2);
+  const Overwriting before = overwriting();
   const Places places(op.selection, out, indices, scratch);
+  overwriting() = before;  // Those loops have written only the offsets.
   const Reader updates = reader(call.in(1), op.selection.picked_shape(out.shape, indices));
+  if (op.mode == Update::add && is_inexact(out.dtype)) {
+    const Crowding crowding(places.offsets, places.count, scratch);
+    if (!crowding.places().empty()) {
+      return visit_lane(out.dtype, [&]<class T>(T) {
+        if constexpr (!std::is_integral_v<T>)
+          add_with_wide_sums(reinterpret_cast<T*>(out.data), places, crowding, updates);
+      });
+    }
+  }
   const Index size = item_size(out);
   const kernels::KernelSet& kernels = kernels::active();
   const Fn fn = function_of(op.mode);

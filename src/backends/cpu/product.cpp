@@ -1,5 +1,8 @@
 #include "backends/cpu/product.h"
 
+#include <bit>
+
+#include "base/summation.h"
 #include "base/system.h"
 #include "ops/quantized.h"
 #include "treadle/runtime.h"
@@ -24,6 +27,7 @@ struct Job {
   // For the integer kernels, which first round `a` into tiles.
   const kernels::IntegerProduct* integer = nullptr;
   char* tiles = nullptr;
+  unsigned* declined = nullptr;  // For each tile, a bit for each row that must stay in float.
 };
 
 struct Task {
@@ -82,7 +86,7 @@ bool uses_integers(const Job& job) {
 void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {
   const kernels::IntegerMatmulKernels& kernels = *kernels::active().integer_matmul;
   struct Tile {
-    const Job* job;
+    Job* job;
     Index row;
     Index offset;
   };
@@ -95,16 +99,51 @@ void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {
       bytes += job.integer->tile_bytes(depth, job.b.group_size);
     }
   }
+  auto* declined = scratch.take<unsigned>(std::ssize(tiles));
   char* memory = scratch.take(bytes);
-  for (const Tile& tile : tiles) {
-    if (tile.row == 0) jobs[tile.job - jobs.data()].tiles = memory + tile.offset;
+  for (std::size_t i = 0; i < tiles.size(); ++i) {
+    if (tiles[i].row > 0) continue;
+    tiles[i].job->tiles = memory + tiles[i].offset;
+    tiles[i].job->declined = declined + i;
   }
-  parallel_ranges(std::ssize(tiles), 4 * bytes / std::ssize(tiles), [&](Index begin, Index end) {
-    for (const auto& [job, row, offset] : std::span(tiles).subspan(begin, end - begin)) {
-      job->integer->pack(memory + offset, job->a, row,
-                         std::min(job->integer->tile_rows, job->rows - row), depth, job->b);
+  parallel_ranges(std::ssize(tiles), 3 * bytes / std::ssize(tiles), [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const auto& [job, row, offset] = tiles[i];
+      const Index rows = std::min(job->integer->tile_rows, job->rows - row);
+      declined[i] = job->integer->pack(memory + offset, job->a, row, rows, depth, job->b);
     }
   });
+}
+
+// The rows that were declined are computed in float, always by the same kernel, so that no row's
+// result depends on its neighbours.
+void compute_rounded_block(float* out, Index stride, const Job& job, const Block& block,
+                           float* space) {
+  const kernels::IntegerProduct& integer = *job.integer;
+  SmallVector<Index, streamed_rows> declined;
+  for (Index first = 0, tile = block.row / integer.tile_rows; first < block.rows;
+       first += integer.tile_rows) {
+    for (unsigned bits = job.declined[tile++]; bits != 0; bits &= bits - 1)
+      declined.push_back(first + std::countr_zero(bits));
+  }
+  if (std::ssize(declined) < block.rows) {
+    const Index skipped =
+        block.row / integer.tile_rows * integer.tile_bytes(block.depth, job.b.group_size);
+    integer.multiply(out, stride, job.tiles + skipped, job.b, block, space);
+  }
+  const kernels::MatmulKernels<float>& kernels = kernels::active().matmul->single;
+  for (Index first = 0; first < std::ssize(declined); first += streamed_rows) {
+    const Index rows = std::min(streamed_rows, std::ssize(declined) - first);
+    Scratch scratch;
+    auto* a = scratch.take<float>(rows * block.depth);
+    auto* sums = scratch.take<float>(rows * block.columns);
+    for (Index i = 0; i < rows; ++i)
+      kernels.read(a + i * block.depth, job.a, block.row + declined[first + i], 0, block.depth);
+    kernels.streamed(sums, block.columns, a, job.b,
+                     {0, rows, block.column, block.columns, block.depth}, space);
+    for (Index i = 0; i < rows; ++i)
+      std::copy_n(sums + i * block.columns, block.columns, out + declined[first + i] * stride);
+  }
 }
 
 bool is_streamed(const Job& job) {
@@ -145,11 +184,7 @@ void compute_block(T* out, Index stride, const Job& job, const Block& block) {
   T* space = scratch.take<T>(kernels::product_scratch);
   const kernels::MatmulKernels<T>& kernels = kernels::active().matmul->of<T>();
   if constexpr (std::is_same_v<T, float>) {
-    if (const kernels::IntegerProduct* integer = job.integer) {
-      const Index skipped =
-          block.row / integer->tile_rows * integer->tile_bytes(block.depth, job.b.group_size);
-      return integer->multiply(out, stride, job.tiles + skipped, job.b, block, space);
-    }
+    if (job.integer != nullptr) return compute_rounded_block(out, stride, job, block, space);
     const kernels::PackedBFloat16 native = kernels::active().packed_bfloat16;
     if (native != nullptr && job.a.dtype == Dtype::bfloat16 && job.b.bits == 0 && block.depth > 0 &&
         !is_streamed(job)) {
@@ -165,6 +200,34 @@ void compute_block(T* out, Index stride, const Job& job, const Block& block) {
     kernels.streamed(out, stride, a, job.b, block, space);
   } else {
     kernels.packed(out, stride, job.a, job.b, block, space);
+  }
+}
+
+// The kernels add their runs of the depth one after the other, which over millions of terms drifts.
+template <class T>
+void compute_deep_block(T* out, Index stride, const Job& job, const Block& block) {
+  constexpr Index stretch = 16384;
+  if (block.depth <= stretch || job.b.bits != 0) return compute_block(out, stride, job, block);
+  Scratch scratch;
+  auto* totals = scratch.take<WideSum<T>>(block.rows * block.columns);
+  for (Index k = 0; k < block.depth; k += stretch) {
+    Job rest = job;
+    for (Lines* lines : {&rest.a, &rest.b}) {
+      const Index skipped = lines->along_depth ? k : k * lines->stride;
+      lines->data = static_cast<const char*>(lines->data) +
+                    skipped * static_cast<Index>(size_of(lines->dtype));
+    }
+    Block part = block;
+    part.depth = std::min(stretch, block.depth - k);
+    compute_block(out, stride, rest, part);
+    for (Index row = 0; row < block.rows; ++row) {
+      for (Index column = 0; column < block.columns; ++column) {
+        WideSum<T>& total = totals[row * block.columns + column];
+        T& value = out[row * stride + column];
+        k == 0 ? total.start(value) : total.add(value);
+        value = total.value();
+      }
+    }
   }
 }
 
@@ -191,7 +254,7 @@ class BlockRunner {
       stride = round_up(block.columns, kernels::column_step);
       sums = scratch.take<T>(block.rows * stride);
     }
-    compute_block(sums, stride, job, block);
+    compute_deep_block(sums, stride, job, block);
 
     const auto constant_row = [&](double gain) -> const T* {
       if (!addend_ || gain == 1) return nullptr;

@@ -134,34 +134,28 @@ void scan(const Scan& op, const Call& call) {
                       element_count(part(shape, axis + 1))};
   const Reader in = reader(call.in());
   const Writer out = writer(call.out());
-  const kernels::KernelSet& kernels = kernels::active();
-  const kernels::Loop combine = kernels.elementwise->function(op.fn, in.dtype());
+  const kernels::FoldKernels& kernels = *kernels::active().fold;
   const Index tiles = ceil_div(extent.inner, column_tile);
   const Index width = std::min(extent.inner, column_tile);
-  parallel_ranges(
-      extent.outer * tiles, 4 * extent.length * width + 64, [&](Index begin, Index end) {
-        Scratch scratch;
-        void* buffer = scratch.take((extent.inner == 1 ? extent.length : width) * in.lane_size());
-        void* totals = scratch.take(width * in.lane_size());
-        for (Index task = begin; task < end; ++task) {
-          const Index column = task % tiles * column_tile;
-          const Index columns = std::min(column_tile, extent.inner - column);
-          Index start = task / tiles * extent.length * extent.inner + column;
-          if (extent.inner == 1) {
-            void* results = out.target(start, buffer);
-            kernels.fold->scan(op.fn, in.dtype(), results, in.lanes(start, extent.length, buffer),
-                               extent.length);
-            out.write(start, extent.length, results);
-            continue;
-          }
-          std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
-          for (Index row = 0; row < extent.length; ++row, start += extent.inner) {
-            if (row > 0)
-              combine(totals, totals, in.lanes(start, columns, buffer), nullptr, columns);
-            out.write(start, columns, totals);
-          }
-        }
-      });
+  const Index height = std::min(extent.length, column_tile / width);  // Whole rows are adjacent.
+  const auto scan_tiles = [&](Index begin, Index end) {
+    Scratch scratch;
+    void* buffer = scratch.take(height * width * in.lane_size());
+    void* state = scratch.take(width * kernels::scan_state_bytes);
+    for (Index task = begin; task < end; ++task) {
+      const Index column = task % tiles * column_tile;
+      const Index columns = std::min(column_tile, extent.inner - column);
+      for (Index row = 0; row < extent.length; row += height) {
+        const Index start = (task / tiles * extent.length + row) * extent.inner + column;
+        const Index rows = std::min(height, extent.length - row);
+        void* results = out.target(start, buffer);
+        kernels.scan(op.fn, in.dtype(), results, in.lanes(start, rows * columns, buffer), rows,
+                     columns, state, row == 0);
+        out.write(start, rows * columns, results);
+      }
+    }
+  };
+  parallel_ranges(extent.outer * tiles, 4 * extent.length * width + 64, scan_tiles);
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ class Picker {
 };
 
 void matmul(const Matmul& op, const Call& call) {
+  if (!is_inexact(call.out().dtype)) throw Unsupported();
   const View a = on_device(call.in(0));
   const View b = on_device(call.in(1));
   if (!op.has_addend) return multiply_batches(allocate_on_device(call.out()), a, b);

@@ -1,3 +1,4 @@
+#include "base/summation.h"
 #include "kernels/isa/lanes.h"
 #include "kernels/isa/memory.h"
 
@@ -57,9 +58,55 @@ void reduce(Fn function, Dtype dtype, void* result, const void* values, Index co
         });
 }
 
-// The sums are kept in double, so that they neither stall nor depend on the order within a vector.
-void running_sum(float* out, const float* x, Index count) {
-  Vd carry{};
+// The state of a scan by `fn`. Only an integer or an extreme is kept as a lane.
+template <Fn fn, class T>
+struct Running {
+  T total;
+
+  TREADLE_INLINE void start(T x) { total = x; }
+  TREADLE_INLINE void add(T x) { total = Combine<fn>{}(total, x); }
+  TREADLE_INLINE T value() const { return total; }
+};
+
+template <class T>
+  requires(!std::is_integral_v<T>)
+struct Running<Fn::add, T> : WideSum<T> {};
+
+template <Fn fn>
+  requires(fn == Fn::multiply || fn == Fn::logaddexp)
+struct Running<fn, float> {
+  double total;
+
+  TREADLE_INLINE void start(float x) { total = x; }
+  TREADLE_INLINE void add(float x) { total = Combine<fn>{}(total, double{x}); }
+  TREADLE_INLINE float value() const { return static_cast<float>(total); }
+};
+
+template <Fn fn>
+  requires(fn == Fn::multiply || fn == Fn::logaddexp)
+struct Running<fn, Complex64> {
+  double re;
+  double im;
+
+  void start(Complex64 z) { *this = {z.re, z.im}; }
+  void add(Complex64 z) {
+    if constexpr (fn == Fn::multiply) {
+      *this = {re * z.re - im * z.im, re * z.im + im * z.re};
+    } else {
+      Running low{z.re, z.im};
+      if (!lane::less(z, value())) low = std::exchange(*this, low);
+      if (low.re == -infinity<double>) return;
+      const Complex64 gap{static_cast<float>(low.re - re), static_cast<float>(low.im - im)};
+      const Complex64 step = lane::log1p(lane::exp(gap));
+      *this = {re + step.re, im + step.im};
+    }
+  }
+  Complex64 value() const { return {static_cast<float>(re), static_cast<float>(im)}; }
+};
+
+// One column. In double, the sums do not depend on the order within a vector.
+void running_sum(float* out, const float* x, Index count, double& total) {
+  Vd carry = splat(total);
   for_each_vector<float>(count, [&](Index i, auto step) TREADLE_INLINED {
     Vd halves[2];
     to_doubles(step.load(x + i), halves);
@@ -74,17 +121,60 @@ void running_sum(float* out, const float* x, Index count) {
     });
     step.store(out + i, shuffle<lanes<float>>(sums[0], sums[1], [](int j) { return j; }));
   });
+  total = carry[0];
 }
 
-void scan(Fn function, Dtype dtype, void* result, const void* values, Index count) {
+// One row. What each total gains needs only a float's precision, and so the vector functions.
+void add_exponentials(float* out, const float* x, Index count, double* totals) {
+  constexpr int width = lanes<float>;
+  for_each_vector<float>(count, [&](Index i, auto step) TREADLE_INLINED {
+    Vf gaps{};
+    for (int j = 0; j < step.count; ++j)
+      gaps[j] = totals[i + j] == x[i + j] ? 0 : static_cast<float>(totals[i + j] - x[i + j]);
+    float gains[width];
+    store(gains, log1p(exp(-abs(gaps))));
+    for (int j = 0; j < step.count; ++j) {
+      totals[i + j] = lane::maximum(totals[i + j], double{x[i + j]}) + gains[j];
+      out[i + j] = static_cast<float>(totals[i + j]);
+    }
+  });
+}
+
+template <Fn fn, class T>
+void scan_block(T* out, const T* x, Index rows, Index columns, Running<fn, T>* totals) {
+  static_assert(sizeof *totals <= scan_state_bytes);
+  constexpr bool is_float = std::is_same_v<T, float>;
+  if (columns == 1) {
+    if constexpr (fn == Fn::add && is_float) return running_sum(out, x, rows, totals->total);
+    Running<fn, T> total = *totals;
+    for (Index i = 0; i < rows; ++i) {
+      total.add(x[i]);
+      out[i] = total.value();
+    }
+    *totals = total;
+    return;
+  }
+  for (; rows > 0; --rows, out += columns, x += columns) {
+    if constexpr (fn == Fn::logaddexp && is_float) {
+      add_exponentials(out, x, columns, reinterpret_cast<double*>(totals));
+    } else {
+      TREADLE_INDEPENDENT
+      for (Index j = 0; j < columns; ++j) {
+        totals[j].add(x[j]);
+        out[j] = totals[j].value();
+      }
+    }
+  }
+}
+
+void scan(Fn function, Dtype dtype, void* result, const void* values, Index rows, Index columns,
+          void* state, bool is_first) {
   visit<true>(function, dtype, result, values,
-              [=]<Fn fn, class T>(Combine<fn> combine, T* out, const T* x) {
-                if constexpr (fn == Fn::add && std::is_same_v<T, float>) {
-                  running_sum(out, x, count);
-                } else if (count > 0) {
-                  T total = out[0] = x[0];
-                  for (Index i = 1; i < count; ++i) out[i] = total = combine(total, x[i]);
-                }
+              [=]<Fn fn, class T>(Combine<fn> /*combine*/, T* out, const T* x) {
+                auto* totals = static_cast<Running<fn, T>*>(state);
+                const Index started = is_first ? columns : 0;
+                for (Index j = 0; j < started; ++j) totals[j].start(out[j] = x[j]);
+                scan_block(out + started, x + started, is_first ? rows - 1 : rows, columns, totals);
               });
 }
 
@@ -110,8 +200,29 @@ Index find(Dtype dtype, const void* values, const void* value, Index count) {
   });
 }
 
+template <class T>
+void combine_rows_as(T* __restrict out, const T* a, const T* b, Index stride, Index depth,
+                     Index columns) {
+  for (Index j = 0; j < columns; ++j) out[j] = 0;
+  for (Index k = 0; k < depth; ++k, b += stride) {
+    const T weight = a[k];
+    for (Index j = 0; j < columns; ++j) out[j] += weight * b[j];
+  }
+}
+
+void combine_rows(Dtype dtype, void* out, const void* a, const void* b, Index b_stride, Index depth,
+                  Index columns) {
+  visit_lane(dtype, [=]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      using Bits = std::make_unsigned_t<T>;
+      combine_rows_as(static_cast<Bits*>(out), static_cast<const Bits*>(a),
+                      static_cast<const Bits*>(b), b_stride, depth, columns);
+    }
+  });
+}
+
 }  // namespace
 
-const FoldKernels fold = {reduce, scan, scatter, find};
+const FoldKernels fold = {reduce, scan, scatter, find, combine_rows};
 
 }  // namespace treadle::kernels::TREADLE_ISA

@@ -57,6 +57,20 @@ TREADLE_INLINE Vi dot(Vi sum, Vu codes, Vu values) {
   return dot_small(sum, codes, values);
 }
 
+/// The byte of each lane that starts at bit `shift`.
+TREADLE_INLINE Vi byte_of(Vu words, std::uint32_t shift) {
+#if defined(__AVX2__)
+  const Vu order = generate<Vu>([](int i) { return 0x80808000 + i % 4 * 4; }) + shift / 8;
+#if defined(__AVX512F__)
+  return as<Vi>(_mm512_shuffle_epi8(as<__m512i>(words), as<__m512i>(order)));
+#else
+  return as<Vi>(_mm256_shuffle_epi8(as<__m256i>(words), as<__m256i>(order)));
+#endif
+#else
+  return as<Vi>(words >> shift & 0xff);
+#endif
+}
+
 // Twice an E2M1 value is an integer from -12 to 12, so mxfp4 is affine in that plus this offset.
 constexpr int e2m1_offset = 12;
 
@@ -109,6 +123,12 @@ struct Cells {
       const Vu pairs = (cells & pair) | (cells << (16 - 2 * Bits) & pair << 16);
       return (pairs & single) | (pairs << (8 - Bits) & single << 8);
     }
+  }
+
+  /// The byte for the code in the lowest bits of each lane.
+  static TREADLE_INLINE Vi lowest(Vu words) {
+    const Vu code = words & ((1U << Bits) - 1);
+    return as<Vi>(IsE2M1 ? shifted_e2m1(code) & 0xff : code);
   }
 
   /// The scales and biases that go with those bytes, for `count` groups from number `at` on.

@@ -1,109 +1,66 @@
 // Quantized products on integer dot instructions.
 //
-// Each run of 32 values of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with
+// Each run of values of `x` becomes int8 values `q` with a scale `u`. Against codes `c` with
 // scale `s` and bias `b`, the run's sum is `s * u * dot(c, q) + b * u * sum(q)`. The bias meets the
 // rounded values too, so that the rounding error is multiplied by the weights and not by the larger
-// codes. Runs are shorter than most groups, since one outlier coarsens all of its run.
+// codes. Outliers meet their decoded weights in float.
 
-#include "kernels/isa/integer_codes.h"
+#include "kernels/isa/integer_rounding.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
-TREADLE_INLINE void store_low_bytes(char* out, Vi v) {
-#if defined(__AVX512F__)
-  store_bits(out, _mm512_cvtepi32_epi8(as<__m512i>(v)));
-#else
-  const auto bytes = as<Vec<char>>(v);
-  store_bits(out, shuffle<width>(bytes, bytes, [](int i) { return 4 * i; }));
-#endif
-}
-
-/// Where one rounded row goes. Each run of 32 values is cut in two halves of 16 bytes: for 4-bit
-/// codes its even and odd values, which meet the low and high nibbles; otherwise its start and end.
-struct RoundedRow {
-  char* first;
-  char* second;
-  Index run_stride;
-  float* scales;
-  Index scale_stride;  ///< From run to run.
-  Index scale_copies;
-  float* sums;  ///< For each group, of the rounded values, scaled.
-  Index sum_stride;
-};
-
-template <class S>
-void round_row(const RoundedRow out, const S* x, Index depth, const Lines& w) {
-  constexpr int half = 16 / width;
-  const bool by_parity = w.bits == 4;
-  const Index runs = w.group_size / 32;
-  for (Index run = 0, group = 0; run < depth / 32; ++group) {
-    Vf sum{};
-    for (const Index end = run + runs; run < end; ++run, x += 32) {
-      Vi sizes{};  // Compared as integers, so that NaN wins and reaches the result.
-      unroll<2 * half>(
-          [&](auto i) TREADLE_INLINED { sizes = max(sizes, as<Vi>(abs(load(x + i * width)))); });
-      const auto size = as<float>(fold_lanes(sizes, max<Vi>));
-      const Vf gain = splat(size > 1e-35F ? 127 / size : 0);
-      Vi q[2 * half];
-      Vi run_sum{};
-      unroll<2 * half>([&](auto i) TREADLE_INLINED {
-        q[i] = as<Vi>(fma(load(x + i * width), gain, splat(round_shift))) - as<int>(round_shift);
-        run_sum += q[i];
-      });
-      unroll<half>([&](auto i) TREADLE_INLINED {
-        const Index offset = run * out.run_stride + i * width;
-        store_low_bytes(out.first + offset, by_parity ? evens(q[2 * i], q[2 * i + 1]) : q[i]);
-        store_low_bytes(out.second + offset,
-                        by_parity ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
-      });
-      const float scale = size / 127;
-      float* to = out.scales + run * out.scale_stride;
-      *to = scale;
-      for (Index i = 0; i + 4 <= out.scale_copies; i += 4)
-        store_bits(to + i, scale - Vec<float, 4>{});
-      sum = fma(convert<Vf>(run_sum), splat(scale), sum);
-    }
-    out.sums[group * out.sum_stride] = sum_lanes(sum);
-  }
-}
-
-void round_line(const RoundedRow& out, const Lines& x, Index line, Index depth, const Lines& w) {
-  visit_storage<float>(x.dtype, [&]<class S>(S) {
-    round_row(out, static_cast<const S*>(x.data) + line * x.stride, depth, w);
-  });
-}
-
-// Few rows: the weights are read in place, once and in order.
+// Few rows: the weights are read in place, once and in order. Each lane has a scale of its own, so
+// runs are as short as 8 values at no cost.
 namespace streamed {
 
 // A row is a scale for each cell, a sum for each group and two planes of values, each padded with
-// zeros.
+// zeros, and then its outliers for each vector of groups.
 struct RowLayout {
   Index cells;
   Index groups;
   Index plane;
+  OutlierLayout outliers;
+  Index outlier_entries;
+  Index bytes;
 
   RowLayout(Index depth, int group_size)
       : cells(padded(depth / 4, 16)),
         groups(padded(depth / group_size, 16)),
-        plane(padded(depth / 2, 64)) {}
+        plane(padded(depth / 2, 64)),
+        outliers{depth, Index{width} * group_size, 1},
+        outlier_entries(outliers.entries_at()),
+        bytes(dense_bytes() + outliers.bytes()) {}
   Index values() const { return (cells + groups) * static_cast<Index>(sizeof(float)); }
-  Index bytes() const { return values() + 2 * plane; }
+  Index dense_bytes() const { return values() + 2 * plane; }
 };
 
-Index tile_bytes(Index depth, int group_size) { return RowLayout(depth, group_size).bytes(); }
+Index tile_bytes(Index depth, int group_size) { return RowLayout(depth, group_size).bytes; }
 
-void pack(void* tile, const Lines& x, Index row, Index /*rows*/, Index depth, const Lines& w) {
+unsigned pack(void* tile, const Lines& x, Index row, Index /*rows*/, Index depth, const Lines& w) {
   const RowLayout layout(depth, w.group_size);
-  __builtin_memset(tile, 0, layout.bytes());
+  __builtin_memset(tile, 0, layout.dense_bytes());
   auto* scales = static_cast<float*>(tile);
   char* values = static_cast<char*>(tile) + layout.values();
   const bool planes = w.bits == 4;
-  const Index run_cells = planes ? 4 : 8;
-  round_line({values, values + (planes ? layout.plane : 16), planes ? 16 : 32, scales, run_cells,
-              run_cells, scales + layout.cells, 1},
-             x, row, depth, w);
+  const RoundedRow rounded{.first = values,
+                           .second = values + (planes ? layout.plane : 16),
+                           .span_stride = planes ? 16 : 32,
+                           .scales = scales,
+                           .scale_stride = planes ? 4 : 8,
+                           .scale_copies = planes ? 1 : 2,
+                           .sums = scales + layout.cells,
+                           .sum_stride = 1};
+  // The code lies in a word that is read at any byte, but never past the line's end.
+  const auto locate = [&](Index position) {
+    const Index bit = position * w.bits;
+    const Index byte = min(bit / 8, depth * w.bits / 8 - 4);
+    return Outlier{.code_at = static_cast<std::int32_t>(byte),
+                   .shift = static_cast<std::uint32_t>(bit - 8 * byte),
+                   .group = static_cast<std::int32_t>(position / w.group_size % width)};
+  };
+  return round_tile<8, 8>([&](int /*row*/) { return rounded; }, locate, values + 2 * layout.plane,
+                          layout.outliers, x, row, 1, w);
 }
 
 constexpr int lines_at_once = 4;
@@ -125,21 +82,32 @@ TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayo
   const char* ahead = lines[0] + lines_at_once * w.stride * 4 + prefetch_bytes;
   const Index scale_size = w.dtype == Dtype::uint8 ? 1 : 2;
 
+  const char* outliers = tile + layout.dense_bytes();
+
   Vf totals[lines_at_once] = {};
   for (Index group = 0; group < groups; group += width) {
     const Index left = min<Index>(width, groups - group);
     Vf factors[lines_at_once];
+    Vf biases[lines_at_once];
     unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
       const Index next =
           (line * w.scale_stride + lines_at_once * group + j * width + 256) * scale_size;
       __builtin_prefetch(static_cast<const char*>(w.scales) + next);
       __builtin_prefetch(static_cast<const char*>(w.biases != nullptr ? w.biases : w.scales) +
                          next);
-      Vf biases;
-      C::load_factors(factors[j], biases, w,
+      C::load_factors(factors[j], biases[j], w,
                       (line + min<Index>(j, count - 1)) * w.scale_stride + group, left);
-      totals[j] = fma(biases, load(x_scales + layout.cells + group), totals[j]);
+      totals[j] = fma(biases[j], load(x_scales + layout.cells + group), totals[j]);
     });
+    // Every lane decodes the outlier's code, and that of its group counts.
+    for (const Outlier& outlier : OutlierRange(outliers, layout.outlier_entries, group / width)) {
+      const Vf value = iota<Vi>() == outlier.group ? splat(outlier.value) : Vf{};
+      unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
+        const Vu word = splat(load_bits<std::uint32_t>(lines[j] + outlier.code_at));
+        const Vf code = convert<Vf>(C::lowest(word >> splat(outlier.shift)));
+        totals[j] = fma(fma(code, factors[j], biases[j]), value, totals[j]);
+      });
+    }
     const Index start = group << cell_shift;
     for_each_vector<float>(left << cell_shift, [&](Index i, auto step) TREADLE_INLINED {
       const Index cell = start + i;
@@ -168,8 +136,8 @@ __attribute__((noinline)) void multiply_cells(float* out, Index stride, const ch
   const Index groups = block.depth / w.group_size;
   for (Index j = 0; j < block.columns; j += lines_at_once) {
     for (Index row = 0; row < block.rows; ++row) {
-      dot_lines<C>(out + row * stride + j, tiles + row * layout.bytes(), layout, w,
-                   block.column + j, block.columns - j, groups);
+      dot_lines<C>(out + row * stride + j, tiles + row * layout.bytes, layout, w, block.column + j,
+                   block.columns - j, groups);
     }
   }
 }
@@ -183,7 +151,8 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
 
 }  // namespace streamed
 
-// Many rows: the weights are unpacked to panels of bytes, with one line in each lane.
+// Many rows: the weights are unpacked to panels of bytes, with one line in each lane. Runs have 32
+// values.
 namespace packed {
 
 constexpr int tile_rows = vector_registers == 32 ? 6 : 4;
@@ -192,20 +161,39 @@ constexpr Index tile_columns = Index{tile_vectors} * width;
 constexpr Index depth_block = 512;  // A panel of this depth stays in L1.
 
 // A tile is a run from each row in turn, again and again; then, for each run, the scales and the
-// sums of the rows. Only a group's last run has sums.
-Index tile_bytes(Index depth, int /*group_size*/) {
+// sums of the rows; then the outliers for each block of the depth. Only a group's last run has
+// sums.
+Index dense_bytes(Index depth) {
   return padded(tile_rows * (depth + 2 * depth / 32 * static_cast<Index>(sizeof(float))), 64);
 }
 
-void pack(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w) {
+Index tile_bytes(Index depth, int /*group_size*/) {
+  return dense_bytes(depth) + OutlierLayout{depth, depth_block, tile_rows}.bytes();
+}
+
+unsigned pack(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w) {
   char* values = static_cast<char*>(tile);
   auto* scales = reinterpret_cast<float*>(values + tile_rows * depth);
   const Index group_stride = w.group_size / 32 * 2 * tile_rows;
-  for (Index r = 0; r < rows; ++r) {
-    round_line({values + 32 * r, values + 32 * r + 16, 32 * tile_rows, scales + r, 2 * tile_rows, 1,
-                scales + group_stride - tile_rows + r, group_stride},
-               x, row + r, depth, w);
-  }
+  const auto place = [&](int r) {
+    return RoundedRow{.first = values + 32 * r,
+                      .second = values + 32 * r + 16,
+                      .span_stride = 32 * tile_rows,
+                      .scales = scales + r,
+                      .scale_stride = 2 * tile_rows,
+                      .scale_copies = 1,
+                      .sums = scales + group_stride - tile_rows + r,
+                      .sum_stride = group_stride};
+  };
+  const auto locate = [&](Index position) {
+    const auto at = static_cast<int>(position % depth_block);
+    const int byte = w.bits == 4 ? (at & ~31) | (at & 1) << 4 | (at & 31) >> 1 : at;
+    return Outlier{.code_at = static_cast<std::int32_t>(byte / 4 * tile_columns),
+                   .shift = 8 * (byte & 3U),
+                   .group = static_cast<std::int32_t>(at / w.group_size * tile_columns)};
+  };
+  return round_tile<32, 7>(place, locate, values + dense_bytes(depth),
+                           {depth, depth_block, tile_rows}, x, row, rows, w);
 }
 
 struct Panel {
@@ -303,7 +291,9 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
   const float* biases = panel.biases;
   for (; groups > 0; --groups, scales += tile_columns, biases += tile_columns) {
     lookahead.step();
-    for (int left = group_size; left > 0; left -= 32) {
+    // The group's runs add up first, so that its scale and bias are applied once.
+    Vf earlier[Rows][tile_vectors];
+    for (int done = 0; done < group_size; done += 32) {
       Vi sums[Rows][tile_vectors] = {};
       unroll<8>([&](auto word) TREADLE_INLINED {
         Vu line[tile_vectors];
@@ -316,23 +306,50 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
               [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Split>(sums[r][v], line[v], x); });
         });
       });
-      const auto add_sums = [&](auto with_biases) TREADLE_INLINED {
+      const auto add_sums = [&](auto is_first, auto is_last) TREADLE_INLINED {
         unroll<Rows>([&](auto r) TREADLE_INLINED {
           const Vf x_scale = splat(x_scales[r]);
+          const Vf x_sum = splat(x_scales[tile_rows + r]);
           unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
-            float* to = out + r * stride + v * width;
-            Vf total = load(to);
-            if constexpr (with_biases)
-              total = fma(load(biases + v * width), splat(x_scales[tile_rows + r]), total);
-            store(to, fma(convert<Vf>(sums[r][v]), load(scales + v * width) * x_scale, total));
+            const Vf run = convert<Vf>(sums[r][v]);
+            const Vf sum = is_first ? run * x_scale : fma(run, x_scale, earlier[r][v]);
+            if constexpr (is_last) {
+              float* to = out + r * stride + v * width;
+              const Vf total = fma(load(biases + v * width), x_sum, load(to));
+              store(to, fma(sum, load(scales + v * width), total));
+            } else {
+              earlier[r][v] = sum;
+            }
           });
         });
       };
-      left == 32 ? add_sums(std::true_type{}) : add_sums(std::false_type{});
+      asm("" : : "r"(earlier) : "memory");  // There are no registers left for them.
+      constexpr std::true_type yes;
+      constexpr std::false_type no;
+      if (done == 0) {
+        group_size == 32 ? add_sums(yes, yes) : add_sums(yes, no);
+      } else {
+        done + 32 == group_size ? add_sums(no, yes) : add_sums(no, no);
+      }
       codes += 8 * tile_columns;
       values += 32 * tile_rows;
       x_scales += 2 * tile_rows;
     }
+  }
+}
+
+TREADLE_INLINE void add_outliers(float* out, Index stride, const OutlierRange outliers,
+                                 const Panel panel) {
+  for (const Outlier outlier : outliers) {
+    const std::uint32_t* words = panel.codes + outlier.code_at;
+    const Index group = outlier.group;
+    float* to = out + outlier.row * stride;
+    unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
+      const Vf code = convert<Vf>(byte_of(load(words + v * width), outlier.shift));
+      const Vf weight =
+          fma(code, load(panel.scales + group + v * width), load(panel.biases + group + v * width));
+      store(to + v * width, fma(weight, splat(outlier.value), load(to + v * width)));
+    });
   }
 }
 
@@ -342,6 +359,8 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
   const Panel panel{reinterpret_cast<std::uint32_t*>(scratch + 2 * group_room), scratch,
                     scratch + group_room};
   const Index tile_stride = tile_bytes(block.depth, w.group_size);
+  const Index outliers_at = dense_bytes(block.depth);
+  const Index entries_at = OutlierLayout{block.depth, depth_block, tile_rows}.entries_at();
   for (Index row = 0; row < block.rows; ++row) {
     __builtin_memset(out + row * stride, 0, padded(block.columns, tile_columns) * sizeof(float));
   }
@@ -364,6 +383,8 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
                      x_scales + k / 32 * 2 * tile_rows, panel, depth / w.group_size, w.group_size,
                      lookahead);
             });
+        add_outliers(out + row * stride + j, stride,
+                     {tile + outliers_at, entries_at, k / depth_block}, panel);
       }
     }
   }

@@ -48,15 +48,33 @@ struct Moments {
   T inverse_deviation;
 };
 
-template <class T>
-Moments<T> moments(const T* x, T eps, bool centered, Index count) {
-  const auto value = [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); };
+// `scaled` multiplies by `scale`, a power of two.
+template <class T, class Scaled>
+TREADLE_INLINE Moments<T> scaled_moments(const T* x, T eps, bool centered, Index count, T scale,
+                                         Scaled scaled) {
+  const auto value = [=](Index i, auto step) TREADLE_INLINED { return scaled(step.load(x + i)); };
   const T mean = centered ? sum_vectors<T>(count, value) / count : 0;
   const T squares = sum_vectors<T>(count, [=](Index i, auto step) TREADLE_INLINED {
-    const Vec<T> deviation = step.load(x + i) - mean;
+    const Vec<T> deviation = value(i, step) - mean;
     return deviation * deviation;
   });
-  return {mean, lane::rsqrt(squares / count + eps)};
+  return {mean / scale, lane::rsqrt(squares / count + eps * scale * scale) * scale};
+}
+
+// A row whose squares leave the range of `T` is measured again at another scale.
+template <class T>
+Moments<T> moments(const T* x, T eps, bool centered, Index count) {
+  constexpr bool is_float = std::is_same_v<T, float>;
+  constexpr auto far = static_cast<T>(is_float ? 0x1p90 : 0x1p700);
+  constexpr auto steepest = static_cast<T>(is_float ? 0x1p55 : 0x1p500);
+  const Moments<T> plain =
+      scaled_moments(x, eps, centered, count, T{1}, [](Vec<T> v) TREADLE_INLINED { return v; });
+  if (plain.inverse_deviation > 0 && plain.inverse_deviation < steepest) return plain;
+  const T scale = plain.inverse_deviation > 0 ? far : 1 / far;
+  const Moments<T> scaled = scaled_moments(x, eps, centered, count, scale,
+                                           [=](Vec<T> v) TREADLE_INLINED { return v * scale; });
+  const bool is_usable = scaled.inverse_deviation > 0 && scaled.inverse_deviation < infinity<T>;
+  return is_usable ? scaled : plain;
 }
 
 template <class T>

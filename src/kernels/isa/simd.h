@@ -214,18 +214,20 @@ TREADLE_INLINE Vf sqrt(Vf x) {
 #endif
 }
 
-/// Whether a comparison holds in any lane.
-TREADLE_INLINE bool any(Vi mask) {
+/// A bit for each lane in which a comparison holds.
+TREADLE_INLINE unsigned lane_bits(Vi mask) {
 #if defined(__AVX512F__)
-  return _mm512_movepi32_mask(as<__m512i>(mask)) != 0;
+  return _mm512_movepi32_mask(as<__m512i>(mask));
 #elif defined(__AVX2__)
-  return _mm256_movemask_ps(as<Vf>(mask)) != 0;
+  return _mm256_movemask_ps(as<Vf>(mask));
 #elif defined(__aarch64__)
-  return vmaxvq_u32(as<Vu>(mask)) != 0;
+  return vaddvq_u32(as<Vu>(mask) & Vu{1, 2, 4, 8});
 #else
-  return _mm_movemask_ps(as<Vf>(mask)) != 0;
+  return _mm_movemask_ps(as<Vf>(mask));
 #endif
 }
+
+TREADLE_INLINE bool any(Vi mask) { return lane_bits(mask) != 0; }
 
 /// Combines the lanes of `v` by `f`, as a tree.
 template <class V, class F>

@@ -55,6 +55,10 @@ void scatter(const PickParameters& p) {
   T& target = as<T>(p.array)[offset_of(p.outer, outer) + offset + offset_of(p.inner, inner)];
   if constexpr (is_same<Fold, void>) {
     target = update(end - 1);
+  } else if constexpr (is_same<Fold, fold::add<float>>) {
+    double total = target;  // A float would drift over many updates.
+    for (Index rank = first; rank < end; ++rank) total += update(rank);
+    target = static_cast<float>(total);
   } else {
     T total = target;
 #pragma unroll 4

@@ -32,7 +32,7 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random statistics",
+    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
     "src/transforms": "pullback traced_graph transforms",
     "src/special": "matrix_forms special",
     "src/nn": "nn",

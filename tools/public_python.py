@@ -94,7 +94,7 @@ def _describe(value: Any, is_method: bool = False) -> tuple[list[str], str]:
         return [""], _describe(value.fget, True)[1]
     if inspect.isclass(value):
         return [""], value.__doc__ or ""
-    if inspect.isfunction(value) or hasattr(value, "__wrapped__"):
+    if inspect.isfunction(value) or inspect.isbuiltin(value) or hasattr(value, "__wrapped__"):
         return [_python_form(value, is_method)], value.__doc__ or ""
     if isinstance(value, enum.Enum):
         return [f" = {value.value}"], ""

@@ -138,7 +138,8 @@ class Operand {
 };
 
 /// Computes the arrays. If one fails, the others are still computed and its error is thrown, now
-/// and whenever it or a result of it is needed.
+/// and whenever it or a result of it is needed. A lack of memory ends the evaluation instead, and
+/// what is left can be computed later.
 void eval(const Arrays& arrays);
 /// Starts computing the arrays in the background. An error is thrown when its array is needed.
 void async_eval(const Arrays& arrays);

@@ -2,7 +2,7 @@
 
 // Every message starts with the op's name in brackets. A bad shape, dtype, axis or argument throws
 // std::invalid_argument when the op is built. An index out of bounds throws std::out_of_range, when
-// the op is built if it is a plain integer and when it is evaluated if it comes from an array.
+// the op is built if the index is known by then, and otherwise when it is evaluated.
 
 #include <stdexcept>
 
@@ -17,7 +17,7 @@ class FileError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// An array does not fit in the machine's memory.
+/// An array does not fit in the machine's memory. What was not computed is lazy again.
 class OutOfMemory : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -114,8 +114,8 @@ struct Updated {
 /// Throws if an option is out of its range.
 void validate(const Rule& rule);
 State initial_state(const Rule& rule, const Array& parameter);
-/// One update; `step` is 1 for the first. Half precision is computed in float32. Each result has
-/// the dtype that it had before, promoted with that of the gradient.
+/// One update; `step` is 1 for the first. Half precision is computed in float32, and the state
+/// stays in float32. The parameter keeps its dtype, promoted with that of the gradient.
 Updated update(const Rule& rule, const Array& parameter, const Array& gradient, State state,
                Operand learning_rate, Operand step);
 /// Adafactor's estimate of `1 / sqrt(v)`, from the means of the rows and of the columns of `v`.
@@ -125,7 +125,7 @@ Array factored_rsqrt(const Array& row_means, const Array& column_means);
 
 struct Clipped {
   Arrays gradients;
-  /// The norm before clipping.
+  /// The norm before clipping, in at least float32.
   Array norm;
 };
 /// Scales all gradients by one factor, at most 1, so that their joint 2-norm is within `max_norm`.

@@ -58,6 +58,9 @@ Function custom_function(Function function, CustomRules rules);
 /// evaluate its arguments. With `shapeless`, one graph serves all shapes of a rank, unless one of
 /// its ops fixed a length in it: the function is then still run for each shape.
 Function compile(Function function, bool shapeless = false);
+/// Tells a shapeless `compile` or export that its function has read the lengths of `array`, and may
+/// have made constants of them. Its graph then serves only the shapes that it was traced with.
+void note_lengths_read(const Array& array);
 /// Makes compiled functions run as written, as `MLX_DISABLE_COMPILE=1` does.
 void disable_compile();
 void enable_compile();

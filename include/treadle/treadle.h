@@ -27,6 +27,7 @@
 #include "treadle/pullback.h"
 #include "treadle/random.h"
 #include "treadle/runtime.h"
+#include "treadle/sharing.h"
 #include "treadle/special.h"
 #include "treadle/statistics.h"
 #include "treadle/traced_graph.h"

@@ -244,6 +244,8 @@ Buffer Buffer::keep_twin(Buffer copy) const {
 void Buffer::release(Block* block) noexcept {
   const Buffer twin(block->twin.load(std::memory_order_relaxed));
   block->twin.store(nullptr, std::memory_order_relaxed);
+  block->views_outlive_writes = false;
+  block->is_pinned.store(false, std::memory_order_relaxed);
   switch (block->home) {
     case Home::host: return allocator().release(block);
     case Home::borrowed: delete block; return;

@@ -17,6 +17,16 @@ class Buffer {
     std::atomic<int> references{1};
     Home home = Home::host;
     bool counted = false;
+    /// Whether an op has been allowed to overwrite it.
+    std::atomic<bool> was_donated{false};
+    /// Whether it was made because views of its predecessor kept that from being overwritten.
+    bool views_outlive_writes = false;
+    /// Whether a `snapshot` may depend on it.
+    std::atomic<bool> is_pinned{false};
+    /// How many of the references do not keep it from being overwritten.
+    std::atomic<int> weak_references{0};
+    /// How many `WritableView`s show it to other libraries.
+    std::atomic<int> writable_views{0};
     char* data = nullptr;
     std::size_t bytes = 0;
     std::size_t capacity = 0;
@@ -59,7 +69,8 @@ class Buffer {
   /// overwritten.
   bool is_exclusive() const {
     return block_ != nullptr && !is_borrowed() &&
-           block_->references.load(std::memory_order_acquire) == 1 &&
+           block_->references.load(std::memory_order_acquire) ==
+               1 + block_->weak_references.load(std::memory_order_relaxed) &&
            block_->twin.load(std::memory_order_relaxed) == nullptr;
   }
 

@@ -9,6 +9,11 @@ thread_local const std::atomic<bool>* scope_flag = nullptr;
 
 }  // namespace
 
+Overwriting& overwriting() {
+  thread_local Overwriting state = Overwriting::none;
+  return state;
+}
+
 StopFlags& stop_flags() {
   thread_local StopFlags flags;
   return flags;

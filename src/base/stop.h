@@ -3,6 +3,7 @@
 // How running work learns that it should stop.
 
 #include <atomic>
+#include <cstdint>
 
 #include "treadle/interruption.h"
 
@@ -25,6 +26,23 @@ struct StopFlags {
 /// What the parallel loops of the calling thread heed between their tasks. It is empty unless the
 /// running op could be started again.
 StopFlags& stop_flags();
+
+/// How far the calling thread's op has come in overwriting an input.
+enum class Overwriting : std::uint8_t {
+  none,
+  allowed,  ///< But no loop has run since, so the input is still whole.
+  begun,
+};
+Overwriting& overwriting();
+/// From now on the op runs to its end.
+inline void begin_overwriting() {
+  stop_flags() = {};
+  if (overwriting() == Overwriting::none) overwriting() = Overwriting::allowed;
+}
+/// For each loop that computes results.
+inline void note_loop() {
+  if (Overwriting& state = overwriting(); state == Overwriting::allowed) state = Overwriting::begun;
+}
 
 /// That of the calling thread's newest `InterruptScope`, or null.
 const std::atomic<bool>* interrupt_flag();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "base/stop.h"
 
 namespace treadle {
 
@@ -14,6 +15,7 @@ void run_tasks(Index count, void (*task)(const void* context, Index i), const vo
 /// thread.
 template <class F>
 void parallel_for(Index count, const F& f) {
+  note_loop();
   if (count == 1) return f(Index{0});
   run_tasks(count, [](const void* context, Index i) { (*static_cast<const F*>(context))(i); }, &f);
 }

@@ -20,6 +20,7 @@
 #include "core/schedule.h"
 #include "core/trace.h"
 #include "core/transfer.h"
+#include "treadle/error.h"
 
 namespace treadle {
 namespace {
@@ -81,8 +82,9 @@ void compute(const Task& task) {
   if (checks_nans && outcome != Outcome::view) check_nans(call, first);
 }
 
-// Returns the error, if there is one. If it throws `Interrupted`, the task can be run again.
-std::exception_ptr run(Task& task);
+// Returns the error, if there is one. If it throws, the task can be run again: that is
+// `Interrupted` or, if it `may_wait` for memory, the lack of that.
+std::exception_ptr run(Task& task, bool may_wait);
 
 // An input of a fused program has failed. The outputs that do not need it are still computed, with
 // zero in its place.
@@ -107,10 +109,29 @@ void run_sound_part(Task& task, const Program& program) {
     task.outputs.erase_at(kept);
   }
   sound.primitive = std::move(part);
-  if (!sound.outputs.empty()) run(sound);
+  if (!sound.outputs.empty()) run(sound, false);
 }
 
-std::exception_ptr run(Task& task) {
+bool is_lack_of_memory(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const OutOfMemory&) {
+    return true;
+  } catch (const std::bad_alloc&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+void discard_results(const Task& task) {
+  for (const Array& output : task.outputs) node(output).buffer = {};
+  for (const Array& result : node(task.outputs[0]).results) node(result).buffer = {};
+}
+
+std::exception_ptr run(Task& task, bool may_wait) {
+  Overwriting& progress = overwriting();
+  progress = Overwriting::none;
   std::exception_ptr error;
   for (const Array& input : task.inputs) error = error ? error : node(input).error;
   try {
@@ -122,15 +143,20 @@ std::exception_ptr run(Task& task) {
       run_sound_part(task, static_cast<const Program&>(*task.primitive));
     }
   } catch (const Interrupted&) {
-    for (const Array& output : task.outputs) node(output).buffer = {};
-    for (const Array& result : node(task.outputs[0]).results) node(result).buffer = {};
+    discard_results(task);
     throw;
   } catch (...) {
     error = std::current_exception();
+    if (may_wait && progress != Overwriting::begun && is_lack_of_memory(error)) {
+      discard_results(task);
+      throw;
+    }
   }
   task.inputs.clear();
   for (const Array& output : task.outputs) {
     if (error) node(output).buffer = {};
+    if (node(output).is_pinned.load(std::memory_order_relaxed) && node(output).buffer)
+      node(output).buffer.block().is_pinned = true;
     node(output).error = error;
     node(output).state.store(error ? State::failed : State::ready, std::memory_order_release);
   }
@@ -151,25 +177,34 @@ void prefetch(const Task& task) {
   __builtin_prefetch(&task + 2);
 }
 
-// Leaves in `tasks` those that `stop` has kept from running, and returns the first error.
-std::exception_ptr run_in_order(Schedule& tasks, StopFlags stop) {
-  std::exception_ptr first_error;
+struct Errors {
+  std::exception_ptr first;           ///< Of a task that has failed for good.
+  std::exception_ptr lack_of_memory;  ///< Of the first task that is left.
+};
+
+// Leaves in `tasks` those that `stop`, or a lack of memory, has kept from running. With no `stop`,
+// all run or fail.
+Errors run_in_order(Schedule& tasks, std::optional<StopFlags> stop) {
+  Errors errors;
   StopFlags& heeded = stop_flags();
   auto next = tasks.begin();
   try {
     for (; next != tasks.end(); ++next) {
-      stop.throw_if_raised();
-      heeded = stop;
+      heeded = stop.value_or(StopFlags{});
+      heeded.throw_if_raised();
       if (next + 1 != tasks.end()) prefetch(*(next + 1));
-      const std::exception_ptr error = run(*next);
-      if (!first_error) first_error = error;
+      const std::exception_ptr error = run(*next, stop.has_value());
+      if (!errors.first) errors.first = error;
     }
     tasks = Schedule();
   } catch (const Interrupted&) {
     tasks.erase(tasks.begin(), next);
+  } catch (...) {
+    errors.lack_of_memory = std::current_exception();
+    tasks.erase(tasks.begin(), next);
   }
   heeded = {};
-  return first_error;
+  return errors;
 }
 
 bool has_exchange(const Schedule& tasks) {
@@ -179,19 +214,21 @@ bool has_exchange(const Schedule& tasks) {
 
 class Queue {
  public:
-  void submit(std::span<const Array> roots, bool in_background) {
+  /// Returns the schedule's number, or zero if there is nothing to do.
+  std::uint64_t submit(std::span<const Array> roots, bool in_background) {
     const std::lock_guard graph_lock(graph_mutex());
     Schedule tasks = schedule(roots);
-    if (tasks.empty()) return;
+    if (tasks.empty()) return 0;
     const std::lock_guard lock(mutex_);
     ++submitted_;
     if (has_exchange(tasks)) last_exchange_ = submitted_;
     waiting_.push_back(std::move(tasks));
-    if (!in_background) return;
+    if (!in_background) return submitted_;
     last_background_ = submitted_;
     if (!has_worker_) std::thread([this] { serve(); }).detach();
     has_worker_ = true;
     wake_worker_.notify_one();
+    return submitted_;
   }
 
   /// Returns once `done` holds, or all that is queued now has run or been withdrawn. The caller
@@ -202,7 +239,9 @@ class Queue {
     std::unique_lock lock(mutex_);
     for (const std::uint64_t last = submitted_; finished_ < last && !done();) {
       if (interrupted != nullptr && *interrupted && can_stop()) {
-        try_to_withdraw(lock);
+        if (try_to_withdraw(lock)) throw Interrupted();
+      } else if (is_starved_ && can_stop() && !is_forking_) {
+        if (try_to_withdraw(lock)) return;
       } else if (is_idle()) {
         run_next(lock, interrupted);
       } else if (interrupted != nullptr) {
@@ -215,6 +254,17 @@ class Queue {
 
   void drain(const std::atomic<bool>* interrupted = nullptr) {
     work_until([] { return false; }, interrupted);
+  }
+
+  std::uint64_t finished() {
+    const std::lock_guard lock(mutex_);
+    return finished_;
+  }
+  /// Throws if a schedule from `first` to `last` has been withdrawn because it ran out of memory.
+  void throw_if_starved(std::uint64_t first, std::uint64_t last) {
+    const std::lock_guard lock(mutex_);
+    if (starvation_ && first <= starved_schedule_ && starved_schedule_ <= last)
+      std::rethrow_exception(starvation_);
   }
 
   /// The first error in the background that nobody has been given yet.
@@ -231,10 +281,19 @@ class Queue {
 
   void before_fork() {
     graph_mutex().lock();
-    drain();
-    mutex_.lock();
+    is_forking_ = true;
+    while (true) {
+      work_until([this] { return is_starved_ && can_stop(); }, nullptr);
+      mutex_.lock();
+      if (!running_) break;
+      mutex_.unlock();
+      std::this_thread::yield();
+    }
+    std::ranges::for_each(take_waiting(), unschedule);
   }
   void after_fork_in_parent() {
+    is_forking_ = false;
+    progress_.notify_all();
     mutex_.unlock();
     graph_mutex().unlock();
   }
@@ -244,23 +303,29 @@ class Queue {
   }
 
  private:
-  bool is_idle() const { return !running_ && stopping_ == 0; }
+  bool is_idle() const { return !running_ && stopping_ == 0 && !(is_starved_ && can_stop()); }
   // Other processes wait for an exchange.
   bool can_stop() const { return finished_ >= last_exchange_; }
 
   void run_next(std::unique_lock<std::mutex>& lock, const std::atomic<bool>* interrupted) {
     running_ = true;
-    const StopFlags stop = can_stop() ? StopFlags{interrupted, &stopping_} : StopFlags{};
+    const std::optional<StopFlags> stop =
+        can_stop() ? std::optional(StopFlags{interrupted, &stopping_}) : std::nullopt;
     Schedule tasks = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
-    const std::exception_ptr first_error = run_in_order(tasks, stop);
+    const auto [first_error, lack_of_memory] = run_in_order(tasks, stop);
     if (gpu() != nullptr) gpu()->submit();
     Exchange::finish_deferred();
     lock.lock();
     running_ = false;
     if (finished_ < last_background_ && !unreported_ && first_error != reported_)
       unreported_ = first_error;
+    is_starved_ = lack_of_memory != nullptr;
+    if (is_starved_) {
+      starved_schedule_ = finished_ + 1;
+      starvation_ = lack_of_memory;
+    }
     if (tasks.empty()) {
       ++finished_;
     } else {
@@ -274,8 +339,15 @@ class Queue {
     if (finished_ < last_background_) wake_worker_.notify_one();
   }
 
-  // Stops the running schedule, makes all that is queued lazy again, and throws `Interrupted`.
-  void try_to_withdraw(std::unique_lock<std::mutex>& lock) {
+  std::deque<Schedule> take_waiting() {
+    finished_ = submitted_;
+    is_starved_ = false;
+    return std::exchange(waiting_, {});
+  }
+
+  // Stops the running schedule, and makes all that is queued lazy again. If it succeeds, it leaves
+  // `lock` unlocked.
+  bool try_to_withdraw(std::unique_lock<std::mutex>& lock) {
     ++stopping_;
     progress_.wait(lock, [this] { return !running_; });
     --stopping_;
@@ -287,13 +359,12 @@ class Queue {
       graph_lock.lock();
       lock.lock();
     }
-    if (running_ || !can_stop()) return;
-    withdrawn.swap(waiting_);
-    finished_ = submitted_;
+    if (running_ || !can_stop()) return false;
+    withdrawn = take_waiting();
     lock.unlock();
     std::ranges::for_each(withdrawn, unschedule);
     progress_.notify_all();
-    throw Interrupted();
+    return true;
   }
 
   void serve() {
@@ -316,6 +387,11 @@ class Queue {
   std::atomic<int> stopping_{0};
   std::exception_ptr unreported_;
   std::exception_ptr reported_;
+  // The last schedule that ran out of memory. While it is the next, only withdrawing helps.
+  std::uint64_t starved_schedule_ = 0;
+  std::exception_ptr starvation_;
+  bool is_starved_ = false;
+  std::atomic<bool> is_forking_ = false;
   bool running_ = false;
   bool has_worker_ = false;
 };
@@ -344,10 +420,12 @@ void evaluate(std::span<const Array> arrays) {
   };
   if (!std::ranges::all_of(arrays, is_settled)) {
     const auto done = [&] { return std::ranges::all_of(arrays, has_ended); };
-    do {  // Again only if an interrupted thread has withdrawn the work.
-      queue().submit(arrays, false);
+    while (true) {  // Again only if the work has been withdrawn.
+      const std::uint64_t schedule = queue().submit(arrays, false);
       queue().work_until(done, interrupt_flag());
-    } while (!done());
+      if (done()) break;
+      queue().throw_if_starved(schedule, schedule);
+    }
   }
   for (const Array& array : arrays) {
     if (!node(array).error) continue;
@@ -358,6 +436,19 @@ void evaluate(std::span<const Array> arrays) {
     for (const Array& array : arrays) {
       if (node(array).buffer.is_on_device()) device->wait(node(array).buffer);
     }
+  }
+}
+
+void compute_aside(const Array& array) {
+  Schedule tasks;
+  {
+    const std::lock_guard lock(graph_mutex());
+    tasks = schedule({&array, 1});
+  }
+  for (Task& task : tasks) {
+    compute({*task.primitive, task.inputs, task.outputs}, DeviceType::cpu);
+    for (const Array& output : task.outputs) node(output).state = State::ready;
+    task = {};
   }
 }
 
@@ -372,7 +463,9 @@ void async_eval(const Arrays& arrays) {
 }
 
 void synchronize(Stream /*stream*/) {
+  const std::uint64_t finished = queue().finished();
   queue().drain(interrupt_flag());
+  queue().throw_if_starved(finished + 1, UINT64_MAX);
   if (gpu() != nullptr) gpu()->wait();
   std::exception_ptr error = queue().take_unreported();
   if (!error && gpu() != nullptr) error = gpu()->take_unreported();

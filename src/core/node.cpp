@@ -109,8 +109,14 @@ std::uint64_t begin_walk() {
 }
 
 Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs, Stream stream) {
+  primitive->check_known_values(inputs);
   Node* made = new_node(std::move(shape), dtype);
-  for (const Array& input : inputs) made->trace = std::max(made->trace, node(input).trace);
+  for (const Array& input : inputs) {
+    const Node& from = node(input);
+    made->trace = std::max(made->trace, from.trace);
+    const bool is_older = made->outer_trace == 0 || from.outer_trace < made->outer_trace;
+    if (is_older && Trace::is_running(from.outer_trace)) made->outer_trace = from.outer_trace;
+  }
   if (Trace::is_shapeless() && !primitive->adapts_to_shapes()) Trace::fix_shapes();
   if (const Exchange* exchange = Exchange::of(primitive.get())) {
     made->trace = std::max(made->trace, Exchange::Capture::trace());
@@ -131,6 +137,13 @@ Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Input
     node(tuple).results.push_back(detail::ArrayAccess::adopt(new_node(spec.shape, spec.dtype)));
   }
   return tuple;
+}
+
+Array make_lazy_like(const Node& other) {
+  Node* made = new_node(other.shape, other.dtype);
+  made->primitive = other.primitive;
+  made->stream = other.stream;
+  return detail::ArrayAccess::adopt(made);
 }
 
 Array make_uninitialized(Shape shape, Dtype dtype) {
@@ -162,8 +175,26 @@ bool is_donatable(const Array& input) {
   const bool donatable = held.references.load(std::memory_order_acquire) == 1 &&
                          held.buffer.is_exclusive() && held.buffer.bytes() <= 2 * input.nbytes() &&
                          is_overlap_free(held.shape, held.strides);
-  if (donatable) stop_flags() = {};  // An op that overwrites its input cannot start again.
-  return donatable;
+  if (!donatable) return false;
+  begin_overwriting();
+  held.buffer.block().was_donated.store(true, std::memory_order_relaxed);
+  return true;
+}
+
+void note_lost_donation(Node& out, const Array& input) {
+  const Node& held = node(input);
+  if (held.references.load(std::memory_order_relaxed) == 1 && held.buffer && out.buffer &&
+      held.buffer.bytes() == input.nbytes() && !held.buffer.is_borrowed())
+    out.buffer.block().views_outlive_writes = true;
+}
+
+bool is_better_copied(const Array& source, std::size_t bytes) {
+  constexpr std::size_t slack = 16 << 10;
+  const Node& held = node(source);
+  if (!held.buffer || held.buffer.is_on_device() || held.buffer.bytes() < 4 * bytes + slack)
+    return false;
+  return held.buffer.block().views_outlive_writes ||
+         (held.references.load(std::memory_order_relaxed) == 1 && held.buffer.is_exclusive());
 }
 
 }  // namespace treadle

@@ -23,9 +23,13 @@ enum class State : std::uint8_t { lazy, scheduled, ready, failed };
 /// data. Each array that the caller sees is an `Output` of that tuple, so the graph has no cycles.
 struct Node : detail::ArrayHeader {
   std::atomic<State> state{State::lazy};
+  /// Whether a `snapshot` depends on the value.
+  std::atomic<bool> is_pinned{false};
   Stream stream;
   /// The newest trace among the tracers that this depends on, or zero.
   std::uint64_t trace = 0;
+  /// The oldest of them that was still running when this was made, or zero.
+  std::uint64_t outer_trace = 0;
 
   // How to compute it. Guarded by `graph_mutex`, and given up on scheduling unless a trace needs
   // it.
@@ -72,6 +76,8 @@ Array make_array(Shape shape, Dtype dtype, PrimitivePtr primitive, Inputs inputs
 /// The node of a primitive with several results.
 Array make_tuple_node(std::span<const Spec> specs, PrimitivePtr primitive, Inputs inputs,
                       Stream stream);
+/// A lazy array with the primitive and the form of `other`, and with no inputs yet.
+Array make_lazy_like(const Node& other);
 /// A ready, row-major array whose elements are still to be written.
 Array make_uninitialized(Shape shape, Dtype dtype);
 
@@ -96,5 +102,11 @@ void allocate(Node& out);
 void share(Node& out, const Node& source, Strides strides, Index offset = 0);
 /// Whether the holder of `input` is the only one who can see its memory, and so may overwrite it.
 bool is_donatable(const Array& input);
+/// For an `out` that is the successor of `input`, and had to be given new memory. If only views
+/// were in the way, later ones are likely to be kept as well.
+void note_lost_donation(Node& out, const Array& input);
+/// Whether a view of `bytes` of `source` is better off as a copy: as a view, it would keep far more
+/// memory alive, or make the next write copy all of it.
+bool is_better_copied(const Array& source, std::size_t bytes);
 
 }  // namespace treadle

@@ -66,6 +66,9 @@ class Primitive {
   /// Gives the outputs their values if that takes no kernel, as for a view.
   virtual bool evaluate_directly(const Call& /*call*/) const { return false; }
 
+  /// Throws, as a node is built, what computing it is already sure to throw.
+  virtual void check_known_values(const Inputs& /*inputs*/) const {}
+
   /// By default, every input is read and every output written.
   virtual Work work(const Call& call) const;
 
@@ -96,6 +99,7 @@ struct Output final : Primitive {
   explicit Output(std::size_t result) : index(result) {}
   const char* name() const override { return "Output"; }
   bool evaluate_directly(const Call& call) const override;
+  bool adapts_to_shapes() const override { return true; }
 
   std::size_t index;
 };

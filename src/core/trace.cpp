@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "core/exchange.h"
 #include "core/walk.h"
 
@@ -10,34 +11,35 @@ namespace {
 
 thread_local Trace* innermost = nullptr;
 
-// Of all threads. Guarded by `graph_mutex`.
-std::vector<std::uint64_t>& active_ids() {
-  static auto* const ids = new std::vector<std::uint64_t>;
-  return *ids;
-}
-
 }  // namespace
+
+std::atomic<std::uint64_t> Trace::running[most_running];
 
 Trace::Trace(Kind kind, bool shapeless)
     : kind_(kind), fits_any_shape_(shapeless), outer_(innermost) {
+  const std::lock_guard lock(graph_mutex());
+  id_ = begin_walk();
+  for (const std::uint64_t first = id_; running[id_ % most_running] != 0; id_ = begin_walk()) {
+    require<std::runtime_error>(id_ - first < most_running, "trace",
+                                "more than {} transforms are running at once", most_running);
+  }
+  running[id_ % most_running] = id_;
   // Derivatives write lengths into the graph. `vmap` decides for each op.
   if (kind != Kind::batch) fix_shapes();
   shapeless_traces += shapeless ? 1 : 0;
-  const std::lock_guard lock(graph_mutex());
-  id_ = begin_walk();
-  active_ids().push_back(id_);
   innermost = this;
 }
 
 Trace::~Trace() {
   shapeless_traces -= fits_any_shape_ ? 1 : 0;
-  const std::lock_guard lock(graph_mutex());
-  std::erase(active_ids(), id_);
+  running[id_ % most_running] = 0;
   innermost = outer_;
 }
 
 Array Trace::adopt(Array fresh) {
-  node(fresh).trace = std::max(node(fresh).trace, id_);
+  Node& tracer = node(fresh);
+  tracer.trace = std::max(tracer.trace, id_);
+  if (tracer.outer_trace == 0) tracer.outer_trace = id_;
   tracers_.push_back(fresh);
   return fresh;
 }
@@ -99,9 +101,23 @@ bool Trace::rules_will_apply() {
   return false;
 }
 
-bool Trace::needs(const Node& node) {
-  return !active_ids().empty() &&
-         (follows(node) || std::ranges::count(active_ids(), node.trace) > 0);
+bool Trace::is_foreign(const Node& node) {
+  const auto is_anothers = [](std::uint64_t id) {
+    const Trace* own = innermost;
+    while (own != nullptr && own->id_ != id) own = own->outer_;
+    return own == nullptr && is_running(id);
+  };
+  return is_anothers(node.trace) || is_anothers(node.outer_trace);
+}
+
+bool Trace::needs_any(std::span<const Array> arrays) {
+  return std::ranges::any_of(arrays, needs, node);
+}
+
+void Trace::show_lengths(const Node& node) {
+  if (!is_shapeless()) return;
+  for (Trace* trace = innermost; trace != nullptr; trace = trace->outer_)
+    trace->has_shown_lengths_ |= node.trace >= trace->id_;
 }
 
 }  // namespace treadle

@@ -49,6 +49,9 @@ class Trace {
   Tape record(Arrays outputs) const;
 
   bool fits_any_shape() const { return fits_any_shape_; }
+  /// Whether the traced function itself has looked at lengths that could change.
+  bool has_shown_lengths() const { return has_shown_lengths_; }
+  static void show_lengths(const Node& node);
 
   /// Whether the calling thread is inside a shapeless trace that still holds for any shape.
   static bool is_shapeless() { return shapeless_traces > 0; }
@@ -62,15 +65,28 @@ class Trace {
   static bool is_active();
   /// Whether an enclosing transform will apply rules to the ops that are built now.
   static bool rules_will_apply();
-  /// Whether a trace may still walk through `node`. Needs `graph_mutex`.
-  static bool needs(const Node& node);
+  /// Whether a trace, of any thread, may still walk through `node`.
+  static bool needs(const Node& node) {
+    return node.trace != 0 &&
+           (is_running(node.trace) || is_running(node.outer_trace) || follows(node));
+  }
+  /// Whether `node` depends on a tracer of another thread.
+  static bool is_foreign(const Node& node);
+  static bool needs_any(std::span<const Array> arrays);
+  static bool is_running(std::uint64_t id) {
+    return id != 0 && running[id % most_running].load(std::memory_order_relaxed) == id;
+  }
 
  private:
   static void give_up_shapeless();
   static inline thread_local int shapeless_traces = 0;
+  /// The ids of the running traces of all threads, each at its remainder.
+  static constexpr std::uint64_t most_running = 8192;
+  static std::atomic<std::uint64_t> running[most_running];
 
   Kind kind_;
   bool fits_any_shape_;
+  bool has_shown_lengths_ = false;
   std::uint64_t id_;
   Trace* outer_;
   Arrays tracers_;

@@ -9,6 +9,7 @@
 #include "io/file.h"
 #include "io/safetensors.h"
 #include "io/traced_call.h"
+#include "treadle/sharing.h"
 
 namespace treadle {
 namespace {
@@ -172,6 +173,7 @@ class Decoder {
     read.script.steps = list<std::vector<Script::Step>>([&] { return step(); });
     read.script.outputs = numbers<std::vector<Index>>();
     read.script.fold_constants(std::ssize(read.specs));
+    for (Array& constant : read.script.constants) constant = snapshot(constant);
     return read;
   }
 
@@ -214,11 +216,13 @@ FunctionExporter& FunctionExporter::operator=(FunctionExporter&&) noexcept = def
 void FunctionExporter::add(const KeywordFunction& function, const Arrays& args,
                            const NamedArrays& kwargs) {
   const FlatCall call(args, kwargs);
-  const TracedCall traced = trace_call(function, call, contents_->shapeless);
+  TracedCall traced = trace_call(function, call, contents_->shapeless);
+  traced.graph.freeze_constants();
   Script script = traced.graph.script();
   script.unfold_constants(std::ssize(call.arguments));
+  const bool fits_any_shape = traced.fits_any_shape && !traced.has_shown_lengths;
   contents_->variants.push_back(
-      {call.keywords, specs_of(call.arguments), traced.fits_any_shape, std::move(script)});
+      {call.keywords, specs_of(call.arguments), fits_any_shape, std::move(script)});
 }
 
 void FunctionExporter::save(const std::string& path) const {

@@ -1,13 +1,18 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <chrono>
+#include <cstring>
 #include <filesystem>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -34,35 +39,109 @@ std::string without_links(std::filesystem::path path) {
 // The only path by which a file with no name can be given one.
 std::string link_to(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
-}  // namespace
+constexpr Index largest_small_file = 64 << 10;
+std::atomic<rlim_t> kept_descriptors{0};
 
-// Without O_NONBLOCK, opening a pipe would wait for a writer.
-InputFile::InputFile(const char* op, std::string path)
-    : op_(op),
-      path_(std::move(path)),
-      descriptor_(open(checked_path(op, path_).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail<FileError>(op, "cannot open '{}': {}", path_, last_error());
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
-    fail<FileError>(op, "'{}' is {}", path_,
-                    S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
-  }
-  size_ = status.st_size;
+// Loaded files leave most descriptors to the rest of the program.
+bool may_keep_descriptor() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && kept_descriptors < limit.rlim_cur / 4;
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+class Descriptor {
+ public:
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  Descriptor(const char* op, const std::string& path)
+      : number_(open(checked_path(op, path).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (number_ < 0) fail<FileError>(op, "cannot open '{}': {}", path, last_error());
+  }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int number() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_;
+};
+
+std::chrono::nanoseconds duration_of(const timespec& time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+// File times advance in ticks of a few milliseconds, so a write in the tick of the last one would
+// not show.
+void wait_for_next_tick(const timespec& modified) {
+  constexpr std::chrono::milliseconds longest_tick{20};
+  while (true) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    const std::chrono::nanoseconds ahead = duration_of(modified) - duration_of(now);
+    if (ahead.count() < 0 || ahead > longest_tick) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+bool is_unchanged(int descriptor, const struct stat& then) {
+  struct stat now{};
+  return fstat(descriptor, &now) == 0 && now.st_dev == then.st_dev && now.st_ino == then.st_ino &&
+         now.st_size == then.st_size && duration_of(now.st_mtim) == duration_of(then.st_mtim);
+}
+
+}  // namespace
+
+InputFile::InputFile(const char* op, std::string path) : op_(op), path_(std::move(path)) {
+  Descriptor descriptor(op, path_);
+  if (fstat(descriptor.number(), &status_) != 0 || !S_ISREG(status_.st_mode)) {
+    fail<FileError>(op, "'{}' is {}", path_,
+                    S_ISDIR(status_.st_mode) ? "a directory" : "not a regular file");
+  }
+  size_ = status_.st_size;
+  if (size_ <= largest_small_file) {
+    contents_.resize(size_);
+    read_from(descriptor.number(), contents_.data(), 0, size_);
+    return;
+  }
+  wait_for_next_tick(status_.st_mtim);
+  if (may_keep_descriptor()) {
+    descriptor_ = descriptor.release();
+    ++kept_descriptors;
+  } else {
+    absolute_path_ = std::filesystem::absolute(path_);
+  }
+}
+
+InputFile::~InputFile() {
+  if (descriptor_ < 0) return;
+  close(descriptor_);
+  --kept_descriptors;
+}
 
 void InputFile::read(void* out, Index offset, Index bytes) const {
+  if (descriptor_ >= 0) return read_from(descriptor_, out, offset, bytes);
+  if (!absolute_path_.empty())
+    return read_from(Descriptor(op_, absolute_path_).number(), out, offset, bytes);
+  require<FileError>(offset + bytes <= size_, op_, "'{}' is truncated: it ends before byte {}",
+                     path_, offset + bytes);
+  std::memcpy(out, contents_.data() + offset, bytes);
+}
+
+// A write sets the file's time before it changes a byte, so a check after reading is enough.
+void InputFile::read_from(int descriptor, void* out, Index offset, Index bytes) const {
   for (Index done = 0; done < bytes;) {
     const ssize_t count =
-        pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
+        pread(descriptor, static_cast<char*>(out) + done, bytes - done, offset + done);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail<FileError>(op_, "cannot read '{}': {}", path_, last_error());
     require<FileError>(count > 0, op_, "'{}' is truncated: it ends before byte {}", path_,
                        offset + bytes);
     done += count;
   }
+  require<FileError>(is_unchanged(descriptor, status_), op_,
+                     "'{}' has been rewritten since it was loaded; load it again", path_);
 }
 
 std::shared_ptr<const ByteReader> open_file(const std::string& path) {

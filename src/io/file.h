@@ -2,6 +2,8 @@
 
 // Files, with every failure thrown as a `FileError` that names the op and the path.
 
+#include <sys/stat.h>
+
 #include <functional>
 #include <string>
 
@@ -9,6 +11,8 @@
 
 namespace treadle {
 
+/// Reads what a file held when it was opened, or throws. A small file is read at once. A larger one
+/// keeps its descriptor, and so outlasts being replaced, as long as descriptors are plentiful.
 class InputFile final : public ByteReader {
  public:
   InputFile(const char* op, std::string path);
@@ -22,10 +26,16 @@ class InputFile final : public ByteReader {
   bool is_lasting() const override { return true; }
 
  private:
+  void read_from(int descriptor, void* out, Index offset, Index bytes) const;
+
   const char* op_;
   std::string path_;
-  int descriptor_;
+  struct stat status_{};
   Index size_ = 0;
+  // Where the bytes come from: one of these three is set, unless there are none.
+  std::string contents_;
+  int descriptor_ = -1;
+  std::string absolute_path_;
 };
 
 /// A file that takes its name only on `commit`, and is removed if that never comes. Where the file

@@ -43,7 +43,10 @@ Array selu(const Array& x) {
   return narrow(scale * elu(widen(x), alpha), x);
 }
 
-Array silu(const Array& x) { return x * sigmoid(x); }
+Array silu(const Array& x) {
+  const Array value = widen(x);
+  return narrow(value * sigmoid(value), x);
+}
 
 Array gelu(const Array& x) {
   const Array value = widen(x);
@@ -55,7 +58,8 @@ Array gelu_approx(const Array& x) {
   constexpr double first_order = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double third_order = 0.044715 * first_order;
   const Array value = widen(x);
-  return narrow(value * sigmoid(value * (first_order + third_order * square(value))), x);
+  const Array inner = clip(value, -100, 100);  // The gate is flat there, and the cube is finite.
+  return narrow(value * sigmoid(inner * (first_order + third_order * square(inner))), x);
 }
 
 Array gelu_fast_approx(const Array& x) {
@@ -77,14 +81,20 @@ Array glu(const Array& x, int axis) {
   require(-x.ndim() <= axis && axis < x.ndim() && x.shape(axis) % 2 == 0, "glu",
           "needs an axis of even length, got axis {} of shape {}", axis, x.shape());
   const Arrays halves = split(x, 2, axis);
-  return halves[0] * sigmoid(halves[1]);
+  return narrow(widen(halves[0]) * sigmoid(widen(halves[1])), x);
 }
 
 Array softplus(const Array& x) { return logaddexp(x, 0); }
 
 Array log_sigmoid(const Array& x) { return -softplus(-astype(x, inexact(x.dtype()))); }
 
-Array softsign(const Array& x) { return x / (1.0 + abs(x)); }
+// Far from zero, the derivative of the plain quotient is the difference of two close terms.
+Array softsign(const Array& x) {
+  const Array value = widen(x);
+  const Array is_far = abs(value) > 1;
+  const Array near = where(is_far, 0, value);
+  return narrow(where(is_far, sign(value) * (1 - 1 / (1 + abs(value))), near / (1 + abs(near))), x);
+}
 
 Array hard_tanh(const Array& x, Operand low, Operand high) {
   return minimum(maximum(x, low), high);

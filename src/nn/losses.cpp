@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
+#include "ops/magnitude.h"
 #include "treadle/fast.h"
 #include "treadle/linalg.h"
 #include "treadle/nn/activations.h"
@@ -31,7 +32,7 @@ void require_class_numbers(const char* op, const Array& targets) {
 Array weigh(const char* op, const Array& losses, const OptionalArray& weights) {
   if (!weights) return losses;
   require_same_shape(op, "weights and losses", *weights, losses);
-  return losses * *weights;
+  return weighted(*weights, losses);
 }
 
 /// Applies `formula` to `a` and `b` in at least float32, and rounds to their common precision.
@@ -55,8 +56,18 @@ Array bounded_log(const Array& probability) {
 }
 
 Array huber(const Array& error, double delta) {
-  const Array size = abs(error);
-  return where(size <= delta, 0.5 * square(error), delta * (size - 0.5 * delta));
+  const Array slope = clip(error, -delta, delta);
+  return weighted(slope, error - 0.5 * slope);
+}
+
+/// Applies `formula` to the arrays in at least float32, and rounds to their common precision.
+/// Integers stay as they are.
+template <class Formula, class... Others>
+Array rounded_once(const Formula& formula, const Array& first, const Others&... others) {
+  Dtype dtype = first.dtype();
+  ((dtype = promote_types(dtype, others.dtype())), ...);
+  if (!is_half(dtype)) return formula(first, others...);
+  return astype(formula(widen(first), widen(others)...), dtype);
 }
 
 }  // namespace
@@ -83,7 +94,7 @@ Array cross_entropy(const Array& logits, const Array& targets, const OptionalArr
 
   if (targets.shape() == logits.shape()) {
     const auto formula = [&](const Array& x, const Array& probabilities) {
-      return smooth_labels(-sum(probabilities * log_softmax(x), -1), x, label_smoothing);
+      return smooth_labels(-sum(weighted(probabilities, log_softmax(x)), -1), x, label_smoothing);
     };
     return weigh(op, in_wide_precision(scores, moveaxis(targets, axis, -1), formula), weights);
   }
@@ -103,8 +114,9 @@ Array binary_cross_entropy(const Array& inputs, const Array& targets, const Opti
   constexpr const char* op = "binary_cross_entropy";
   require_same_shape(op, "inputs and targets", inputs, targets);
   const auto formula = [&](const Array& x, const Array& target) {
-    if (with_logits) return softplus(x) - x * target;
-    return (target - 1) * bounded_log(1 - x) - target * bounded_log(x);
+    if (!with_logits) return (target - 1) * bounded_log(1 - x) - target * bounded_log(x);
+    // softplus(x) - x * target, with no two large terms to cancel.
+    return softplus(minimum(x, -x)) + weighted(where(x < 0, -target, 1 - target), x);
   };
   return weigh(op, in_wide_precision(inputs, targets, formula), weights);
 }
@@ -120,11 +132,16 @@ Array nll_loss(const Array& inputs, const Array& targets, int axis) {
 
 Array kl_div_loss(const Array& inputs, const Array& targets, int axis) {
   return in_wide_precision(inputs, targets, [&](const Array& x, const Array& target) {
-    return sum(exp(target) * (target - x), axis);
+    const Array probability = exp(target);
+    const Array is_ruled_out = probability == 0;
+    return sum(probability * (where(is_ruled_out, 0, target) - where(is_ruled_out, 0, x)), axis);
   });
 }
 
-Array hinge_loss(const Array& inputs, const Array& targets) { return relu(1 - inputs * targets); }
+Array hinge_loss(const Array& inputs, const Array& targets) {
+  return rounded_once([](const Array& x, const Array& target) { return relu(1 - x * target); },
+                      inputs, targets);
+}
 
 Array l1_loss(const Array& predictions, const Array& targets) {
   require_same_shape("l1_loss", "predictions and targets", predictions, targets);
@@ -133,7 +150,8 @@ Array l1_loss(const Array& predictions, const Array& targets) {
 
 Array mse_loss(const Array& predictions, const Array& targets) {
   require_same_shape("mse_loss", "predictions and targets", predictions, targets);
-  return square(predictions - targets);
+  return rounded_once([](const Array& x, const Array& target) { return square(x - target); },
+                      predictions, targets);
 }
 
 Array smooth_l1_loss(const Array& predictions, const Array& targets, double beta) {
@@ -148,11 +166,13 @@ Array gaussian_nll_loss(const Array& means, const Array& targets, const Array& v
                         double eps) {
   require_same_shape("gaussian_nll_loss", "inputs and targets", means, targets);
   require_same_shape("gaussian_nll_loss", "inputs and variances", means, variances);
-  return in_wide_precision(means - targets, variances, [&](const Array& error, const Array& raw) {
-    const Array variance = maximum(raw, eps);
-    const Array loss = 0.5 * (log(variance) + square(error) / variance);
+  const auto formula = [&](const Array& mean, const Array& target, const Array& raw) {
+    const Array variance = maximum(widen(raw), eps);
+    const Array error = mean - target;
+    const Array loss = 0.5 * (log(variance) + error * (error / variance));
     return full ? loss + 0.5 * std::log(2 * std::numbers::pi) : loss;
-  });
+  };
+  return rounded_once(formula, means, targets, variances);
 }
 
 Array huber_loss(const Array& inputs, const Array& targets, double delta) {
@@ -165,13 +185,25 @@ Array huber_loss(const Array& inputs, const Array& targets, double delta) {
 Array log_cosh_loss(const Array& inputs, const Array& targets) {
   return in_wide_precision(inputs, targets, [](const Array& x, const Array& target) {
     const Array error = x - target;
-    return logaddexp(error, -error) - std::numbers::ln2;
+    const Array is_small = abs(error) < 1;  // There, the two terms of the general form cancel.
+    return where(is_small, -0.5 * log1p(-square(tanh(where(is_small, error, 0)))),
+                 logaddexp(error, -error) - std::numbers::ln2);
   });
 }
 
 Array cosine_similarity_loss(const Array& x1, const Array& x2, int axis, double eps) {
   return in_wide_precision(x1, x2, [&](const Array& a, const Array& b) {
-    return sum(a * b, axis) / maximum(linalg::norm(a, {}, axis) * linalg::norm(b, {}, axis), eps);
+    // Each vector is brought near to length one. The lower bound keeps `eps` in range.
+    const auto scale_of = [&](const Array& v) {
+      return maximum(binary_scale(largest_magnitude(abs(v), axis)), 0x1p-40);
+    };
+    const Array a_scale = scale_of(a);
+    const Array b_scale = scale_of(b);
+    const Array u = a / a_scale;
+    const Array v = b / b_scale;
+    const Array lengths = maximum(linalg::norm(u, {}, axis) * linalg::norm(v, {}, axis),
+                                  eps / squeeze(a_scale, axis) / squeeze(b_scale, axis));
+    return sum(u * v, axis) / where(lengths == 0, 1, lengths);
   });
 }
 
@@ -179,20 +211,23 @@ Array margin_ranking_loss(const Array& inputs1, const Array& inputs2, const Arra
                           double margin) {
   require_same_shape("margin_ranking_loss", "both inputs", inputs1, inputs2);
   require_same_shape("margin_ranking_loss", "inputs and targets", inputs1, targets);
-  return relu(margin - targets * (inputs1 - inputs2));
+  const auto formula = [&](const Array& first, const Array& second, const Array& target) {
+    return relu(margin - target * (first - second));
+  };
+  return rounded_once(formula, inputs1, inputs2, targets);
 }
 
 Array triplet_loss(const Array& anchors, const Array& positives, const Array& negatives, int axis,
                    double p, double margin, double eps) {
   require(p > 0, "triplet_loss", "p must be positive, got {}", p);
-  const auto length = [&](const Array& v) {
-    if (p == 2) return sqrt(sum(square(v), axis) + eps);
-    return power(sum(power(abs(v), p), axis) + eps, 1 / p);
+  const auto length = [&](const Array& v) {  // `eps` is one more term under the root.
+    const Array plain = linalg::norm(v, p, axis);
+    return linalg::norm(stack({plain, full_like(plain, std::pow(eps, 1 / p))}), p, 0);
   };
-  const auto formula = [&](const Array& to_positive, const Array& to_negative) {
-    return relu(length(to_positive) - length(to_negative) + margin);
+  const auto formula = [&](const Array& anchor, const Array& positive, const Array& negative) {
+    return relu(length(anchor - positive) - length(anchor - negative) + margin);
   };
-  return in_wide_precision(anchors - positives, anchors - negatives, formula);
+  return rounded_once(formula, anchors, positives, negatives);
 }
 
 }  // namespace treadle::nn::losses

@@ -25,4 +25,9 @@ inline Array round_to(const Array& value, Dtype dtype) {
   return is_inexact(dtype) ? astype(value, dtype) : value;
 }
 
+/// `weight * term`, where a weight of zero cancels an infinite term, as in 0 log 0.
+inline Array weighted(const Array& weight, const Array& term) {
+  return weight * where((weight == 0) & isinf(term), 0, term);
+}
+
 }  // namespace treadle::nn

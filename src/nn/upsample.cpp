@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "core/trace.h"
 #include "nn/precision.h"
 #include "treadle/nn/functional.h"
 #include "treadle/nn/sampling.h"
@@ -150,6 +151,7 @@ Array upsample(const Array& x, const std::vector<double>& scales, const Upsample
   require(std::ssize(scales) == spatial_axes, "upsample",
           "got {} scales for the {} spatial axes of shape {}", scales.size(), spatial_axes,
           x.shape());
+  Trace::fix_shapes();
   Array result = options.mode == Interpolation::nearest ? x : widen(x);
   for (int axis = spatial_axes; axis > 0; --axis) {
     result = resize_axis(result, axis, scales[axis - 1], options);
@@ -162,6 +164,7 @@ Array resample(const Array& x, const Shape& lengths, const std::vector<double>& 
   require(std::ssize(lengths) == x.ndim() - 2 && steps.size() == lengths.size(), "resample",
           "got {} lengths and {} steps for the position axes of shape {}", lengths.size(),
           steps.size(), x.shape());
+  Trace::fix_shapes();
   Array result = mode == Interpolation::nearest ? x : widen(x);
   for (int axis = x.ndim() - 2; axis > 0; --axis) {
     const Index outputs = lengths[axis - 1];

@@ -4,9 +4,9 @@
 
 #include "core/trace.h"
 #include "ops/einsum_plan.h"
+#include "ops/matmul.h"
 #include "ops/rules.h"
 #include "treadle/ops/indexing.h"
-#include "treadle/ops/matmul.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {
@@ -111,12 +111,16 @@ Term contract(const Term& left, const Term& right, const LabelSet& kept) {
   const Labels labels = joined(joined(batch, rows), columns);
 
   if (depth.empty()) return {a.arranged(labels) * b.arranged(labels), labels};
-  if (!is_inexact(a.array.dtype()) || (!batch.empty() && rows.empty() && columns.empty())) {
+  // Where one side has no axes of its own, there are no more terms than the other has elements.
+  const bool sums_terms = is_inexact(a.array.dtype())
+                              ? !batch.empty() && rows.empty() && columns.empty()
+                              : rows.empty() || columns.empty();
+  if (sums_terms) {
     const Labels all = joined(labels, depth);
     return summed({widened(a.arranged(all)) * widened(b.arranged(all)), all}, kept);
   }
   const Array product =
-      matmul(as_matrices(a, batch, rows, depth), as_matrices(b, batch, depth, columns));
+      any_matmul(as_matrices(a, batch, rows, depth), as_matrices(b, batch, depth, columns));
   if (rows.size() == 1 && columns.size() == 1) return {product, labels};
   return {reshape(product, join(a.shape_of(joined(batch, rows)), b.shape_of(columns))), labels};
 }

@@ -24,4 +24,7 @@ struct Elementwise final : Differentiable {
 
 PrimitivePtr elementwise_primitive(Fn fn);
 
+/// `a - b` for two logarithms of weights. Equal infinities are equal weights, and give zero.
+Array log_odds(const Array& a, const Array& b);
+
 }  // namespace treadle

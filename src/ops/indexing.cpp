@@ -138,9 +138,11 @@ Fn function_of(Update mode) {
   return mode == Update::maximum ? Fn::maximum : Fn::minimum;
 }
 
-void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length) {
-  fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}", index, axis,
-                          length);
+void Selection::check_known_values(const Inputs& inputs) const {
+  const std::span<const Array> indices = std::span(inputs).last(axes.size());
+  if (std::ranges::any_of(indices, [](const Array& index) { return index.size() == 0; })) return;
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    check_known_indices(op, indices[i], axes[i], inputs[0].shape(axes[i]));
 }
 
 Shape Selection::index_shape(std::span<const Array> indices) const {
@@ -163,9 +165,12 @@ OptionalArray Gather::pull_back(const Site& site, const Array& cotangent, std::s
 
 std::optional<Arrays> Gather::vmap(const Site& site, const Inputs& inputs,
                                    const Flags& batched) const {
-  const BatchedSelection all(selection, site, inputs, batched, 1);
-  const Array source = with_batch(inputs[0], batched[0], batch_size(inputs, batched));
-  return Arrays{moveaxis(gather(all.selection, source, all.indices), selection.position, 0)};
+  BatchedSelection all(selection, site, inputs, batched, 1);
+  if (!batched[0]) {  // The batch shares the source, and so its gradient.
+    all.selection = selection;
+    all.indices.pop_back();
+  }
+  return Arrays{moveaxis(gather(all.selection, inputs[0], all.indices), selection.position, 0)};
 }
 
 OptionalArray Scatter::pull_back(const Site& site, const Array& cotangent,

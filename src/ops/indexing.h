@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/known_indices.h"
 #include "ops/rules.h"
 #include "treadle/ops/indexing.h"
 
@@ -14,6 +15,8 @@ struct Selection {
 
   Shape index_shape(std::span<const Array> indices) const;
   Shape picked_shape(const Shape& source, std::span<const Array> indices) const;
+  /// For inputs that begin with the indexed array and end with the indices.
+  void check_known_values(const Inputs& inputs) const;
 };
 
 Array gather(const Selection& selection, const Array& a, const Arrays& indices, Stream s = {});
@@ -26,7 +29,6 @@ Array scatter_along_axis(const char* op, const Array& a, const Array& indices, c
 
 /// What combines an update with the old value. It must not be `assign`.
 Fn function_of(Update mode);
-[[noreturn]] void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length);
 
 /// Inputs: the source, then the indices.
 struct Gather final : Differentiable {
@@ -37,6 +39,9 @@ struct Gather final : Differentiable {
     return {"gather", {attribute(selection.axes), selection.position}};
   }
   bool adapts_to_shapes() const override { return true; }
+  void check_known_values(const Inputs& inputs) const override {
+    selection.check_known_values(inputs);
+  }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
@@ -53,6 +58,9 @@ struct Scatter final : Differentiable {
     return {"scatter", {attribute(selection.axes), selection.position, static_cast<Index>(mode)}};
   }
   bool adapts_to_shapes() const override { return true; }
+  void check_known_values(const Inputs& inputs) const override {
+    selection.check_known_values(inputs);
+  }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   OptionalArray push_forward(const Site& site, const Array& tangent,

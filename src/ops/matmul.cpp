@@ -3,7 +3,10 @@
 #include <complex>
 
 #include "ops/indexing.h"
+#include "ops/known_indices.h"
+#include "treadle/ops/partial_matmul.h"
 #include "treadle/ops/reduce.h"
+#include "treadle/ops/sort.h"
 
 namespace treadle {
 namespace {
@@ -11,6 +14,11 @@ namespace {
 Array transposed(const Array& x) { return swapaxes(x, -1, -2); }
 Array scaled(const Array& x, double gain) { return gain == 1 ? x : x * gain; }
 Array as_matrices(const Array& x) { return x.ndim() == 2 ? expand_dims(x, 0) : flatten(x, 0, -3); }
+
+void require_inexact(const char* op, Dtype dtype, const Array& a, const Array& b) {
+  require(is_inexact(dtype), op, "the inputs must be floating or complex, got {} and {}", a.dtype(),
+          b.dtype());
+}
 
 // The factors as matrices of one dtype, with the shapes of their product.
 struct Factors {
@@ -24,8 +32,6 @@ struct Factors {
       : a(astype(left, dtype, s)), b(astype(right, dtype, s)) {
     require(a.ndim() > 0 && b.ndim() > 0, op,
             "the inputs must have at least one axis, got shapes {} and {}", a.shape(), b.shape());
-    require(is_inexact(dtype), op, "the inputs must be floating or complex, got {} and {}",
-            left.dtype(), right.dtype());
     if (left.ndim() == 1) a = expand_dims(a, 0, s);
     if (right.ndim() == 1) b = expand_dims(b, 1, s);
     require(a.shape(-1) == b.shape(-2), op,
@@ -64,6 +70,67 @@ Array complex_product(const Array& a, const Array& b, Stream s, Product product)
   return re + im * std::complex<float>(0, 1);
 }
 
+// Whether the product of `x` and `y` is larger than the two, matrix for matrix. A sum of many such
+// products is then better formed as one deep product.
+bool outgrows_operands(const Array& x, const Array& y) {
+  return x.shape(-2) * y.shape(-1) > x.shape(-1) * (x.shape(-2) + y.shape(-1));
+}
+
+// `x @ y`, to be summed over the leading axes along which `target` broadcasts to it.
+Array matmul_for(const Shape& target, const Array& x, const Array& y) {
+  const Shape batch = broadcast_shapes(part(x.shape(), 0, -2), part(y.shape(), 0, -2));
+  const int rank = static_cast<int>(batch.size());
+  const int missing = rank + 2 - static_cast<int>(target.size());
+  Axes summed;
+  Shape kept_shape = batch;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (batch[axis] == 1 || (axis >= missing && target[axis - missing] != 1)) continue;
+    summed.push_back(axis);
+    kept_shape[axis] = 1;
+  }
+  if (summed.empty() || !outgrows_operands(x, y)) return matmul(x, y);
+  Axes order = other_axes(summed, rank);
+  order.append(summed.begin(), summed.end());
+  order.push_back(rank);
+  order.push_back(rank + 1);
+  const Index depth = element_count(permuted(batch, summed)) * y.shape(-2);
+  const auto stacked = [&](const Array& m) {
+    const Array all = broadcast_to(m, join(batch, part(m.shape(), m.ndim() - 2)));
+    return reshape(transpose(all, order), join(kept_shape, {depth, m.shape(-1)}));
+  };
+  return matmul(transposed(stacked(transposed(x))), stacked(y));
+}
+
+// Matrices, and which of them each product takes.
+struct Picked {
+  Array matrices;
+  Array indices;
+};
+
+// For each matrix of `target`, the sum of the products of `x` and `y` for which it is picked.
+Array sum_of_products(const Picked& target, const Picked& x, const Picked& y, const Shape& batch) {
+  const Index count = element_count(part(target.matrices.shape(), 0, -2));
+  if (!outgrows_operands(x.matrices, y.matrices) || element_count(batch) <= count) {
+    return sum_picked_matrices(target.matrices, target.indices,
+                               gather_mm(x.matrices, y.matrices, x.indices, y.indices));
+  }
+  const auto listed = [&](const Array& indices) { return flatten(broadcast_to(indices, batch)); };
+  const Array numbers = positions(count, 0, 1);
+  const Array owners = take(numbers, listed(target.indices), 0);  // None is negative.
+  const Array order = argsort(owners);
+  const auto stacked = [&](const Array& matrices, const Array& indices) {
+    return flatten(take(as_matrices(matrices), take(listed(indices), order, 0), 0), 0, 1);
+  };
+  const Array bounds = searchsorted(take(owners, order, 0), stack({numbers, numbers + 1}, 1));
+  const Array sums = segmented_mm(transposed(stacked(transposed(x.matrices), x.indices)),
+                                  stacked(y.matrices, y.indices),
+                                  astype(bounds, Dtype::int64) * y.matrices.shape(-2));
+  return reshape(sums, target.matrices.shape());
+}
+
+const Builder integer_builder("integer_matmul", [](const Ingredients& in) -> Arrays {
+  return {any_matmul(in.input(0), in.input(1))};
+});
 const Builder matmul_builder("matmul", [](const Ingredients& in) -> Arrays {
   return {matmul(in.input(0), in.input(1))};
 });
@@ -76,7 +143,8 @@ const Builder gather_mm_builder("gather_mm", [](const Ingredients& in) -> Arrays
 
 }  // namespace
 
-Recipe Matmul::recipe(const Site& /*site*/) const {
+Recipe Matmul::recipe(const Site& site) const {
+  if (!is_inexact(site.output.dtype())) return {"integer_matmul", {}};
   return has_addend ? Recipe{"addmm", {alpha, beta}} : Recipe{"matmul", {}};
 }
 
@@ -84,8 +152,8 @@ OptionalArray Matmul::pull_back(const Site& site, const Array& cotangent, std::s
   const Array& a = site.inputs[0];
   const Array& b = site.inputs[1];
   if (input == 2) return scaled(cotangent, beta);
-  if (input == 0) return scaled(matmul(cotangent, transposed(b)), alpha);
-  if (b.ndim() > 2) return scaled(matmul(transposed(a), cotangent), alpha);
+  if (input == 0) return scaled(matmul_for(a.shape(), cotangent, transposed(b)), alpha);
+  if (b.ndim() > 2) return scaled(matmul_for(b.shape(), transposed(a), cotangent), alpha);
   // One product over all rows. It is formed transposed, since `b` is usually a transposed weight,
   // whose gradient then comes out row-major.
   return transposed(
@@ -114,9 +182,18 @@ OptionalArray GatherMatmul::pull_back(const Site& site, const Array& cotangent,
                                       std::size_t input) const {
   const Inputs& in = site.inputs;
   require(input < 2, "gather_mm", "indices have no gradient; wrap them in stop_gradient");
-  const Array each = input == 0 ? gather_mm(cotangent, transposed(in[1]), {}, in[3])
-                                : gather_mm(transposed(in[0]), cotangent, in[2], {});
-  return sum_picked_matrices(in[input], in[2 + input], each);
+  const Picked each{cotangent, matrix_indices("gather_mm", cotangent, {})};
+  const Shape& batch = each.indices.shape();
+  return input == 0 ? sum_of_products({in[0], in[2]}, each, {transposed(in[1]), in[3]}, batch)
+                    : sum_of_products({in[1], in[3]}, {transposed(in[0]), in[2]}, each, batch);
+}
+
+void check_picked_matrices(const char* op, const Inputs& inputs) {
+  const Array& lhs = inputs[inputs.size() - 2];
+  const Array& rhs = inputs.back();
+  if (lhs.size() == 0 || rhs.size() == 0) return;
+  check_known_indices(op, lhs, 0, element_count(part(inputs[0].shape(), 0, -2)));
+  check_known_indices(op, rhs, 0, element_count(part(inputs[1].shape(), 0, -2)));
 }
 
 OptionalArray GatherMatmul::push_forward(const Site& site, const Array& tangent,
@@ -151,7 +228,13 @@ Array sum_picked_matrices(const Array& operand, const Array& indices, const Arra
 }
 
 Array matmul(const Array& a, const Array& b, Stream s) {
-  const Dtype dtype = promote_types(a.dtype(), b.dtype());
+  require_inexact("matmul", promote_types(a.dtype(), b.dtype()), a, b);
+  return any_matmul(a, b, s);
+}
+
+Array any_matmul(const Array& a, const Array& b, Stream s) {
+  const Dtype common = promote_types(a.dtype(), b.dtype());
+  const Dtype dtype = is_inexact(common) ? common : lane_dtype(common);
   Factors f("matmul", a, b, dtype, s);
   f.lead_with_own_axes("matmul");
   if (is_complex(dtype)) {
@@ -164,6 +247,7 @@ Array matmul(const Array& a, const Array& b, Stream s) {
 
 Array addmm(const Array& c, const Array& a, const Array& b, double alpha, double beta, Stream s) {
   const Dtype dtype = promote_types(promote_types(a.dtype(), b.dtype()), c.dtype());
+  require_inexact("addmm", dtype, a, b);
   Factors f("addmm", a, b, dtype, s);
   f.lead_with_own_axes("addmm");
   require(broadcasts_to(c.shape(), f.result_shape), "addmm",
@@ -182,6 +266,7 @@ Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices
   const char* op = "gather_mm";
   const StreamScope scope(s);
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
+  require_inexact(op, dtype, a, b);
   Factors f(op, a, b, dtype, s);
   const Array lhs = matrix_indices(op, f.a, lhs_indices);
   const Array rhs = matrix_indices(op, f.b, rhs_indices);
@@ -207,9 +292,7 @@ Array inner(const Array& a, const Array& b, Stream s) {
     return reshape(x, {element_count(part(x.shape(), 0, -1)), x.shape(-1)});
   };
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
-  const Array products = is_inexact(dtype)
-                             ? matmul(rows(a), transposed(rows(b)))
-                             : astype(sum(expand_dims(rows(a), 1) * rows(b), -1), dtype);
+  const Array products = astype(any_matmul(rows(a), transposed(rows(b))), dtype);
   return reshape(products, join(part(a.shape(), 0, -1), part(b.shape(), 0, -1)));
 }
 

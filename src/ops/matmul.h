@@ -9,6 +9,11 @@ namespace treadle {
 /// arrays of indices.
 Work product_work(const Primitive& product, const Call& call, bool gathered);
 
+/// `matmul`, which also takes integers and bool. It gives those as lanes, which wrap.
+Array any_matmul(const Array& a, const Array& b, Stream s = {});
+/// For a product whose last inputs are indices into the matrices of its first two.
+void check_picked_matrices(const char* op, const Inputs& inputs);
+
 /// `alpha * a @ b + beta * c`, where `c` may be absent. `a` and `b` are real and have at least two
 /// axes; their leading axes, and all of `c`, broadcast.
 struct Matmul final : Differentiable {
@@ -36,6 +41,9 @@ struct GatherMatmul final : Differentiable {
   const char* name() const override { return "GatherMM"; }
   Work work(const Call& call) const override { return product_work(*this, call, true); }
   Recipe recipe(const Site& /*site*/) const override { return {"gather_mm", {}}; }
+  void check_known_values(const Inputs& inputs) const override {
+    check_picked_matrices("gather_mm", inputs);
+  }
   bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/linalg.h"
+#include "ops/magnitude.h"
 #include "ops/reduce.h"
 #include "treadle/linalg.h"
 
@@ -11,8 +12,19 @@ namespace {
 
 // The largest of the sizes `x` if `ord` is positive, which is zero for none; else the smallest.
 Array extreme(const Array& x, double ord, const Axes& axes) {
-  if (ord < 0) return min(x, axes, true);
-  return x.size() == 0 ? sum(x, axes, true) : max(x, axes, true);
+  return ord < 0 ? min(x, axes, true) : largest_magnitude(x, axes);
+}
+
+// The sizes are divided by the one that matters most, so that their powers stay in range. A zero
+// is kept from the power, whose slope there may be infinite.
+Array of_any_order(const Array& x, double ord, const Axes& axes) {
+  const Array leading = stop_gradient(extreme(x, x.size() > 0 ? ord : 1, axes));
+  const Array is_regular = (leading > 0) & isfinite(leading);
+  const Array scale = where(is_regular, leading, 1);
+  const Array counts = is_regular & (x != 0) & isfinite(x);
+  const Array powers = where(counts, power(where(counts, x, scale) / scale, ord), 0);
+  const Array total = sum(powers, axes, true);
+  return where(is_regular | (x.size() == 0), root(total, ord) * scale, leading);
 }
 
 Array of_vectors(const Array& a, double ord, const Axes& axes) {
@@ -20,8 +32,9 @@ Array of_vectors(const Array& a, double ord, const Axes& axes) {
   if (std::isinf(ord)) return extreme(x, ord, axes);
   if (ord == 0) return sum(astype(x != 0, x.dtype()), axes, true);
   if (ord == 1) return sum(x, axes, true);
-  if (ord == 2) return sqrt(sum(square(x), axes, true));
-  return power(sum(power(x, ord), axes, true), 1 / ord);
+  if (ord != 2) return of_any_order(x, ord, axes);
+  const Array scale = binary_scale(largest_magnitude(x, axes));
+  return root(sum(square((is_complex(a.dtype()) ? x : a) / scale), axes, true), 2) * scale;
 }
 
 // Along a last axis, in place of the two.
@@ -41,8 +54,9 @@ Array of_matrices(const Array& a, double ord, const Axes& axes) {
 Array computed(const Array& a) { return astype(a, lane_dtype(to_inexact(a.dtype()))); }
 
 Array finished(const Array& result, const Array& a, const Axes& axes, bool keepdims) {
-  return reshape(is_half(a.dtype()) ? astype(result, a.dtype()) : result,
-                 reduced_shape(a.shape(), axes, keepdims));
+  const Array rounded = is_half(a.dtype()) ? astype(result, a.dtype()) : result;
+  if (rounded.ndim() != a.ndim()) return reshape(rounded, reduced_shape(a.shape(), axes, keepdims));
+  return keepdims ? rounded : squeeze(rounded, axes);
 }
 
 }  // namespace

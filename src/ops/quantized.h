@@ -59,6 +59,9 @@ struct QuantizedMatmul final : Primitive {
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override;
   Arrays decompose(const Inputs& inputs) const override;
+  void check_known_values(const Inputs& inputs) const override {
+    if (gathered) check_picked_matrices("gather_qmm", inputs);
+  }
 
   Packing packing;
   bool transpose;

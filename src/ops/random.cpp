@@ -90,6 +90,61 @@ Array draw_from_one(const Array& logits, const Shape& shape, const OptionalArray
   return minimum(searchsorted(running, target, "right"), x.size() - 1);
 }
 
+// Beyond this, erf is too close to one to be inverted.
+constexpr double tail_start = 3;
+
+// The normal's density at `x` over its mass beyond, by Laplace's continued fraction.
+Array hazard(const Array& x) {
+  Array fraction = x;
+  for (int depth = 14; depth > 0; --depth) fraction = x + depth / fraction;
+  return fraction;
+}
+
+// The point with the `share` of the mass from `near` to `far` before it. Newton's method solves for
+// its distance from `near`, at which the logarithm of the mass beyond has fallen by `drop`.
+Array tail_quantile(const Array& near, const Array& far, const Array& share) {
+  const Array slope = hazard(near);
+  const auto fall = [&](const Array& distance, const Array& slope_there) {
+    return distance * (near + distance / 2) + log(slope_there / slope);
+  };
+  const Array width = clip(far - near, 0, 16);
+  const Array drop = -log1p(share * expm1(-fall(width, hazard(near + width))));
+  Array distance = 2 * drop / (slope + sqrt(square(slope) + 2 * drop));
+  for (int step = 0; step < 2; ++step) {
+    const Array slope_there = hazard(near + distance);
+    distance = distance - (fall(distance, slope_there) - drop) / slope_there;
+  }
+  return near + distance;
+}
+
+// Up to bounds of this size, a float32 tells the values apart evenly, and gives MLX's numbers.
+constexpr Index largest_float_bound = 1 << 16;
+
+// `count` times a fraction of 96 bits, rounded down, so that no count of 64 bits has a bias. The
+// leading bits of the fraction are the words of `key`.
+Array uniform_below(const char* op, const Array& count, const Shape& shape, const Array& key) {
+  constexpr Index low_half = 0xffffffff;
+  Array carry(0, Dtype::uint64);
+  for (const std::uint32_t salt : {0x3c6ef372U, 0x9e3779b9U, 0U}) {
+    const Array word = astype(words(op, shape, key ^ Array(salt, Dtype::uint32)), Dtype::uint64);
+    carry = right_shift(count, 32) * word + right_shift(carry, 32) +
+            right_shift((count & low_half) * word + (carry & low_half), 32);
+  }
+  return carry;
+}
+
+// The values from `low` up to `high` must not wrap.
+void require_range(const char* op, const Operand& low, const Operand& high, Dtype dtype) {
+  if (size_of(dtype) == 8) return;
+  const bool is_bool = dtype == Dtype::bool_;
+  const double least = is_bool ? 0 : static_cast<double>(iinfo(dtype).min);
+  const double most = is_bool ? 1 : static_cast<double>(iinfo(dtype).max);
+  require(low.array() != nullptr || (low.number().real() >= least && low.number().real() <= most),
+          op, "the lower bound {} does not fit in {}; give a wider dtype", low.number(), dtype);
+  require(high.array() != nullptr || high.number().real() <= most + 1, op,
+          "the values below {} do not fit in {}; give a wider dtype", high.number(), dtype);
+}
+
 const Builder random_bits_builder("random_bits", [](const Ingredients& in) -> Arrays {
   const Array& keys = in.input(0);
   require(keys.dtype() == Dtype::uint32 && keys.ndim() > 0 && keys.shape(-1) == 2, "bits",
@@ -182,9 +237,21 @@ Array truncated_normal(Operand lower, Operand upper, const std::optional<Shape>&
   const Shape result = shape.value_or(broadcast_shapes(op, low.shape(), high.shape()));
   require_fit(op, low, result);
   require_fit(op, high, result);
-  const double root = std::numbers::sqrt2;
-  const Array x =
-      root * erfinv(uniform(erf(low / root), erf(high / root), result, low.dtype(), key));
+  const Array u = unit(op, result, low.dtype(), key);
+  const double almost_one = below_one(u.dtype());
+  const Array start = erf(low / std::numbers::sqrt2);
+  const Array level = (erf(high / std::numbers::sqrt2) - start) * u + start;
+  Array x = std::numbers::sqrt2 * erfinv(clip(level, -almost_one, almost_one));
+  const bool is_central = lower.array() == nullptr && lower.number().real() < tail_start &&
+                          upper.array() == nullptr && upper.number().real() > -tail_start;
+  if (!is_central) {
+    const Array is_below = high <= -tail_start;
+    const Array is_tail = is_below | (low >= tail_start);
+    const Array near = where(is_tail, where(is_below, -high, low), tail_start);
+    const Array far = where(is_below, -low, high);
+    const Array drawn = tail_quantile(near, far, where(is_below, minimum(1 - u, almost_one), u));
+    x = where(is_tail, where(is_below, -drawn, drawn), x);
+  }
   return astype(maximum(minimum(x, high), low), dtype);
 }
 
@@ -212,15 +279,19 @@ Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype, const 
   const Array to = as_array(op, high, whole);
   require_fit(op, from, shape);
   require_fit(op, to, shape);
-  // While float32 holds the bounds exactly, it gives MLX's numbers; beyond that, float64 keeps
-  // every value within reach.
-  const Array u = astype(words(op, shape, key), Dtype::float64) * 0x1p-32;
-  const Array narrow =
-      minimum(astype(u, Dtype::float32), below_one(Dtype::float32)) * (to - from) + from;
-  const Array wide = from + astype(u * (astype(to, Dtype::float64) - from), whole);
-  const Array is_small = maximum(abs(from), abs(to)) <= (1 << 24);
-  const Array x = where(is_small, astype(floor(narrow), whole), wide);
-  return astype(maximum(minimum(x, to - 1), from), dtype);
+  require_range(op, low, high, dtype);
+  if (key) require_key(op, *key);
+  const Array own_key = key ? *key : next_key();
+  Array x = astype(floor(unit(op, shape, Dtype::float32, own_key) * (to - from) + from), whole);
+  const auto is_small = [](const Operand& bound) {
+    return bound.array() == nullptr && std::abs(bound.number().real()) <= largest_float_bound;
+  };
+  if (!is_small(low) || !is_small(high)) {
+    const Array offset = uniform_below(op, astype(to - from, Dtype::uint64), shape, own_key);
+    const Array reach = maximum(abs(astype(from, Dtype::float32)), abs(astype(to, Dtype::float32)));
+    x = where(reach <= largest_float_bound, x, from + astype(offset, whole));
+  }
+  return astype(where(to > from, clip(x, from, to - 1), from), dtype);
 }
 
 Array bernoulli(Operand p, const std::optional<Shape>& shape, const OptionalArray& key, Stream s) {

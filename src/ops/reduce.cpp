@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/trace.h"
+#include "ops/magnitude.h"
 
 namespace treadle {
 namespace {
@@ -75,10 +76,10 @@ Array average(const char* op, const Array& a, const AxisSet& axes, bool keepdims
   return total / std::max<Index>(element_count(permuted(a.shape(), chosen)) - ddof, 0);
 }
 
-Array variance(const char* op, const Array& a, const AxisSet& axes, bool keepdims, int ddof) {
+// Real, and in at least float32.
+Array deviations(const char* op, const Array& a, const AxisSet& axes) {
   const Array deviation = a - average(op, a, axes, true, 0);
-  return average(op, square(is_complex(a.dtype()) ? abs(deviation) : deviation), axes, keepdims,
-                 ddof);
+  return is_complex(a.dtype()) ? abs(deviation) : deviation;
 }
 
 Dtype spread_dtype(Dtype dtype) { return is_floating(dtype) ? dtype : Dtype::float32; }
@@ -99,7 +100,7 @@ Array arg_reduce(const char* op, Fn fn, const Array& a, std::optional<int> axis,
 Array weights(const Reduce& op, const Site& site) {
   const Array& x = site.inputs[0];
   if (op.fn == Fn::multiply) {
-    const AsRows moved(x, op.axes);
+    const AsRows moved(widened(x), op.axes);
     return moved.restore(cumprod(moved.rows(), -1, false, false) *
                          cumprod(moved.rows(), -1, true, false));
   }
@@ -212,12 +213,17 @@ Array mean(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
 
 Array var(const Array& a, const AxisSet& axes, bool keepdims, int ddof, Stream s) {
   const StreamScope scope(s);
-  return astype(variance("var", a, axes, keepdims, ddof), spread_dtype(a.dtype()));
+  return astype(average("var", square(deviations("var", a, axes)), axes, keepdims, ddof),
+                spread_dtype(a.dtype()));
 }
 
 Array stddev(const Array& a, const AxisSet& axes, bool keepdims, int ddof, Stream s) {
   const StreamScope scope(s);
-  return astype(sqrt(variance("std", a, axes, keepdims, ddof)), spread_dtype(a.dtype()));
+  const Array deviation = deviations("std", a, axes);
+  const Array scale = binary_scale(largest_magnitude(abs(deviation), axes));
+  const Array kept = root(average("std", square(deviation / scale), axes, true, ddof), 2) * scale;
+  return astype(keepdims ? kept : squeeze(kept, normalize_axes("std", axes, a.ndim())),
+                spread_dtype(a.dtype()));
 }
 
 Array argmax(const Array& a, std::optional<int> axis, bool keepdims, Stream s) {

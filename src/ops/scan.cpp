@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/slicing.h"
 #include "treadle/ops/reduce.h"
@@ -51,22 +52,27 @@ Array delayed(const Array& x, Index step, int axis) {
 
 // Solves `s[i] = terms[i] + factors[i] * s[i - 1]` in steps that double. A running product's
 // derivatives are of this form. Nothing is divided, so those of every order hold at zeros too.
-Array linear_recurrence(Array factors, Array terms, int axis) {
+// Factors that are given as `logarithms` keep their precision when they are close to one.
+Array linear_recurrence(Array factors, Array terms, int axis, bool logarithms = false) {
   for (Index step = 1; step < terms.shape(axis); step *= 2) {
-    terms = terms + factors * delayed(terms, step, axis);
-    factors = factors * delayed(factors, step, axis);
+    terms = terms + (logarithms ? exp(factors) : factors) * delayed(terms, step, axis);
+    const Array earlier = delayed(factors, step, axis);
+    factors = logarithms ? factors + earlier : factors * earlier;
   }
   return terms;
 }
 
-// The running sum of `weights * exp(inner)`, times `exp(outer)`, with no overflow between.
-Array weighted_running_sum(const Array& weights, const Array& inner, const Array& outer, int axis,
-                           bool reverse) {
-  const auto positive_part = [&](const Array& w) {
-    const Array logs = where(w > 0, log(where(w > 0, w, 1)) + inner, finfo(w.dtype()).min);
-    return exp(logcumsumexp(logs, axis, reverse) + outer);
-  };
-  return positive_part(weights) - positive_part(-weights);
+// Each result of a logcumsumexp is the logaddexp of a term and of the result before it.
+struct LogShares {
+  Array of_term;
+  Array of_earlier;
+};
+
+LogShares log_shares(const Array& x, int axis) {
+  const Array is_first = positions(x.shape(axis), axis + x.ndim(), x.ndim()) == 0;
+  const Array earlier = delayed(logcumsumexp(x, axis), 1, axis);
+  const Array odds = where(is_first, 0, log_odds(x, earlier));
+  return {where(is_first, 0, -logaddexp(-odds, 0)), -logaddexp(odds, 0)};
 }
 
 template <decltype(&cumsum) scan_op>
@@ -84,9 +90,15 @@ const Builder scan_builders[] = {{"scan_add", build_scan<cumsum>},
 
 OptionalArray Scan::pull_back(const Site& site, const Array& cotangent,
                               std::size_t /*input*/) const {
-  const Array& x = site.inputs[0];
   if (fn == Fn::add) return cumsum(cotangent, axis, true);
-  if (fn == Fn::logaddexp) return weighted_running_sum(cotangent, -site.output, x, axis, true);
+  const Array x = widened(site.inputs[0]);
+  if (x.size() == 0) return cotangent;
+  if (fn == Fn::logaddexp) {
+    const LogShares shares = log_shares(conjugate(x), axis);
+    const Array from_end = linear_recurrence(delayed(flip(shares.of_earlier, axis), 1, axis),
+                                             flip(cotangent, axis), axis, true);
+    return exp(shares.of_term) * flip(from_end, axis);
+  }
   if (fn != Fn::multiply)
     return scatter_along_axis("vjp", zeros_like(x), sources(site, axis), cotangent, axis,
                               Update::add);
@@ -98,9 +110,13 @@ OptionalArray Scan::pull_back(const Site& site, const Array& cotangent,
 
 OptionalArray Scan::push_forward(const Site& site, const Array& tangent,
                                  std::size_t /*input*/) const {
-  const Array& x = site.inputs[0];
   if (fn == Fn::add) return cumsum(tangent, axis);
-  if (fn == Fn::logaddexp) return weighted_running_sum(tangent, x, -site.output, axis, false);
+  const Array x = widened(site.inputs[0]);
+  if (x.size() == 0) return tangent;
+  if (fn == Fn::logaddexp) {
+    const LogShares shares = log_shares(x, axis);
+    return linear_recurrence(shares.of_earlier, exp(shares.of_term) * tangent, axis, true);
+  }
   if (fn != Fn::multiply) return take_along_axis(tangent, sources(site, axis), axis);
   return linear_recurrence(x, tangent * cumprod(x, axis, false, false), axis);
 }

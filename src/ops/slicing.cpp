@@ -14,29 +14,6 @@ Region behind_batch(Region region, Index size) {
   return region;
 }
 
-struct Slice final : Differentiable {
-  explicit Slice(Region source) : region(std::move(source)) {}
-  const char* name() const override { return "Slice"; }
-  Recipe recipe(const Site& /*site*/) const override {
-    return {"slice", {region.start, region.steps, region.shape}};
-  }
-  bool evaluate_directly(const Call& call) const override {
-    const Node& in = call.in();
-    share(call.out(), in, region.strides_in(in.strides), region.offset_in(in.strides));
-    return true;
-  }
-  OptionalArray pull_back(const Site& site, const Array& cotangent,
-                          std::size_t /*input*/) const override {
-    return slice_update(zeros_like(site.inputs[0]), cotangent, region);
-  }
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
-                             const Flags& /*batched*/) const override {
-    return Arrays{slice(inputs[0], behind_batch(region, inputs[0].shape(0)))};
-  }
-
-  Region region;
-};
-
 Region region_of(const char* op, const Array& a, const Shape& start, const Shape& stop,
                  const Shape& steps) {
   const std::size_t ndim = a.ndim();
@@ -123,6 +100,26 @@ Strides Region::strides_in(const Strides& strides) const {
 const Region* sliced_region(const Primitive& primitive) {
   return typeid(primitive) == typeid(Slice) ? &static_cast<const Slice&>(primitive).region
                                             : nullptr;
+}
+
+bool Slice::evaluate_directly(const Call& call) const {
+  if (is_better_copied(call.inputs[0], call.outputs[0].nbytes())) return false;
+  view(call.out(), call.in());
+  return true;
+}
+
+void Slice::view(Node& out, const Node& in) const {
+  share(out, in, region.strides_in(in.strides), region.offset_in(in.strides));
+}
+
+OptionalArray Slice::pull_back(const Site& site, const Array& cotangent,
+                               std::size_t /*input*/) const {
+  return slice_update(zeros_like(site.inputs[0]), cotangent, region);
+}
+
+std::optional<Arrays> Slice::vmap(const Site& /*site*/, const Inputs& inputs,
+                                  const Flags& /*batched*/) const {
+  return Arrays{slice(inputs[0], behind_batch(region, inputs[0].shape(0)))};
 }
 
 OptionalArray SliceUpdate::pull_back(const Site& site, const Array& cotangent,

@@ -31,6 +31,24 @@ Array slice_axis(const Array& a, int axis, const Range& range, Stream s = {});
 /// What `primitive` takes from its input, if it is a slice; else null.
 const Region* sliced_region(const Primitive& primitive);
 
+/// A view, unless that would keep far more memory alive than it shows. The back end then copies.
+struct Slice final : Differentiable {
+  explicit Slice(Region source) : region(std::move(source)) {}
+  const char* name() const override { return "Slice"; }
+  Work work(const Call& call) const override { return {0, 2.0 * call.outputs[0].nbytes()}; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"slice", {region.start, region.steps, region.shape}};
+  }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
+  void view(Node& out, const Node& in) const;
+
+  Region region;
+};
+
 struct SliceUpdate final : Differentiable {
   explicit SliceUpdate(Region target) : region(std::move(target)) {}
   const char* name() const override { return "SliceUpdate"; }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/trace.h"
+#include "ops/known_indices.h"
 #include "ops/reduce.h"
 #include "treadle/fast.h"
 #include "treadle/ops/indexing.h"
@@ -14,6 +15,14 @@ Array complex_logsumexp(const Array& rows) {
   const Array top = stop_gradient(max(real(rows), -1, true));
   const Array shift = where(isinf(top), 0, top);
   return squeeze(shift, -1) + log(sum(exp(rows - shift), -1));
+}
+
+// The derivative of a logsumexp by each term. If it is infinite, the terms that equal it share.
+Array shares(const Site& site) {
+  const Array x = widened(site.inputs[0]);
+  const Array total = stop_gradient(expand_dims(site.output, -1));
+  const Array limit = where(x == total, Array(0, x.dtype()), -HUGE_VAL);
+  return softmax(where(isinf(total), limit, x), -1);
 }
 
 const Builder softmax_builder("softmax", [](const Ingredients& in) -> Arrays {
@@ -32,7 +41,7 @@ const Builder cross_entropy_builder("cross_entropy", [](const Ingredients& in) -
 
 OptionalArray Softmax::pull_back(const Site& site, const Array& cotangent,
                                  std::size_t /*input*/) const {
-  const Array y = widened(site.output);
+  const Array y = is_half(cotangent.dtype()) ? softmax(widened(site.inputs[0]), -1) : site.output;
   return y * (cotangent - sum(y * cotangent, -1, true));
 }
 
@@ -44,12 +53,12 @@ OptionalArray Softmax::push_forward(const Site& site, const Array& tangent,
 
 OptionalArray LogSumExp::pull_back(const Site& site, const Array& cotangent,
                                    std::size_t /*input*/) const {
-  return expand_dims(cotangent, -1) * softmax(site.inputs[0], -1);
+  return expand_dims(cotangent, -1) * shares(site);
 }
 
 OptionalArray LogSumExp::push_forward(const Site& site, const Array& tangent,
                                       std::size_t /*input*/) const {
-  return sum(tangent * softmax(site.inputs[0], -1), -1);
+  return sum(tangent * shares(site), -1);
 }
 
 std::optional<Partials> CrossEntropy::vjp(const Site& site, const Partials& cotangents,
@@ -67,6 +76,10 @@ std::optional<Arrays> CrossEntropy::vmap(const Site& /*site*/, const Inputs& inp
   const Index size = batch_size(inputs, batched);
   return Arrays{fast::cross_entropy(with_batch(inputs[0], batched[0], size),
                                     with_batch(inputs[1], batched[1], size))};
+}
+
+void CrossEntropy::check_known_values(const Inputs& inputs) const {
+  check_known_indices("cross_entropy", inputs[1], inputs[0].ndim() - 1, inputs[0].shape(-1));
 }
 
 Arrays CrossEntropy::decompose(const Inputs& inputs) const {

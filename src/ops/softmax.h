@@ -45,11 +45,15 @@ struct CrossEntropy final : Primitive {
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override;
   Arrays decompose(const Inputs& inputs) const override;
+  void check_known_values(const Inputs& inputs) const override;
 };
 
 /// Inputs: logits, targets and the cotangent.
 struct CrossEntropyGradient final : Primitive {
   const char* name() const override { return "CrossEntropyVJP"; }
+  void check_known_values(const Inputs& inputs) const override {
+    CrossEntropy().check_known_values(inputs);
+  }
 };
 
 }  // namespace treadle

@@ -374,9 +374,11 @@ Array stop_gradient(const Array& a, Stream s) {
 }
 
 Arrays depends(const Arrays& inputs, const Arrays& dependencies) {
+  Inputs awaited;  // No derivative reaches a result by way of these.
+  for (const Array& dependency : dependencies) awaited.push_back(stop_gradient(dependency));
   Arrays results;
   for (const Array& input : inputs) {
-    Inputs all(dependencies.begin(), dependencies.end());
+    Inputs all = awaited;
     all.push_back(input);
     results.push_back(
         make_array(input.shape(), input.dtype(), shared_primitive<Alias>(), std::move(all), {}));

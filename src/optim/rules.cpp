@@ -16,8 +16,7 @@ class Context {
  public:
   Context(const Array& parameter, const Array& gradient, State& state, Operand learning_rate,
           Operand step)
-      : gradient_dtype_(gradient.dtype()),
-        working_dtype_(nn::wide(promote_types(parameter.dtype(), gradient.dtype()))),
+      : working_dtype_(nn::wide(promote_types(parameter.dtype(), gradient.dtype()))),
         parameter_(working(parameter)),
         gradient_(working(gradient)),
         learning_rate_(learning_rate),
@@ -37,19 +36,12 @@ class Context {
             value.shape(), parameter_.shape());
     return working(value);
   }
-  /// Rounds `value` into the state, and gives it back as it was.
-  Array store(const char* key, Array value) {
-    Array& slot = stored(key);
-    slot = rounded(value, slot.dtype());
-    return value;
-  }
+  Array store(const char* key, Array value) { return stored(key) = std::move(value); }
+  /// Whether the state was saved in float16, in which a small square is zero.
+  bool is_float16(const char* key) const { return stored(key).dtype() == Dtype::float16; }
   /// Moves the average `key` towards `value`, keeping the share `decay` of it.
   Array average(const char* key, double decay, const Array& value) {
     return store(key, decay * load(key) + (1 - decay) * value);
-  }
-  /// `value`, as the successor of an array of `dtype`.
-  Array rounded(const Array& value, Dtype dtype) const {
-    return nn::round_to(value, promote_types(dtype, gradient_dtype_));
   }
 
  private:
@@ -64,7 +56,6 @@ class Context {
     return found->second;
   }
 
-  Dtype gradient_dtype_;
   Dtype working_dtype_;
   Array parameter_;
   Array gradient_;
@@ -114,6 +105,10 @@ Array change(const AdaDelta& rule, Context& context) {
 }
 
 Array change(const Adam& rule, Context& context) {
+  if (context.is_float16("v")) {  // A step would divide "m" by `eps` alone.
+    const Array v = context.load("v");
+    context.store("v", where(v == 0, square(context.load("m")), v));
+  }
   Array m = context.average("m", rule.beta1, context.gradient());
   Array v = context.average("v", rule.beta2, square(context.gradient()));
   if (rule.bias_correction) {
@@ -217,13 +212,15 @@ bool is_one_of(const Rule& rule) {
 }  // namespace
 
 State initial_state(const Rule& rule, const Array& parameter) {
-  if (const auto* adafactor = std::get_if<Adafactor>(&rule)) {
-    return adafactor_state(*adafactor, parameter);
-  }
+  const auto* sgd = std::get_if<Sgd>(&rule);
+  const bool is_unused = sgd != nullptr && sgd->momentum == 0;
+  const Array like = is_half(parameter.dtype()) && !is_unused ? nn::widen(parameter) : parameter;
+  if (const auto* adafactor = std::get_if<Adafactor>(&rule))
+    return adafactor_state(*adafactor, like);
   State state;
-  if (is_one_of<Adam, Adamax, Lion>(rule)) state.emplace("m", zeros_like(parameter));
-  if (is_one_of<AdaDelta>(rule)) state.emplace("u", zeros_like(parameter));
-  if (!is_one_of<Lion>(rule)) state.emplace("v", zeros_like(parameter));
+  if (is_one_of<Adam, Adamax, Lion>(rule)) state.emplace("m", zeros_like(like));
+  if (is_one_of<AdaDelta>(rule)) state.emplace("u", zeros_like(like));
+  if (!is_one_of<Lion>(rule)) state.emplace("v", zeros_like(like));
   return state;
 }
 
@@ -236,8 +233,8 @@ Updated update(const Rule& rule, const Array& parameter, const Array& gradient, 
   Context context(parameter, gradient, state, learning_rate, step);
   const Array lost =
       std::visit([&](const auto& options) { return change(options, context); }, rule);
-  Array next = context.rounded(context.parameter() - lost, parameter.dtype());
-  return {std::move(next), std::move(state)};
+  const Dtype dtype = promote_types(parameter.dtype(), gradient.dtype());
+  return {nn::round_to(context.parameter() - lost, dtype), std::move(state)};
 }
 
 Array factored_rsqrt(const Array& row_means, const Array& column_means) {

@@ -16,12 +16,10 @@ Array& entry(State& state, const char* key, const Array& parameter) {
   return found->second;
 }
 
-/// Replaces the entry by `kept` of it plus `added`, and gives that before it is rounded.
+/// Replaces the entry by `kept` of it plus `added`, in at least float32.
 Array accumulate(State& state, const char* key, double kept, const Array& added) {
   Array& stored = entry(state, key, added);
-  Array next = kept * nn::widen(stored) + added;
-  stored = nn::narrow(next, stored);
-  return next;
+  return stored = kept * nn::widen(stored) + added;
 }
 
 }  // namespace

@@ -37,11 +37,18 @@ class Compiled {
 
   Arrays operator()(const Arrays& arguments) {
     // Inside another transform, the function may close over that transform's tracers.
-    if (!is_compile_enabled() || Trace::is_active()) return function_(arguments);
+    if (!is_compile_enabled() || Trace::is_active() || Trace::needs_any(arguments))
+      return function_(arguments);
     if (checks_nans) return function_(arguments);  // A replay would not know its ops' lines.
-    std::shared_ptr<const Entry> entry = find(arguments);
+    std::shared_ptr<const Entry> entry = find(arguments, false);
+    if (!entry && shapeless_) entry = find(arguments, true);
+    if (entry && entry->script && !fits(*entry, arguments, false)) {
+      // If the function has read lengths, the script only refuses the shapes that MLX refuses.
+      Arrays outputs = entry->script->run(arguments);
+      if (!entry->has_shown_lengths) return outputs;
+      entry = nullptr;
+    }
     if (!entry) entry = trace(arguments);
-    if (!fits(*entry, arguments, false) && entry->script) return entry->script->run(arguments);
     Arrays values = arguments;
     values.insert(values.end(), entry->graph.constants().begin(), entry->graph.constants().end());
     return entry->graph.replay(std::move(values));
@@ -56,6 +63,7 @@ class Compiled {
     Graph graph;
     /// For other shapes, if the graph holds for them.
     std::optional<Script> script;
+    bool has_shown_lengths;
   };
 
   static bool fits(const Entry& entry, const Arrays& arguments, bool any_shape) {
@@ -64,10 +72,10 @@ class Compiled {
     });
   }
 
-  std::shared_ptr<const Entry> find(const Arrays& arguments) {
+  std::shared_ptr<const Entry> find(const Arrays& arguments, bool any_shape) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(entries_, [&](const auto& entry) {
-      return entry->stream == Stream() && fits(*entry, arguments, entry->script.has_value());
+      return entry->stream == Stream() && fits(*entry, arguments, any_shape && entry->script);
     });
     if (found == entries_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found);
@@ -75,12 +83,15 @@ class Compiled {
   }
 
   std::shared_ptr<const Entry> trace(const Arrays& arguments) {
-    const auto [graph, fits_any_shape] =
+    auto [graph, fits_any_shape, has_shown_lengths] =
         trace_call(function_, arguments, Trace::Kind::replay, shapeless_);
     refuse_captured(graph.constants(), arguments);
+    graph.freeze_constants();
     auto entry = std::make_shared<const Entry>(
         Entry{specs_of(arguments), Stream().resolved(), graph,
-              fits_any_shape ? std::optional(graph.script()) : std::nullopt});
+              fits_any_shape ? std::optional(graph.script()) : std::nullopt, has_shown_lengths});
+    // It has closed over the tracers of another thread, which the next call will not have.
+    if (Trace::needs_any(graph.constants())) return entry;
     std::shared_ptr<const Entry> evicted;  // Freed after the lock is.
     const std::lock_guard lock(mutex_);
     entries_.push_front(entry);
@@ -103,6 +114,8 @@ Function compile(Function function, bool shapeless) {
   return [compiled = std::make_shared<Compiled>(std::move(function), shapeless)](
              const Arrays& arguments) { return (*compiled)(arguments); };
 }
+
+void note_lengths_read(const Array& array) { Trace::show_lengths(node(array)); }
 
 void disable_compile() { compile_enabled() = false; }
 void enable_compile() { compile_enabled() = true; }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/trace.h"
 #include "ops/rules.h"
 #include "transforms/passing.h"
@@ -25,6 +27,12 @@ struct Custom final : Passing {
       : Passing(arguments), rules(std::move(given)) {}
   const char* name() const override { return "CustomTransforms"; }
   bool passes_tangents() const override { return !rules->jvp; }
+  bool adapts_to_shapes() const override { return true; }
+  Recipe recipe(const Site& site) const override {
+    if (!rules->vjp && !rules->jvp) return Passing::recipe(site);
+    return {"custom_outputs",
+            {static_cast<Index>(first_output), Index{bool(rules->vjp)}, Index{bool(rules->jvp)}}};
+  }
 
   Arrays arguments(const Inputs& inputs) const {
     return {inputs.begin(), inputs.begin() + first_output};
@@ -90,13 +98,34 @@ struct Custom final : Passing {
   std::shared_ptr<const CustomRules> rules;
 };
 
+// A rule is code, which an exported function cannot hold. The ops' own derivative would be another.
+Arrays refuse_exported_rule(const char* rule) {
+  fail(op,
+       "an imported function had a custom {} rule, which export does not keep; export the "
+       "derivative itself, or give the imported function the rule again",
+       rule);
+}
+
+const Builder custom_builder("custom_outputs", [](const Ingredients& in) {
+  const Arrays outputs = in.inputs(in.index(0));
+  Arrays arguments = in.inputs();
+  arguments.erase(arguments.end() - std::ssize(outputs), arguments.end());
+  CustomRules rules;
+  if (in.flag(1)) rules.vjp = [](const auto&... /*all*/) { return refuse_exported_rule("vjp"); };
+  if (in.flag(2)) rules.jvp = [](const auto&... /*all*/) { return refuse_exported_rule("jvp"); };
+  return custom_function([&](const Arrays& /*same*/) { return outputs; }, rules)(arguments);
+});
+
 }  // namespace
 
 Function custom_function(Function function, CustomRules rules) {
   return [function = std::move(function),
           shared = std::make_shared<const CustomRules>(std::move(rules))](const Arrays& arguments) {
     Arrays outputs = function(arguments);
-    if (!Trace::rules_will_apply()) return outputs;
+    const auto is_traced_elsewhere = [](const Array& a) { return Trace::is_foreign(node(a)); };
+    if (!Trace::rules_will_apply() && std::ranges::none_of(arguments, is_traced_elsewhere) &&
+        std::ranges::none_of(outputs, is_traced_elsewhere))
+      return outputs;
     return pass(primitive<Custom>(shared, arguments.size()), {arguments.begin(), arguments.end()},
                 outputs);
   };

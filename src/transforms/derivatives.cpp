@@ -22,10 +22,11 @@ const Output* as_output(const Site& site) {
   return dynamic_cast<const Output*>(site.primitive.get());
 }
 
+// A sum of half-precision terms is kept in float32, or one of many uses would soon add nothing.
 void accumulate(Partials& sums, std::size_t index, const Array& term) {
   if (sums.size() <= index) sums.resize(index + 1, std::nullopt);
   OptionalArray& sum = sums[index];
-  sum = sum ? *sum + term : term;
+  sum = sum ? (is_half(sum->dtype()) ? widened(*sum) : *sum) + term : term;
 }
 
 Function decomposition_of(const Site& site) {
@@ -188,9 +189,12 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
       continue;
     }
     incoming.resize(site.results().size(), std::nullopt);
+    const StreamScope scope(node(site.output).stream);
+    for (std::size_t i = 0; i < incoming.size(); ++i) {
+      if (OptionalArray& sum = incoming[i]) sum = astype(*sum, site.results()[i].dtype());
+    }
     Flags wanted;
     for (const int source : sources) wanted.push_back(is_reached(source));
-    const StreamScope scope(node(site.output).stream);
     const DerivativeOrigin origin(site);
     // Each further slice of an array costs only its own size.
     if (const Region* region = sliced_region(*site.primitive);
@@ -210,8 +214,10 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
   }
 
   Partials gradients;
-  for (int i = 0; i < tape.tracer_count; ++i)
-    gradients.push_back(table[i].empty() ? std::nullopt : table[i][0]);
+  for (int i = 0; i < tape.tracer_count; ++i) {
+    const OptionalArray sum = table[i].empty() ? std::nullopt : table[i][0];
+    gradients.push_back(sum ? astype(*sum, tape.tracers[i].dtype()) : sum);
+  }
   return gradients;
 }
 

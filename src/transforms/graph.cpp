@@ -1,11 +1,13 @@
 #include "transforms/graph.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <numeric>
 
 #include "base/shape.h"
 #include "core/exchange.h"
+#include "treadle/sharing.h"
 
 namespace treadle {
 namespace {
@@ -71,6 +73,10 @@ Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
     outputs_.push_back(number_of(tape.outputs[i], tape.output_sources[i]));
 }
 
+void Graph::freeze_constants() {
+  for (Array& constant : constants_) constant = snapshot(constant);
+}
+
 Arrays Graph::replay_all(Arrays values) const {
   values.reserve(values.size() + steps_.size());
   for (const Step& step : steps_) {
@@ -127,8 +133,11 @@ TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::
   const Exchange::Capture capture;
   Arrays placeholders;
   for (const Array& a : arguments) placeholders.push_back(trace.placeholder(a.shape(), a.dtype()));
-  Graph graph(trace.record(function(placeholders)));
-  return {std::move(graph), trace.fits_any_shape()};
+  const Tape tape = trace.record(function(placeholders));
+  // An op that another thread built has not told this trace of the lengths that it fixed.
+  const bool all_adapt = std::ranges::all_of(
+      tape.steps, [](const Tape::Step& step) { return step.site.primitive->adapts_to_shapes(); });
+  return {Graph(tape), trace.fits_any_shape() && all_adapt, trace.has_shown_lengths()};
 }
 
 std::vector<Spec> specs_of(const Arrays& arrays) {

@@ -16,6 +16,8 @@ class Graph {
 
   /// The arrays that the steps use besides the arguments and each other.
   const Arrays& constants() const { return constants_; }
+  /// Makes each a `snapshot`, for a graph that is kept.
+  void freeze_constants();
   /// The number of arguments and constants.
   std::size_t input_count() const { return arguments_.size() + constants_.size(); }
 
@@ -44,6 +46,7 @@ class Graph {
 struct TracedCall {
   Graph graph;
   bool fits_any_shape;
+  bool has_shown_lengths;
 };
 /// Runs `function` on placeholders in the shapes of `arguments`.
 TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::Kind kind,

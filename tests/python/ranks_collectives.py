@@ -12,7 +12,7 @@ import pytest
 import treadle
 import treadle.core as mx
 from mpi_jobs import run_checks
-from support import DTYPES, check, sample, to_numpy
+from support import DTYPES, check, found_late, sample, to_numpy
 
 dist = mx.distributed
 world = dist.init(strict=True, backend="mpi")
@@ -189,7 +189,7 @@ def check_disagreement_raises_everywhere():
 
 
 def check_a_failed_input_raises_everywhere():
-    x = mx.ones(3)[mx.array([7 if RANK == 0 else 1])]
+    x = mx.ones(3)[found_late(mx.array([7 if RANK == 0 else 1]))]
     error, text = (IndexError, "7") if RANK == 0 else (RuntimeError, "rank 0 has failed: .*7")
     with pytest.raises(error, match=text):
         mx.eval(dist.all_sum(dist.all_sum(x)))

@@ -46,6 +46,11 @@ def check(actual, expected, tolerance=0.0, dtype=None):
         np.testing.assert_array_equal(values, expected)
 
 
+def found_late(indices):
+    """The same integers, which are not known before they are evaluated."""
+    return (indices.astype(mx.float32)[..., None] @ mx.ones(1)).astype(indices.dtype)
+
+
 def labelled(cases):
     """Turns rows of (label, *values) into pytest's parameters, and numbers labels that repeat."""
     seen = collections.Counter()
@@ -55,6 +60,11 @@ def labelled(cases):
         suffix = f" #{seen[label]}" if seen[label] > 1 else ""
         parameters.append(pytest.param(*values, id=label + suffix))
     return parameters
+
+
+def each_named(argument, **values):
+    """Parametrizes `argument` over `values`, whose keywords name them."""
+    return pytest.mark.parametrize(argument, labelled(values.items()))
 
 
 def native_program(name):

@@ -3,12 +3,13 @@
 import gc
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import treadle.core as mx
-from support import check, check_engine_works, sample
+from support import check, check_engine_works, each_named, sample
 
 X = mx.array([1.0, 2.0])
 Y = mx.array([3.0, -1.0])
@@ -151,3 +152,65 @@ def test_threads_keep_their_rules_apart():
     for thread in threads:
         thread.join()
     assert found == {scale: {50 * scale} for scale in range(4)}
+
+
+def straight_through():
+    rounded = mx.custom_function(lambda x, scale=1: mx.round(x) * scale)
+    return rounded.vjp(lambda primal, cotangent, output, scale=1: cotangent * scale)
+
+
+def on_worker(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, mx.compile, mx.checkpoint, mx.vmap])
+def test_a_rule_holds_in_a_branch_that_a_worker_builds(wrap):
+    branch = wrap(straight_through())
+    for _ in range(2):
+        check(mx.grad(lambda x: on_worker(branch, x).sum())(mx.array([0.2, 1.7])), [1, 1])
+
+
+def test_a_function_compiled_on_a_worker_keeps_no_tracer():
+    held = []
+    scaled = mx.compile(lambda x: x * held[-1])
+
+    def loss(w):
+        held.append(w)
+        return on_worker(scaled, mx.array(3.0))
+
+    assert [mx.grad(loss)(mx.array(w)).item() for w in (1.0, 2.0)] == [3, 3]
+
+
+@pytest.mark.parametrize("inner_on_worker", [False, True])
+@each_named(
+    "square",
+    plain=mx.square,
+    checkpoint=mx.checkpoint(mx.square),
+    grad=mx.grad(lambda x: (x**3).sum() / 3),
+    jvp=lambda x: mx.jvp(lambda v: v**3 / 3, [x], [mx.ones(3)])[1][0],
+    vmap=mx.vmap(mx.square),
+)
+def test_reading_a_value_on_another_thread_keeps_its_gradient(square, inner_on_worker):
+    def loss(x):
+        y = on_worker(square, x) if inner_on_worker else square(x)
+        on_worker((y + 1).tolist)
+        return y.sum()
+
+    check(mx.grad(loss)(mx.array([1.0, 2.0, 3.0])), [2, 4, 6], 1e-6)
+
+
+def test_a_keyword_array_that_needs_a_gradient_is_refused():
+    rounded, x = straight_through(), mx.array(1.2)
+    assert mx.grad(lambda x: rounded(x, scale=mx.stop_gradient(x * 0 + 2)))(x).item() == 2
+    with pytest.raises(ValueError, match="passed by keyword needs a gradient"):
+        mx.grad(lambda scale: rounded(x, scale=scale))(x)
+
+
+def test_an_exported_rule_is_not_replaced_by_another(tmp_path):
+    path = str(tmp_path / "f.mlxfn")
+    mx.export_function(path, straight_through(), mx.zeros(2), shapeless=True)
+    imported = mx.import_function(path)
+    check(imported(mx.array([0.2, 1.7, 3.0]))[0], [0, 2, 3])
+    with pytest.raises(ValueError, match="custom vjp rule, which export does not keep"):
+        mx.grad(lambda x: imported(x)[0].sum())(mx.zeros(2))

@@ -165,13 +165,26 @@ def test_launch_speaks_the_dialect_of_its_mpirun(version, expected, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "report"),
+    [
+        ('\ufeff[{"ssh": "a b"}]\r\n', "'a b' is not the name of a host"),
+        ('[\n{"ssh": "a"},\n{ssh}]', "line 3"),
+        ('["a"]', "must hold a JSON list of hosts"),
+    ],
+)
+def test_launch_reads_a_host_file(text, report, tmp_path):
+    (tmp_path / "hosts.json").write_text(text, encoding="utf-8")
+    assert report in run([*LAUNCH, "--hostfile", tmp_path / "hosts.json", "/bin/true"]).stderr
+
+
+@pytest.mark.parametrize(
     ("arguments", "report"),
     [
         ([], "name the program"),
         (["absent.py"], "absent.py is neither a file nor a command"),
         (["--backend", "ring", "/bin/true"], "use MPI"),
         (["--hosts", "a,,b", "/bin/true"], "'' is not the name of a host"),
-        (["--hostfile", __file__, "/bin/true"], "must hold a JSON list of hosts"),
+        (["--hostfile", __file__, "/bin/true"], "is not JSON in UTF-8: Extra data: line 1"),
         (["--env", "A", "/bin/true"], "expected NAME=VALUE"),
         (["/bin/true"], "apt install openmpi-bin"),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treadle.core as mx
-from support import check_engine_works, labelled
+from support import check_engine_works, found_late, labelled
 
 X = mx.ones((3, 7))
 Y = mx.ones((5, 4))
@@ -246,7 +246,7 @@ def test_a_bad_subscript_is_refused(subscripts):
     "read", [mx.eval, mx.array.item, mx.array.tolist, repr, float, bool, np.array]
 )
 def test_a_failure_reaches_every_reader_every_time(read):
-    failing = mx.take(X, FAR).sum()
+    failing = mx.take(X, found_late(FAR)).sum()
     for _ in range(2):
         check_refusal(IndexError, "take", lambda: read(failing), [41])
 

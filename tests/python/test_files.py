@@ -16,6 +16,7 @@ from support import (
     NUMPY_DTYPES,
     check,
     check_engine_works,
+    found_late,
     run_python,
     sample,
     to_mx,
@@ -128,7 +129,7 @@ def test_a_file_is_closed_once_it_is_not_needed(path):
         descriptors = [f"/proc/self/fd/{name}" for name in os.listdir("/proc/self/fd")]
         return any(os.path.realpath(name) == str(path.resolve()) for name in descriptors)
 
-    mx.save_safetensors(path, {"read": mx.ones(2), "dropped": mx.ones(2)})
+    mx.save_safetensors(path, {"read": mx.ones(2), "dropped": mx.ones(50_000)})
     loaded = mx.load(path)
     mx.eval(loaded["read"])
     assert is_open()
@@ -136,13 +137,49 @@ def test_a_file_is_closed_once_it_is_not_needed(path):
     assert not is_open()
 
 
+@pytest.mark.parametrize("size", [4, 50_000])
+def test_a_file_rewritten_in_place_never_gives_its_new_values(path, size):
+    for _ in range(20):  # Some rounds fall within one tick of the file system's clock.
+        path.write_bytes(safetensors.numpy.save({"w": np.zeros(size, np.float32)}))
+        loaded = mx.load(path)["w"]
+        path.write_bytes(safetensors.numpy.save({"w": np.ones(size, np.float32)}))
+        if size == 4:
+            check(loaded, np.zeros(size))
+        else:
+            assert "rewritten" in refusal(loaded.tolist, path)
+
+
+@pytest.mark.parametrize("size", [1, 20_000])
+def test_more_files_load_than_there_are_descriptors(tmp_path, size):
+    printed = run_python(f"""
+        import os, resource
+        import numpy as np
+        os.chdir({str(tmp_path)!r})
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        for i in range(200):
+            np.save(str(i), np.full({size}, i, np.int32))
+        arrays = [mx.load(f"{{i}}.npy") for i in range(200)]
+        os.chdir("/")
+        print(mx.stack(arrays)[:, -1].tolist() == list(range(200)))
+    """)
+    assert printed == "True"
+
+
+@pytest.mark.parametrize("save", [mx.savez, mx.savez_compressed])
+def test_an_archive_takes_any_number_of_arrays(tmp_path, save):
+    save(file=tmp_path / "many.npz", **{f"w{i}": mx.array(i) for i in range(3000)})
+    assert {k: v.item() for k, v in mx.load(tmp_path / "many.npz").items()} == {
+        f"w{i}": i for i in range(3000)
+    }
+
+
 def test_arrays_outlive_their_file(path):
-    mx.save_safetensors(path, {"w": mx.arange(4)})
+    mx.save_safetensors(path, {"w": mx.arange(50_000)})
     first = mx.load(path)
     mx.save_safetensors(path, {"w": mx.zeros(99)})
     second = mx.load(path)
     path.unlink()
-    check(first["w"], [0, 1, 2, 3])
+    check(first["w"], np.arange(50_000))
     check(second["w"], np.zeros(99))
 
 
@@ -168,7 +205,7 @@ def test_saving_keeps_the_permissions_that_a_plain_write_would(path):
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        (lambda: [{"a": mx.ones(9), "b": mx.ones(2)[mx.array([2])]}], IndexError),
+        (lambda: [{"a": mx.ones(9), "b": mx.ones(2)[found_late(mx.array([2]))]}], IndexError),
         (lambda: [{"a": [1, 2]}], (TypeError, ValueError)),
         (lambda: [{"a": mx.ones(1)}, {"step": 3}], (TypeError, ValueError)),
         (lambda: [{"__metadata__": mx.ones(1)}], ValueError),

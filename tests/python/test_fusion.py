@@ -34,13 +34,14 @@ def test_an_adam_update_is_one_pass(dtype):
     mx.eval(weights, adam.state)
     (kernel,) = kernels_of([adam.apply_gradients(gradients, weights), adam.state])
     assert kernel.calls == 1
-    assert kernel.bytes == pytest.approx(7 * gradients["w"].nbytes, abs=64)
+    moments = 4 * adam.state["w"]["m"].nbytes
+    assert kernel.bytes == pytest.approx(3 * gradients["w"].nbytes + moments, abs=64)
 
 
 def test_an_activation_keeps_only_its_input_for_its_gradient():
     x = mx.array(sample(*LARGE), mx.bfloat16)
     gradient = mx.grad(lambda x: mx.cumsum(mx.cumsum(nn.gelu(x), 1) ** 2, 1)[0, -1])(x)
-    moved = sum(op.bytes for op in kernels_of(gradient) if "AsType+" in op.name)
+    moved = sum(op.bytes for op in kernels_of(gradient) if "Erf" in op.name)
     assert moved <= 5.1 * x.nbytes  # In and out; then in, the cotangent and out.
 
 

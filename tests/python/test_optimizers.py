@@ -168,8 +168,54 @@ def test_updates_match_pytorch(name, theirs, options):
 def test_half_precision_keeps_its_dtype_and_survives_a_zero_gradient(name, dtype):
     optimizer = getattr(optim, name)(RATE)
     result = descend(optimizer, np.ones((2, 3)), [np.zeros((2, 3))] * 2, dtype)
-    assert all(x.dtype == dtype for x in (result, *optimizer.state["w"].values()))
+    assert result.dtype == dtype
     assert mx.isfinite(result).all().item()
+
+
+@pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16])
+@pytest.mark.parametrize("name", NAMES)
+def test_half_precision_has_the_moments_of_float32(name, dtype):
+    settings = {"SGD": {"momentum": 0.999}, "Muon": {"weight_decay": 0}}.get(name, {})
+    half, single = (getattr(optim, name)(RATE, **settings) for _ in range(2))
+    weights = {"w": mx.full((2, 3), 0.5, dtype)}
+    for step in range(300):
+        gradient = mx.full((2, 3), 2**-12 if step % 50 else 0, dtype)
+        half.apply_gradients({"w": gradient}, weights)
+        single.apply_gradients({"w": gradient.astype(mx.float32)}, weights)
+        mx.eval(half.state, single.state)
+    assert values(half.state) == values(single.state)
+
+
+def test_a_state_saved_in_float16_goes_on_safely():
+    optimizer, half = optim.Adam(1e-3), partial(mx.array, dtype=mx.float16)
+    moments = {"m": half([1e-4]), "v": half([0])}
+    optimizer.state = {**optimizer.state, "step": mx.array(1, mx.uint64), "w": moments}
+    result = optimizer.apply_gradients({"w": half([0])}, {"w": half([0.5])})
+    assert result["w"].item() == pytest.approx(0.499, abs=5e-4)
+    assert optimizer.state["w"]["v"].dtype == mx.float32
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [(mx.float16, 2**10), (mx.bfloat16, 2.0**100), (mx.float32, 2.0**-100)]
+)
+def test_clipping_reports_any_norm_that_float32_holds(dtype, value):
+    gradients = [mx.full(count, value, dtype) for count in (3600, 6400)]
+    clipped, norm = optim.clip_grad_norm(gradients, 1.0)
+    assert norm.item() == pytest.approx(100 * value, rel=1e-6, abs=0)
+    assert clipped[0][0].item() == pytest.approx(min(0.01, value), rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_a_refused_step_leaves_the_state(several):
+    optimizer = optim.Adam(RATE)
+    if several:
+        optimizer = optim.MultiOptimizer([optimizer, optim.Lion(RATE)], [lambda p, _: p == "a"])
+    good = {"a": mx.ones(2), "b": mx.ones(2)}
+    optimizer.apply_gradients(good, good)
+    before = values(optimizer.state)
+    with pytest.raises(ValueError, match="shape"):
+        optimizer.apply_gradients({**good, "b": mx.ones(3)}, good)
+    assert values(optimizer.state) == before
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -211,3 +211,46 @@ def test_multivariate_normal_has_each_mean_and_covariance():
 
 def test_multivariate_normal_of_an_indefinite_covariance_is_nan():
     check(random.multivariate_normal(mx.zeros(2), mx.array([[1, 2], [2, 1]])), [np.nan] * 2)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype"),
+    [
+        (-128, 128, mx.int8),
+        (2**24 - 12, 2**24, mx.int32),
+        (0, 3 * 2**22, mx.int32),
+        (-(2**31), 2**31, mx.int32),
+        (0, 3 * 2**30, mx.uint32),
+        (-(2**63), 2**62, mx.int64),
+        (2**60, 2**60 + 12, mx.int64),
+        (0, 3 * 2**62, mx.uint64),
+    ],
+)
+@pytest.mark.parametrize("as_arrays", [False, True])
+def test_integers_are_uniform_in_their_high_and_low_digits(low, high, dtype, as_arrays):
+    wide = mx.uint64 if dtype == mx.uint64 else mx.int64
+    bounds = [mx.array(bound, wide) if as_arrays else bound for bound in (low, high)]
+    offsets = [x - low for x in random.randint(*bounds, (COUNT,), dtype, key=KEY).tolist()]
+    assert 0 <= min(offsets) <= max(offsets) < high - low
+    for digit in lambda x: 4 * x // (high - low), lambda x: x % 4:
+        np.testing.assert_allclose(np.bincount([*map(digit, offsets)]) / COUNT, 0.25, atol=0.015)
+    thirds = np.bincount([x % 3 for x in offsets]) / COUNT
+    np.testing.assert_allclose(thirds, 1 / 3, atol=0.015)
+
+
+@pytest.mark.parametrize(("low", "high", "dtype"), [(0, 257, mx.uint8), (-1, 2, mx.uint32)])
+def test_a_range_that_would_wrap_is_refused(low, high, dtype):
+    with pytest.raises(ValueError, match=r"^\[randint\].*wider dtype"):
+        random.randint(low, high, (1,), dtype)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(
+    ("near", "far"), [(2.9, 9), (3, 3.01), (3, math.inf), (6, 7), (12, 12.1), (30, math.inf)]
+)
+def test_a_truncated_normal_is_right_in_its_tails(near, far, side):
+    low, high = sorted([side * near, side * far])
+    drawn = to_numpy(random.truncated_normal(low, high, (2000,), key=KEY)).astype(float)
+    beyond = np.vectorize(lambda x: math.erfc(side * x / math.sqrt(2)))
+    shares = (beyond(drawn) - beyond(low)) / (beyond(high) - beyond(low))
+    check(random.uniform(shape=(2000,), key=KEY), shares, 1e-4)

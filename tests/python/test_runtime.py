@@ -11,7 +11,7 @@ import pytest
 
 import treadle
 import treadle.core as mx
-from support import check, check_engine_works, run_python, sample
+from support import check, check_engine_works, found_late, run_python, sample
 
 MIB = 2**20
 
@@ -138,7 +138,7 @@ class TestEvaluation:
         assert seen == [14 * step % 50 for step in range(100)]
 
     def test_a_failure_in_the_background_waits_for_its_reader(self):
-        failing = mx.ones(2)[mx.array([5])]
+        failing = mx.ones(2)[found_late(mx.array([5]))]
         mx.async_eval(failing)
         check_engine_works()
         with pytest.raises(IndexError):

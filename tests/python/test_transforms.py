@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import treadle.core as mx
-from support import check, sample
+from support import check, sample, to_numpy
 from treadle import nn
 
 X = mx.array([1.0, 2.0])
@@ -434,3 +434,32 @@ def test_a_transformed_function_in_a_cycle_is_collected(transform):
     use()
     gc.collect()
     assert mx.get_active_memory() - before < 100_000
+
+
+@pytest.mark.parametrize("role", ["inputs", "outputs"])
+def test_captured_state_is_matched_by_key(role):
+    state = {"w": mx.array(10.0), "inner": {"b": mx.array(1.0), "c": mx.array(2.0)}}
+
+    def step(x):
+        if role == "outputs":
+            state["w"], state["inner"]["b"], state["inner"]["c"] = 10 * x, x, 2 * x
+        return state["w"] * x + state["inner"]["b"]
+
+    compiled = mx.compile(step, **{role: state})
+    for reordered in state, state["inner"], state:
+        assert compiled(mx.array(1.0)).item() == 11
+        assert [state["w"].item(), state["inner"]["b"].item()] == [10, 1]
+        first = next(iter(reordered))
+        reordered[first] = reordered.pop(first)
+
+
+@pytest.mark.parametrize(
+    "inner", [mx.diagonal, mx.sort, mx.cummax, mx.tril, lambda x: x[mx.array([1, 1])]]
+)
+def test_a_checkpoint_has_second_derivatives(inner):
+    def curvature(function):
+        slope = mx.grad(lambda x: mx.square(function(x)).sum())
+        return mx.grad(lambda x: slope(x).sum())(mx.array(sample(3, 3)))
+
+    cubed = lambda x: inner(x) ** 3
+    check(curvature(mx.checkpoint(cubed)), to_numpy(curvature(cubed)), 1e-5)

@@ -1,8 +1,10 @@
 """The functions that are not operators: tensors' basics, storage, errors, printing and ivalues."""
 
 import ctypes as ct
+import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -213,3 +215,28 @@ def test_ivalues_keep_their_kinds_and_references():
         ati.to_double(items[3])
     with pytest.raises(Failure, match="has 6 items, not 5"):
         call("ati_to_tuple", whole, pointers, 5)
+
+
+@pytest.mark.parametrize("write", ["atg.add_1(x, 1)", "atg.fill_(atg.select(x, 0, 1), 5)"])
+def test_an_in_place_op_that_runs_out_of_memory_leaves_its_tensor(write):
+    program = f"""
+import resource
+from torch_client import Failure, atg, tensor
+import numpy as np
+
+x = tensor(np.ones((2, 10_000_000), "float32"))
+kept = atg.clone(x)  # It shares the memory, so a write needs more.
+assert atg.sum(kept, "float32").tolist() == 2e7
+used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+old = resource.getrlimit(resource.RLIMIT_DATA)
+resource.setrlimit(resource.RLIMIT_DATA, (used + (16 << 20), old[1]))
+try:
+    {write}
+except Failure:
+    print("refused")
+resource.setrlimit(resource.RLIMIT_DATA, old)
+print(atg.sum(x, "float32").tolist())
+"""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == ["refused", "20000000.0"]

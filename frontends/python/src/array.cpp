@@ -5,6 +5,8 @@
 #include "foreign.h"
 #include "interruption.h"
 #include "treadle/ops.h"
+#include "treadle/sharing.h"
+#include "treadle/transforms.h"
 
 namespace treadle::python {
 namespace {
@@ -19,9 +21,15 @@ struct ArrayProvider {
   Array array;
 };
 
+// `a`, whose lengths are about to become Python numbers.
+const Array& measured(const Array& a) {
+  note_lengths_read(a);
+  return a;
+}
+
 Index length_of(const Array& a) {
   if (a.ndim() == 0) throw nb::type_error("a 0-d array has no length");
-  return a.shape(0);
+  return measured(a).shape(0);
 }
 
 nb::object item(const Array& a) {
@@ -72,6 +80,14 @@ void set_state(Array* self, const nb::tuple& state) {
   new (self) Array(evaluated(from_state(state)));
 }
 
+// Numbers and other libraries' arrays have just been copied.
+Array copy_from(nb::handle value, std::optional<Dtype> dtype) {
+  const Array made = to_array(value, dtype);
+  const bool is_fresh = as_array(value) == nullptr && made.is_evaluated() &&
+                        (made.ndim() == 0 || !nb::hasattr(value, "__mlx_array__"));
+  return is_fresh ? made : snapshot(made);
+}
+
 // Arrays are lazy, so memory that its owner goes on writing is shared only by `from_dlpack`.
 Array asarray(nb::handle value, std::optional<Dtype> dtype, std::optional<bool> copy) {
   if (copy == false) {
@@ -79,10 +95,7 @@ Array asarray(nb::handle value, std::optional<Dtype> dtype, std::optional<bool> 
         "[asarray] copy=False is not supported; from_dlpack shares the memory of a tensor or a "
         "buffer");
   }
-  const Array result = to_array(value, dtype);
-  const Array* source = as_array(value);
-  return copy && source != nullptr && source->id() == result.id() ? full(result.shape(), result)
-                                                                  : result;
+  return copy ? copy_from(value, dtype) : to_array(value, dtype);
 }
 
 // NumPy calls this when the buffer protocol fails, and then shows the real error.
@@ -99,13 +112,15 @@ nb::object to_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
 void bind_attributes(nb::class_<Array>& array) {
   array
       .def_prop_ro(
-          "shape", [](const Array& a) -> const Shape& { return a.shape(); },
+          "shape", [](const Array& a) -> const Shape& { return measured(a).shape(); },
           "The length of each axis.")
       .def_prop_ro("ndim", &Array::ndim, "The number of axes.")
-      .def_prop_ro("size", &Array::size, "The number of elements.")
+      .def_prop_ro(
+          "size", [](const Array& a) { return measured(a).size(); }, "The number of elements.")
       .def_prop_ro("dtype", &Array::dtype, "The type of the elements.")
       .def_prop_ro("itemsize", &Array::itemsize, "Bytes in one element.")
-      .def_prop_ro("nbytes", &Array::nbytes, "Bytes in all elements.")
+      .def_prop_ro(
+          "nbytes", [](const Array& a) { return measured(a).nbytes(); }, "Bytes in all elements.")
       .def_prop_ro(
           "T", [](const Array& a) { return transpose(a); }, "The array with its axes reversed.")
       .def_prop_ro(
@@ -151,8 +166,10 @@ void bind_conversions(nb::class_<Array>& array) {
       .def("__reduce__", reduce_for_pickle)
       .def("__getstate__", get_state)
       .def("__setstate__", set_state)
-      .def("__copy__", [](const Array& a) { return a; })
-      .def("__deepcopy__", [](const Array& a, nb::handle /*memo*/) { return a; }, "memo"_a.none());
+      .def("__copy__", snapshot)
+      .def(
+          "__deepcopy__", [](const Array& a, nb::handle /*memo*/) { return snapshot(a); },
+          "memo"_a.none());
 }
 
 }  // namespace
@@ -167,7 +184,7 @@ void bind_array(nb::module_& core) {
   array.def(
       "__init__",
       [](Array* self, nb::handle value, std::optional<Dtype> dtype) {
-        new (self) Array(to_array(value, dtype));
+        new (self) Array(copy_from(value, dtype));
       },
       "val"_a.none(), "dtype"_a = nb::none());
   nb::implicitly_convertible<ArrayLike, Array>();

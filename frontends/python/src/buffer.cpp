@@ -31,8 +31,11 @@ std::optional<Dtype> dtype_of_format(std::string_view code, Py_ssize_t size) {
 // The exported memory stays as it is while this holds the array, whatever is assigned to the
 // object.
 struct Export {
-  explicit Export(Array value)
-      : array(std::move(value)), shape(array.shape()), byte_strides(array.strides()) {
+  Export(std::optional<WritableView> opened, Array value)
+      : writable(std::move(opened)),
+        array(std::move(value)),
+        shape(array.shape()),
+        byte_strides(array.strides()) {
     for (Index& stride : byte_strides) stride *= static_cast<Index>(array.itemsize());
   }
 
@@ -41,7 +44,7 @@ struct Export {
     view.buf = const_cast<void*>(array.data());
     view.len = static_cast<Py_ssize_t>(array.nbytes());
     view.itemsize = static_cast<Py_ssize_t>(array.itemsize());
-    view.readonly = is_read_only(array);
+    view.readonly = writable ? 0 : 1;
     view.ndim = array.ndim();
     view.format = const_cast<char*>(formats[static_cast<int>(array.dtype())]);
     view.shape = shape.data();
@@ -49,6 +52,7 @@ struct Export {
     return view;
   }
 
+  std::optional<WritableView> writable;
   Array array;
   Shape shape;
   Strides byte_strides;
@@ -62,16 +66,17 @@ std::optional<char> needed_order(int flags) {
   return has(PyBUF_ANY_CONTIGUOUS) ? std::optional('A') : std::nullopt;
 }
 
-Py_buffer export_buffer(const Array& array, int flags) {
-  auto exported = std::make_unique<Export>(array);
+Py_buffer export_buffer(Array& array, int flags) {
+  std::optional<WritableView> writable = open_for_writing(array);
+  auto exported = std::make_unique<Export>(std::move(writable), array);
   Py_buffer view = exported->describe();
   const std::optional<char> order = needed_order(flags);
   if (order && PyBuffer_IsContiguous(&view, *order) == 0) {
     if (order == 'F')
       throw std::invalid_argument("[buffer] the array is not in column-major order");
-    exported = std::make_unique<Export>(row_major_copy(array));
+    // A write would not reach the array.
+    exported = std::make_unique<Export>(std::nullopt, row_major_copy(array));
     view = exported->describe();
-    view.readonly = 1;  // A write would not reach the array.
   }
   if (view.readonly != 0 && (flags & PyBUF_WRITABLE) != 0) {
     throw std::invalid_argument(
@@ -118,7 +123,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
   view->obj = nullptr;
   interrupted_export = nullptr;
   try {
-    *view = export_buffer(evaluated(nb::cast<Array>(nb::handle(self))), flags);
+    *view = export_buffer(*as_array(self), flags);
     view->obj = Py_NewRef(self);
     return 0;
   } catch (nb::python_error& error) {

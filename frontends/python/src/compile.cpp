@@ -17,20 +17,28 @@ bool is_constant(nb::handle leaf) {
          PyUnicode_Check(p) || nb::isinstance<DtypeObject>(leaf);
 }
 
+// Where the captured inputs and outputs are. Their arrays are passed by position, so a graph serves
+// only states that have the same keys in the same order.
+struct StateLayout {
+  Slots::Paths inputs;
+  Slots::Paths outputs;
+};
+
 // The native function for one structure of arguments and state. It takes the arguments' arrays and
 // then the captured inputs. It gives the result's arrays, the captured outputs, and last the number
 // of the result's skeleton, which may differ from one shape to another.
 class Specialization {
  public:
-  Specialization(Skeleton arguments, std::size_t state_count, bool shapeless)
+  Specialization(Skeleton arguments, StateLayout state, bool shapeless)
       : arguments_(std::move(arguments)),
-        state_count_(state_count),
+        state_(std::move(state)),
         compiled_(compile([this](const Arrays& inputs) { return trace(inputs); }, shapeless)) {}
   Specialization(const Specialization&) = delete;
   Specialization& operator=(const Specialization&) = delete;
 
-  bool serves(const Skeleton& arguments, std::size_t state_count) const {
-    return !reshapes_state_ && arguments_ == arguments && state_count_ == state_count;
+  bool serves(const Skeleton& arguments, const Slots& read, const Slots& written) const {
+    return !reshapes_state_ && arguments_ == arguments && state_.inputs == read.paths() &&
+           state_.outputs == written.paths();
   }
 
   nb::object run(const Invocation& call, const Arrays& inputs) {
@@ -64,7 +72,7 @@ class Specialization {
       now_written.read(outputs);
       read.restore();
       // A replay would not add the entries that this call added, as an optimizer's first step does.
-      reshapes_state_ = reshapes_state_ || now_written.size() != written.size();
+      reshapes_state_ = reshapes_state_ || now_written.paths() != written.paths();
       const std::size_t number = std::ranges::find(results_, result) - results_.begin();
       if (number == results_.size()) results_.push_back(result);
       outputs.emplace_back(number);
@@ -80,7 +88,7 @@ class Specialization {
   static inline thread_local const Invocation* current = nullptr;
 
   Skeleton arguments_;
-  std::size_t state_count_;
+  StateLayout state_;
   Function compiled_;
   std::vector<Skeleton> results_;
   bool reshapes_state_ = false;
@@ -100,15 +108,15 @@ class CompiledFunction {
                                               "numbers, strings, dtypes and None, got ") +
                                   nb::inst_name(other).c_str());
     }
-    const std::size_t argument_count = inputs.size();
-    Slots(call.captured[0]).read(inputs);
-    const std::size_t state_count = inputs.size() - argument_count;
-
+    const Slots read(call.captured[0]);
+    const Slots written(call.captured[1]);
+    read.read(inputs);
     auto found = std::ranges::find_if(
-        known_, [&](const auto& known) { return known->serves(arguments, state_count); });
+        known_, [&](const auto& known) { return known->serves(arguments, read, written); });
     if (found == known_.end()) {
       found = known_.insert(
-          found, std::make_shared<Specialization>(std::move(arguments), state_count, shapeless_));
+          found, std::make_shared<Specialization>(
+                     std::move(arguments), StateLayout{read.paths(), written.paths()}, shapeless_));
     }
     known_.splice(known_.begin(), known_, found);
     const std::shared_ptr<Specialization> chosen = known_.front();

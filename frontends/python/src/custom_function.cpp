@@ -11,6 +11,19 @@ namespace {
 
 thread_local RuleScope* outermost_scope = nullptr;
 
+// That of each thread. Guarded by the GIL.
+std::vector<RuleScope*>& outermost_scopes() {
+  static auto* const scopes = new std::vector<RuleScope*>;
+  return *scopes;
+}
+
+// `a`, through which a gradient raises `ValueError` with `message`.
+Array without_gradient(const Array& a, const char* message) {
+  CustomRules rules;
+  rules.vjp = [=](const auto&... /*all*/) -> Arrays { throw std::invalid_argument(message); };
+  return custom_function([](const Arrays& same) { return same; }, std::move(rules))({a})[0];
+}
+
 // The function and its rules are attributes of the Python object, for the garbage collector to see.
 struct CustomFunction {};
 
@@ -45,7 +58,14 @@ class RuleCall {
         vmap_(self.attr("_vmap")),
         primals_(args.size() == 1 ? nb::handle(args[0]) : nb::handle(args), arguments),
         primal_count_(arguments.size()),
-        keywords_(kwargs, arguments) {}
+        keywords_(kwargs, arguments) {
+    for (std::size_t i = primal_count_; i < arguments.size() && !vjp_.is_none(); ++i) {
+      arguments[i] = without_gradient(
+          arguments[i],
+          "[custom_function] the vjp rule covers only positional arguments, but an array that is "
+          "passed by keyword needs a gradient; pass it by position, or wrap it in stop_gradient");
+    }
+  }
 
   /// Notes what the function returned, and gives its arrays.
   Arrays take_result(nb::handle result) {
@@ -148,29 +168,37 @@ class RuleCall {
 nb::any call(nb::pointer_and_handle<CustomFunction> self, const nb::args& args,
              const nb::kwargs& kwargs) {
   const nb::object function = self.h.attr("__wrapped__");
-  RuleScope* scope = RuleScope::outermost();
-  if (scope == nullptr) return nb::borrow<nb::any>(function(*args, **kwargs));
+  if (!RuleScope::is_any_open()) return nb::borrow<nb::any>(function(*args, **kwargs));
   Arrays arguments;
   const auto rules = std::make_shared<RuleCall>(self.h, args, kwargs, arguments);
-  scope->keep(rules);
+  Arrays plain;
   const auto run = [&](const Arrays& /*the same*/) {
-    return rules->take_result(function(*args, **kwargs));
+    return plain = rules->take_result(function(*args, **kwargs));
   };
-  return nb::borrow<nb::any>(
-      rules->result(custom_function(run, RuleCall::weak_rules(rules))(arguments)));
+  const Arrays outputs = custom_function(run, RuleCall::weak_rules(rules))(arguments);
+  if (!outputs.empty() && outputs[0].id() != plain[0].id()) RuleScope::keep(rules);
+  return nb::borrow<nb::any>(rules->result(outputs));
 }
 
 }  // namespace
 
 RuleScope::RuleScope() {
-  if (outermost_scope == nullptr) outermost_scope = this;
+  if (outermost_scope != nullptr) return;
+  outermost_scopes().push_back(this);
+  outermost_scope = this;
 }
 
 RuleScope::~RuleScope() {
-  if (outermost_scope == this) outermost_scope = nullptr;
+  if (outermost_scope != this) return;
+  std::erase(outermost_scopes(), this);
+  outermost_scope = nullptr;
 }
 
-RuleScope* RuleScope::outermost() { return outermost_scope; }
+bool RuleScope::is_any_open() { return !outermost_scopes().empty(); }
+
+void RuleScope::keep(const std::shared_ptr<const void>& rules) {
+  for (RuleScope* scope : outermost_scopes()) scope->kept_.push_back(rules);
+}
 
 Array unmappable(const Array& a, const char* message) {
   if (outermost_scope == nullptr) return a;

@@ -76,6 +76,7 @@ bool has_negative_stride(const Shape& shape, const Strides& strides) {
 // It holds no Python object, so any thread may delete it.
 template <class Managed>
 struct Export {
+  std::optional<WritableView> writable;
   Array array;
   Shape shape;
   Strides strides;
@@ -83,8 +84,9 @@ struct Export {
 };
 
 template <class Managed>
-nb::object capsule_of(const Array& array, Managed fields) {
-  auto* exported = new Export<Managed>{array, array.shape(), array.strides(), fields};
+nb::object capsule_of(const Array& array, std::optional<WritableView> writable, Managed fields) {
+  auto* exported =
+      new Export<Managed>{std::move(writable), array, array.shape(), array.strides(), fields};
   for (std::size_t axis = 0; axis < exported->shape.size(); ++axis) {
     if (exported->shape[axis] <= 1) exported->strides[axis] = std::abs(exported->strides[axis]);
   }
@@ -108,24 +110,28 @@ nb::object capsule_of(const Array& array, Managed fields) {
   throw nb::python_error();
 }
 
-nb::object to_dlpack(const Array& self, nb::handle /*stream*/,
-                     std::optional<IntegerPair> max_version, std::optional<IntegerPair> device,
-                     std::optional<bool> copy) {
+nb::object to_dlpack(Array& self, nb::handle /*stream*/, std::optional<IntegerPair> max_version,
+                     std::optional<IntegerPair> device, std::optional<bool> copy) {
   if (device.value_or(host_device) != host_device)
     throw nb::buffer_error("[dlpack] an array can only be exported to the CPU");
+  std::optional<WritableView> writable = copy == true ? std::nullopt : open_for_writing(self);
   Array array = evaluated(self);
   const bool is_versioned = max_version && max_version->first >= 1;
-  const bool hides_read_only = !is_versioned && is_read_only(array);
-  // PyTorch has no negative strides.
-  const bool copies =
-      copy.value_or(hides_read_only || has_negative_stride(array.shape(), array.strides()));
+  const bool hides_read_only = !is_versioned && !writable;
+  // PyTorch has no negative strides, and writes even to a tensor that is marked read-only.
+  const bool needs_guard = !writable && !is_read_only(array);
+  const bool copies = copy.value_or(hides_read_only || needs_guard ||
+                                    has_negative_stride(array.shape(), array.strides()));
   if (hides_read_only && !copies)
     throw nb::buffer_error("[dlpack] sharing a read-only array takes DLPack 1.0 or later");
-  if (copies) array = row_major_copy(array);
-  if (!is_versioned) return capsule_of(array, PlainTensor());
   VersionedTensor fields;
-  fields.flags = copies ? copied_flag : is_read_only(array) ? read_only_flag : 0;
-  return capsule_of(array, fields);
+  fields.flags = copies ? copied_flag : writable ? 0 : read_only_flag;
+  if (copies) {
+    array = row_major_copy(array);
+    writable.reset();
+  }
+  return is_versioned ? capsule_of(array, std::move(writable), fields)
+                      : capsule_of(array, std::move(writable), PlainTensor());
 }
 
 // Null if the capsule holds no such tensor.
@@ -175,7 +181,7 @@ void describe(const char* op, const dltensor& tensor, ForeignMemory& memory) {
 
 Array from_dlpack(nb::handle object, std::optional<bool> copy) {
   const char* op = "from_dlpack";
-  if (const Array* own = as_array(object)) return copy == true ? full(own->shape(), *own) : *own;
+  if (const Array* own = as_array(object)) return copy == true ? snapshot(*own) : *own;
   const bool has_tensor = PyCapsule_CheckExact(object.ptr()) || nb::hasattr(object, "__dlpack__");
   if (!has_tensor && PyObject_CheckBuffer(object.ptr()) == 0) {
     const std::string type = nb::inst_name(object).c_str();
@@ -217,7 +223,8 @@ void bind_dlpack(nb::module_& core) {
   array_class()
       .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = none, "max_version"_a = none,
            "dl_device"_a = none, "copy"_a = none,
-           "A DLPack capsule that shares the array's memory, unless a stride is negative.")
+           "A DLPack capsule that shares the array's memory, unless a stride is negative or "
+           "several elements lie in one place.")
       .def(
           "__dlpack_device__", [](const Array& /*a*/) { return host_device; },
           "DLPack's device type and index.");

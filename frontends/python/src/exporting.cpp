@@ -61,6 +61,7 @@ struct Arguments {
 // The result does not keep `function` alive.
 KeywordFunction to_native(const char* op, nb::handle function) {
   return [=](const Arrays& args, const NamedArrays& kwargs) {
+    const RuleScope rules;  // So that the graph shows where they would apply.
     const nb::object result = function(*to_tuple(args), **nb::cast(kwargs, nb::rv_policy::copy));
     Arrays outputs;
     for (const nb::handle output :

@@ -125,7 +125,7 @@ void save_array(nb::handle file, Array array) {
   save_to("save", file, {{"", array}}, [&](auto& target) { save(target, array); });
 }
 
-NamedArrays archive_members(const char* op, const nb::args& args, const nb::kwargs& kwargs) {
+NamedArrays archive_members(const char* op, const nb::tuple& args, const nb::dict& kwargs) {
   auto arrays = map_of<NamedArrays>(op, kwargs, array_value);
   for (std::size_t i = 0; i < args.size(); ++i) {
     const std::string name = "arr_" + std::to_string(i);
@@ -135,15 +135,39 @@ NamedArrays archive_members(const char* op, const nb::args& args, const nb::kwar
   return arrays;
 }
 
-void save_archive(nb::handle file, const nb::args& args, const nb::kwargs& kwargs) {
+void save_archive(nb::handle file, const nb::tuple& args, const nb::dict& kwargs) {
   const NamedArrays arrays = archive_members("savez", args, kwargs);
   save_to("savez", file, arrays, [&](auto& target) { savez(target, arrays); });
 }
 
-void save_compressed_archive(nb::handle file, const nb::args& args, const nb::kwargs& kwargs) {
+void save_compressed_archive(nb::handle file, const nb::tuple& args, const nb::dict& kwargs) {
   const char* op = "savez_compressed";
   const NamedArrays arrays = archive_members(op, args, kwargs);
   save_to(op, file, arrays, [&](auto& target) { savez_compressed(target, arrays); });
+}
+
+// Calls `bound(file, args, kwargs)`. nanobind's own dispatch takes at most 1,024 keywords.
+PyObject* call_with_any_keywords(PyObject* bound, PyObject* args, PyObject* kwargs) {
+  const nb::object named = nb::steal(kwargs != nullptr ? PyDict_Copy(kwargs) : PyDict_New());
+  const nb::object rest = nb::steal(PyTuple_GetSlice(args, 1, PY_SSIZE_T_MAX));
+  if (!named.is_valid() || !rest.is_valid()) return nullptr;
+  const bool is_positional = PyTuple_GET_SIZE(args) > 0;
+  const nb::object file = nb::borrow(is_positional ? PyTuple_GET_ITEM(args, 0)
+                                                   : PyDict_GetItemString(named.ptr(), "file"));
+  if (!file.is_valid()) return PyErr_Format(PyExc_TypeError, "the argument 'file' is missing");
+  if (!is_positional) PyDict_DelItemString(named.ptr(), "file");
+  return PyObject_CallFunctionObjArgs(bound, file.ptr(), rest.ptr(), named.ptr(), nullptr);
+}
+
+// `doc` starts with the signature, as for any builtin.
+template <auto save>
+void def_with_any_keywords(nb::module_& core, const char* name, const char* doc) {
+  static PyMethodDef method{
+      name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_with_any_keywords)),
+      METH_VARARGS | METH_KEYWORDS, doc};
+  const nb::object module_name = core.attr("__name__");
+  core.attr(name) =
+      nb::steal(PyCFunction_NewEx(&method, nb::cpp_function(save).ptr(), module_name.ptr()));
 }
 
 void save_tensors(nb::handle file, nb::handle named, nb::handle metadata) {
@@ -173,10 +197,13 @@ void bind_files(nb::module_& core) {
       "else the contents. With `return_metadata`, the result is (arrays, metadata).");
   core.def("save", save_array, "file"_a, "arr"_a,
            "Writes one array as npy, to a path or a binary file object.");
-  core.def("savez", save_archive, "file"_a, "args"_a, "kwargs"_a,
-           "Writes arrays as npz. Those without a keyword are named arr_0, arr_1 and so on.");
-  core.def("savez_compressed", save_compressed_archive, "file"_a, "args"_a, "kwargs"_a,
-           "As `savez`, with each array deflated.");
+  def_with_any_keywords<save_archive>(
+      core, "savez",
+      "savez(file, *args, **kwargs)\n--\n\n"
+      "Writes arrays as npz. Those without a keyword are named arr_0, arr_1 and so on.");
+  def_with_any_keywords<save_compressed_archive>(
+      core, "savez_compressed",
+      "savez_compressed(file, *args, **kwargs)\n--\n\nAs `savez`, with each array deflated.");
   core.def("save_safetensors", save_tensors, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
            "Writes a dict of arrays, and a dict of strings, as safetensors.");
   core.def(

@@ -123,6 +123,11 @@ bool is_read_only(const Array& array) {
   });
 }
 
+std::optional<WritableView> open_for_writing(Array& array) {
+  const bool is_closed = is_read_only(evaluated(array));
+  return is_closed ? std::nullopt : WritableView::of(array);
+}
+
 Array row_major_copy(const Array& array) {
   const Array dense = evaluated(contiguous(array));
   return dense.data() != array.data() ? dense

@@ -7,6 +7,7 @@
 
 #include "base/strides.h"
 #include "casters.h"
+#include "treadle/sharing.h"
 
 namespace treadle::python {
 
@@ -48,6 +49,8 @@ Array view_of(Loan memory);
 
 /// Whether an evaluated array lies in foreign memory that must not be written.
 bool is_read_only(const Array& array);
+/// Evaluates `array`, which may become a copy of itself. Nothing if it must not be written.
+std::optional<WritableView> open_for_writing(Array& array);
 /// A ready array in new memory, with the elements of an evaluated one.
 Array row_major_copy(const Array& array);
 

@@ -31,7 +31,8 @@ nb::object make_transformed(nb::handle function, nb::handle captured,
 ///
 /// A graph may be freed on any thread, under the engine's locks and without the GIL, and the
 /// garbage collector cannot see into it. So it refers to Python's rules only weakly. They are
-/// needed no longer than the thread's outermost transform runs, whose scope owns them.
+/// needed no longer than the transforms that are running when they are met, whose scopes own them.
+/// Those may be another thread's, if this one builds a branch for it.
 class RuleScope {
  public:
   RuleScope();
@@ -39,9 +40,9 @@ class RuleScope {
   RuleScope(const RuleScope&) = delete;
   RuleScope& operator=(const RuleScope&) = delete;
 
-  /// That of the calling thread, or null.
-  static RuleScope* outermost();
-  void keep(std::shared_ptr<const void> rules) { kept_.push_back(std::move(rules)); }
+  /// On any thread.
+  static bool is_any_open();
+  static void keep(const std::shared_ptr<const void>& rules);
 
  private:
   std::vector<std::shared_ptr<const void>> kept_;

@@ -20,6 +20,7 @@ struct Place {
   nb::handle container;
   nb::handle key;
   Py_ssize_t position = 0;
+  std::size_t depth = 0;
 };
 
 // Calls `visit(value, place)` for `tree` and all in it, each container before its children.
@@ -52,7 +53,7 @@ void walk(nb::handle tree, Visit visit) {
     } else if (position < PySequence_Fast_GET_SIZE(container)) {
       value = PySequence_Fast_GET_ITEM(container, position++);
     }
-    value != nullptr ? meet(value, {container, key, position - 1}) : stack.pop_back();
+    value != nullptr ? meet(value, {container, key, position - 1, stack.size()}) : stack.pop_back();
   }
 }
 
@@ -222,10 +223,17 @@ Slots::Slots(nb::handle tree) {
   if (tree.is_none()) return;
   walk(tree, [&](nb::handle value, const Place& place) {
     OptionalArray array = array_in(value);
-    if (!array) return;
-    slots_.push_back({nb::borrow(place.container),
-                      place.key.is_valid() ? nb::borrow(place.key) : nb::int_(place.position),
-                      nb::borrow(value), *std::move(array)});
+    if (!array && !is_container(value.ptr())) return;
+    const nb::object key = place.key.is_valid() ? nb::borrow(place.key) : nb::int_(place.position);
+    paths_.steps_.push_back({place.depth, key});
+    if (array)
+      slots_.push_back({nb::borrow(place.container), key, nb::borrow(value), *std::move(array)});
+  });
+}
+
+bool Slots::Paths::operator==(const Paths& other) const {
+  return std::ranges::equal(steps_, other.steps_, [](const Step& a, const Step& b) {
+    return a.depth == b.depth && is_same_value(a.key, b.key);
   });
 }
 

@@ -56,6 +56,20 @@ class Slots {
   explicit Slots(nb::handle tree);
 
   std::size_t size() const { return slots_.size(); }
+  /// The way to each place, in the order of the places.
+  class Paths {
+   public:
+    bool operator==(const Paths& other) const;
+
+   private:
+    friend Slots;
+    struct Step {
+      std::size_t depth;
+      nb::object key;
+    };
+    std::vector<Step> steps_;  // For each place and each container.
+  };
+  const Paths& paths() const { return paths_; }
   /// Appends what the places held when they were found.
   void read(Arrays& arrays) const;
   /// Takes arrays from `next` on, and moves it past them.
@@ -73,6 +87,7 @@ class Slots {
   static void put(const Slot& slot, const Array& value, nb::handle object);
 
   std::vector<Slot> slots_;
+  Paths paths_;
 };
 
 /// A tree with other arrays in the place of its own, for the length of one call. Plain containers

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "bindings.h"
+#include "tree.h"
 
 namespace treadle::python {
 namespace {
@@ -293,6 +294,9 @@ void bind_tree_walks(nb::module_& core) {
       .def(nb::init<nb::handle, const nb::tuple&, nb::list>(), "tree"_a.none(), "others"_a,
            "rows"_a)
       .def("fill", &Outline::fill);
+  nb::class_<Snapshot>(m, "Snapshot")
+      .def(nb::init<nb::handle>(), "tree"_a)
+      .def("restore", &Snapshot::restore);
   m.def("select_parameters", &select_parameters);
   m.def("replace", &replace, "module"_a, "tree"_a.none(), "kind"_a, "strict"_a);
 }

@@ -35,9 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _hosts_in(path: Path) -> list[str]:
     try:
-        entries = json.loads(path.read_text(encoding="utf-8"))
+        entries = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON in UTF-8: {error}") from None
+    try:
         hosts = [e["ssh"] for e in (entries["hosts"] if isinstance(entries, dict) else entries)]
-    except (ValueError, KeyError, TypeError):
+    except (KeyError, TypeError):
         hosts = []
     if not hosts or not all(isinstance(host, str) for host in hosts):
         raise ValueError(f'{path} must hold a JSON list of hosts, such as [{{"ssh": "name"}}]')

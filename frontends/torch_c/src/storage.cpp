@@ -2,6 +2,7 @@
 
 #include "treadle/ops/creation.h"
 #include "treadle/ops/layout.h"
+#include "treadle/sharing.h"
 #include "window.h"
 
 namespace treadle::torch {
@@ -86,12 +87,15 @@ void Storage::write(const Geometry& window, Array values, bool cannot_fail) {
   const bool replaces_all =
       window.is_contiguous() && window.count() == value_.size() && dtype == value_.dtype();
   if (!cannot_fail || !replaces_all) values.strides();
-  if (replaces_all) {
-    keep(values.shape() == value_.shape() ? std::move(values) : reshape(values, value_.shape()),
-         false);
-  } else if (window.count() > 0) {
-    Array written = write_window(flat_memory(dtype), window, values);
-    keep(std::move(written), false);
+  if (window.count() > 0 || replaces_all) {
+    if (!replaces_all) {
+      values = write_window(flat_memory(dtype), window, values);
+    } else if (values.shape() != value_.shape()) {
+      values = reshape(values, value_.shape());
+    }
+    is_plain_.store(false, std::memory_order_relaxed);
+    is_row_major_.store(false, std::memory_order_release);
+    eval_into(value_, std::move(values));
   }
   ++version;
   is_plain_.store(is_row_major(value_.shape(), value_.strides()), std::memory_order_relaxed);

@@ -7,6 +7,9 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn::losses {
 
+/// `weights * log(x)`, which is zero, with finite derivatives, where both are zero.
+Array weighted_log(const Array& weights, const Array& x);
+
 /// `targets` with the share `smoothing` of each spread evenly over `classes`.
 Array smoothed_targets(const Array& targets, double smoothing, Index classes);
 

@@ -142,8 +142,17 @@ class Optimizer:
     def apply_gradients(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
         """Makes one step, and returns the new parameters as a tree like `gradients`.
 
-        `parameters` may hold more than `gradients` does, and may be a module.
+        `parameters` may hold more than `gradients` does, and may be a module. A step that raises
+        leaves the state as it was.
         """
+        before = _trees.Snapshot(self.state)
+        try:
+            return self._make_step(gradients, parameters)
+        except BaseException:
+            before.restore()
+            raise
+
+    def _make_step(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
         if not self._initialized:
             self.init(gradients)
         elif not self._has_states(gradients):  # A parameter may have been unfrozen since.
@@ -195,7 +204,7 @@ class MultiOptimizer(Optimizer):
         for optimizer, share in self._shares(parameters):
             optimizer.init(share)
 
-    def apply_gradients(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
+    def _make_step(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
         updated: Any = None
         for optimizer, share in self._shares(gradients):
             updated = tree_merge(updated, optimizer.apply_gradients(share, parameters))

@@ -1,7 +1,7 @@
 """The optimizers. Below, `g` is the gradient, and quoted names are keys of a parameter's state.
 
 A `learning_rate` is a number or a schedule. Half-precision parameters are updated in float32 and
-rounded once; they and their state keep their dtype.
+rounded once. They keep their dtype, and their state is float32.
 """
 
 import functools

@@ -40,8 +40,7 @@ Array integer_product(const Array& a, const Array& b) {
           "sizes {} and {} cannot be multiplied", a.shape(), b.shape());
   require(a.dtype() != Dtype::bool_, "bool tensors cannot be multiplied");
   if (b.ndim() == 1) return astype(sum(a * b, -1), a.dtype());
-  const Array columns = a.ndim() == 1 ? b : expand_dims(b, -3);
-  return astype(sum(expand_dims(a, -1) * columns, -2), a.dtype());
+  return astype(einsum(a.ndim() == 1 ? "j,...jk->...k" : "...ij,...jk->...ik", {a, b}), a.dtype());
 }
 
 Array product(const Array& a, const Array& b) {

@@ -7,6 +7,7 @@
 #include "ops/losses.h"
 #include "ops/places.h"
 #include "treadle/nn/activations.h"
+#include "treadle/nn/dense_losses.h"
 
 namespace treadle::torch {
 namespace {
@@ -200,7 +201,8 @@ Tensor ops::poisson_nll_loss(const Tensor& input, const Tensor& target, bool log
                              double eps, Index reduction) {
   require_floating(input);
   return loss_of(input, target, reduction, [&](const Array& x, const Array& t) {
-    Array terms = log_input ? exp(x) - t * x : x - t * log(x + eps);
+    Array terms = log_input ? exp(x) - t * where((t == 0) & isneginf(x), 0, x)
+                            : x - nn::losses::weighted_log(t, x + eps);
     if (!full) return terms;
     const Array count = where(t > 1, t, 1);
     const Array stirling = count * log(count) - count + 0.5 * log(2 * std::numbers::pi * count);

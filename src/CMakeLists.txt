@@ -1,11 +1,12 @@
 # The tests' stand-in for the CUDA driver shares these.
-file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp jit/*.cpp)
+file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp runtime/*.cpp jit/*.cpp)
 add_library(foundation OBJECT ${foundation_sources})
 target_include_directories(foundation PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(foundation PUBLIC treadle_options Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS
-  kernels/*.cpp core/*.cpp ops/*.cpp backends/cpu/*.cpp backends/cuda/*.cpp transforms/*.cpp
+  kernels/*.cpp core/*.cpp ops/*.cpp plan/*.cpp plan/rewrites/*.cpp backends/cpu/*.cpp
+  backends/cuda/*.cpp transforms/*.cpp
   nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp special/*.cpp)
 add_library(treadle SHARED ${sources} $<TARGET_OBJECTS:foundation>)
 add_library(treadle::treadle ALIAS treadle)

@@ -15,10 +15,12 @@ CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".inc"}
 # From the bottom up. A folder includes itself and earlier rows, but not the rest of its own row.
 LAYERS = [
     ["src/base"],
+    ["src/runtime"],
     ["src/kernels"],
     ["src/jit"],
     ["src/core"],
     ["src/ops"],
+    ["src/plan"],
     ["src/backends/cpu", "src/backends/cuda"],
     ["src/transforms"],
     ["src/io", "src/distributed", "src/special"],
@@ -30,7 +32,8 @@ LAYERS = [
 
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
-    "src/base": "dtype error export half interruption memory runtime scalar shape small_vector",
+    "src/base": "dtype error export half runtime scalar shape small_vector",
+    "src/runtime": "interruption memory stages",
     "src/core": "array debugging printing stream",
     "src/ops": "custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
     "src/transforms": "pullback traced_graph transforms",

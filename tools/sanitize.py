@@ -34,7 +34,7 @@ def build(preset: str, *targets: str) -> None:
 
 
 def quick() -> bool:
-    """The evaluator's and the allocator's tests, with only src/base and src/core instrumented."""
+    """The evaluator's and the allocator's tests, with only their folders instrumented."""
     build("dev", "quick_sanitized_tests")
     return run(BUILD / "dev/tests/native/quick_sanitized_tests", "--gtest_brief=1")
 

@@ -20,7 +20,7 @@ std::size_t get_array_buffer_size(const std::vector<Array>& arrays);
 /// The most that was active since the start or the last reset.
 std::size_t get_peak_memory();
 void reset_peak_memory();
-/// Freed memory that is kept for reuse.
+/// Freed memory that is kept for reuse, and packed copies of unchanging weights.
 std::size_t get_cache_memory();
 /// Returns the cache to the system.
 void clear_cache();

@@ -13,7 +13,7 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
-/// The totals for one kind of op. Elementwise ops that ran fused are named together.
+/// The totals for one kind of op. Ops that ran fused are named together.
 struct OpProfile {
   std::string name;
   std::int64_t calls = 0;

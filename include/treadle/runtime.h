@@ -21,8 +21,8 @@ std::vector<std::string> supported_instruction_sets();
 /// The processor's model name.
 std::string processor_name();
 
-/// Threads that share an op: `TREADLE_THREADS`, or else what the affinity mask and the control
-/// group's quota allow. Results do not depend on it.
+/// Threads that share an op: `TREADLE_THREADS`, or else one for each core that the affinity
+/// mask and the control group's quota allow. Results do not depend on it.
 int thread_count();
 void set_thread_count(int count);
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/device_memory.h"
 #include "base/error.h"
 #include "core/evaluator.h"
 #include "core/node.h"
 #include "core/transfer.h"
 #include "kernels/reader.h"
+#include "runtime/device_memory.h"
 
 namespace treadle {
 namespace {

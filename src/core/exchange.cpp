@@ -7,7 +7,7 @@
 namespace treadle {
 namespace {
 
-// One schedule runs at a time, and only it uses this.
+// Jobs with exchanges run one at a time, and only they use this.
 void (*deferred)() = nullptr;
 thread_local std::uint64_t capturing_trace = 0;
 

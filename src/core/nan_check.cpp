@@ -7,10 +7,10 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "core/recording.h"
 #include "core/transfer.h"
 #include "kernels/reader.h"
+#include "runtime/system.h"
 #include "treadle/debugging.h"
 
 namespace treadle {

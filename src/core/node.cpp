@@ -5,10 +5,11 @@
 
 #include "base/poison.h"
 #include "base/shape.h"
-#include "base/stop.h"
 #include "core/exchange.h"
 #include "core/nan_check.h"
 #include "core/trace.h"
+#include "runtime/packings.h"
+#include "runtime/stop.h"
 
 namespace treadle {
 namespace {
@@ -177,6 +178,7 @@ bool is_donatable(const Array& input) {
                          is_overlap_free(held.shape, held.strides);
   if (!donatable) return false;
   begin_overwriting();
+  forget_packings(held.buffer.block());
   held.buffer.block().was_donated.store(true, std::memory_order_relaxed);
   return true;
 }

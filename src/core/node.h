@@ -6,7 +6,7 @@
 #include <mutex>
 #include <span>
 
-#include "base/allocator.h"
+#include "runtime/allocator.h"
 #include "treadle/array.h"
 
 namespace treadle {
@@ -30,6 +30,9 @@ struct Node : detail::ArrayHeader {
   std::uint64_t trace = 0;
   /// The oldest of them that was still running when this was made, or zero.
   std::uint64_t outer_trace = 0;
+
+  /// While it is `scheduled`, the number of the job that will compute it. Guarded by `graph_mutex`.
+  std::uint64_t job = 0;
 
   // How to compute it. Guarded by `graph_mutex`, and given up on scheduling unless a trace needs
   // it.

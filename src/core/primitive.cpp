@@ -30,6 +30,7 @@ Work Primitive::work(const Call& call) const {
   Work total;
   for (const std::span<const Array> arrays : {call.inputs, call.outputs}) {
     for (const Array& array : arrays) {
+      if (node(array).data == nullptr) continue;  // It was never stored.
       auto bytes = static_cast<double>(array.itemsize());
       for (int axis = 0; axis < array.ndim(); ++axis) {
         if (node(array).strides[axis] != 0) bytes *= static_cast<double>(array.shape()[axis]);

@@ -119,6 +119,9 @@ class Backend {
 
   /// Computes the call, or queues it. False if it is left to the CPU, which refuses nothing.
   virtual bool run(const Call& call) const = 0;
+  /// Computes calls that the planner has joined, as if one after the other. Outputs that only later
+  /// ones read may stay without memory. False, with nothing changed, if they must run one by one.
+  virtual bool run_together(std::span<const Call> /*calls*/) const { return false; }
   /// Starts all that is queued. It ends each schedule.
   virtual void submit() const noexcept {}
   /// Waits for all that is queued.

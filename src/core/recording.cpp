@@ -64,17 +64,21 @@ void Recorder::stop() {
   active_count -= static_cast<int>(std::erase(active_recorders(), this));
 }
 
-void Recorder::record(const Call& call, std::chrono::steady_clock::time_point start,
+void Recorder::record(std::span<const Call> calls, std::chrono::steady_clock::time_point start,
                       Outcome outcome) {
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   thread_local const int thread = gettid();
-  const Event event{name_of_call(call) + (outcome == Outcome::left_to_cpu ? " (on the CPU)" : ""),
-                    operands_of(call),
-                    start,
-                    taken.count(),
-                    outcome == Outcome::view ? Work{} : call.primitive.work(call),
-                    get_active_memory(),
-                    thread};
+  Event event{{}, {}, start, taken.count(), {}, get_active_memory(), thread};
+  for (const Call& call : calls) {
+    const bool is_first = &call == calls.data();
+    event.name += (is_first ? "" : "+") + name_of_call(call);
+    event.operands += (is_first ? "" : "; ") + operands_of(call);
+    if (outcome == Outcome::view) continue;
+    const Work work = call.primitive.work(call);
+    event.work.operations += work.operations;
+    event.work.bytes += work.bytes;
+  }
+  if (outcome == Outcome::left_to_cpu) event.name += " (on the CPU)";
   const std::lock_guard lock(mutex());
   for (Recorder* recorder : active_recorders()) recorder->add(event);
 }

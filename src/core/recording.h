@@ -41,8 +41,8 @@ class Recorder {
   void stop();
 
   static bool any_active() { return active_count.load(std::memory_order_relaxed) > 0; }
-  /// Hands a call that has just ended to all active recorders.
-  static void record(const Call& call, std::chrono::steady_clock::time_point start,
+  /// Hands calls that have just ended, and ran as one, to all active recorders.
+  static void record(std::span<const Call> calls, std::chrono::steady_clock::time_point start,
                      Outcome outcome);
   static std::mutex& mutex();
 

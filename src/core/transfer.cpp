@@ -1,7 +1,7 @@
 #include "core/transfer.h"
 
-#include "base/device_memory.h"
 #include "base/shape.h"
+#include "runtime/device_memory.h"
 
 namespace treadle {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/allocator.h"
 #include "base/element.h"
 #include "base/error.h"
 #include "core/exchange.h"
 #include "kernels/kernels.h"
+#include "runtime/allocator.h"
 
 namespace treadle::distributed::detail {
 namespace {

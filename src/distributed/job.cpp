@@ -12,8 +12,9 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "core/evaluator.h"
+#include "runtime/system.h"
+#include "runtime/topology.h"
 #include "treadle/runtime.h"
 
 namespace treadle::distributed {
@@ -105,7 +106,7 @@ void Job::share_processors() const {
   check(mpi.allreduce(mpi.in_place, users.data(), CPU_SETSIZE, mpi.uint32, mpi.sum, host));
   check(mpi.comm_free(&host));
 
-  const int usable = usable_processors();
+  const int usable = Topology::current().usable_processors();
   if (!environment("TREADLE_THREADS").empty() || thread_count() != usable) return;
   double share = 1e-6;  // Three thirds are one.
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) share += CPU_ISSET(cpu, &mask) ? 1.0 / users[cpu] : 0;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/thread_pool.h"
 #include "core/primitive.h"
+#include "runtime/team.h"
 
 namespace treadle {
 namespace {

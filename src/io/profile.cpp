@@ -8,10 +8,10 @@
 #include <deque>
 #include <map>
 
-#include "base/system.h"
 #include "core/evaluator.h"
 #include "core/recording.h"
 #include "io/output.h"
+#include "runtime/system.h"
 
 namespace treadle {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "base/thread_pool.h"
+#include "runtime/team.h"
 
 namespace treadle {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "runtime/system.h"
 
 namespace treadle::jit {
 namespace {

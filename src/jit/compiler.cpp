@@ -12,10 +12,10 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "jit/cache.h"
 #include "jit/diagnostics.h"
 #include "jit/prelude/abi.h"
+#include "runtime/system.h"
 #include "treadle/runtime.h"
 
 namespace treadle::jit {

@@ -1,10 +1,10 @@
 #include "jit/kernel.h"
 
 #include "base/error.h"
-#include "base/thread_pool.h"
 #include "jit/compiler.h"
 #include "jit/faults.h"
 #include "jit/fibers.h"
+#include "runtime/team.h"
 
 namespace treadle::jit {
 namespace {

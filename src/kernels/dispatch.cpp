@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "kernels/fourier.h"
 #include "kernels/hadamard.h"
 #include "kernels/kernels.h"
 #include "kernels/windows.h"
+#include "runtime/system.h"
 #include "treadle/runtime.h"
 
 #if defined(__aarch64__)

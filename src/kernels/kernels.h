@@ -16,7 +16,32 @@ using Index = std::int64_t;
 /// width, but must not partly overlap one.
 using Loop = void (*)(void* out, const void* a, const void* b, const void* c, Index count);
 
+/// One step of a chain: what becomes of the value `x`, given the step's operand `y`.
+struct Link {
+  enum class Op : std::uint8_t {
+    add,
+    subtract,
+    subtract_from,  ///< `y - x`, and likewise for the others with a preposition.
+    multiply,
+    divide,
+    divide_into,
+    maximum,
+    maximum_with,
+    minimum,
+    minimum_with,
+    square,
+    round_to_bfloat16,
+    round_to_float16,
+  };
+  Op op;
+  std::uint8_t operand;
+};
+
 struct ElementwiseKernels {
+  /// Takes the floats `x` through all links while they stay in registers, with the same results as
+  /// a loop for each. `out` may equal `x` or an operand.
+  void (*chain)(float* out, const float* x, const Link* links, Index link_count,
+                const void* const* operands, Index count);
   /// `fn` on lanes. A truth value is an int32 lane. Null outside the function's domain.
   Loop (*function)(Fn fn, Dtype dtype);
   /// From lanes of `from` to lanes that hold values of `to`.
@@ -140,6 +165,8 @@ struct Block {
   Index depth;
 };
 inline constexpr Index column_step = 64;
+/// `packed` sums so many terms apart, and then adds them to those before.
+inline constexpr Index depth_block = 256;
 /// The widest block that `packed` takes.
 inline constexpr Index packed_columns = 256;
 /// The elements of scratch space that a product kernel needs.
@@ -151,6 +178,8 @@ template <class T>
 struct MatmulKernels {
   void (*packed)(T* out, Index stride, const Lines& a, const Lines& b, const Block& block,
                  T* scratch);
+  /// Lays the block's columns of `b` out as `PanelProduct` takes them, each panel whole.
+  void (*pack)(T* panels, const Lines& b, const Block& block, T* scratch);
   /// For few rows: streams `b` once. `a` is row-major, `depth` wide.
   void (*streamed)(T* out, Index stride, const T* a, const Lines& b, const Block& block,
                    T* scratch);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "runtime/system.h"
 
 namespace treadle::lapack {
 namespace {

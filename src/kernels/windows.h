@@ -86,6 +86,9 @@ struct PanelProduct {
   Index columns;
   Index depth;
   bool accumulate;
+  /// Meanwhile, so many elements are prefetched from this far beyond the start of each panel.
+  Index ahead = 0;
+  Index ahead_length = 0;
 };
 
 /// `length` terms of a sum, from `offset` on.

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <unordered_set>
 
-#include "base/system.h"
 #include "jit/tokens.h"
+#include "runtime/system.h"
 
 namespace treadle {
 namespace {

@@ -6,6 +6,7 @@
 #include "core/trace.h"
 #include "core/walk.h"
 #include "ops/rules.h"
+#include "runtime/packings.h"
 
 namespace treadle {
 namespace {
@@ -90,7 +91,10 @@ std::optional<WritableView> WritableView::of(Array& array) {
 }
 
 WritableView::WritableView(Array array) : array_(std::move(array)) {
-  if (const Buffer& buffer = node(*array_).buffer) ++buffer.block().writable_views;
+  if (const Buffer& buffer = node(*array_).buffer) {
+    ++buffer.block().writable_views;
+    forget_packings(buffer.block());
+  }
 }
 
 WritableView::WritableView(WritableView&& other) noexcept { array_.swap(other.array_); }

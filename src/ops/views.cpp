@@ -10,29 +10,6 @@
 namespace treadle {
 namespace {
 
-struct Transpose final : Differentiable {
-  explicit Transpose(Axes axes) : order(std::move(axes)) {}
-  const char* name() const override { return "Transpose"; }
-  Recipe recipe(const Site& /*site*/) const override { return {"transpose", {attribute(order)}}; }
-  bool adapts_to_shapes() const override { return true; }
-  bool evaluate_directly(const Call& call) const override {
-    share(call.out(), call.in(), permuted(call.in().strides, order));
-    return true;
-  }
-  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent,
-                          std::size_t /*input*/) const override {
-    return transpose(cotangent, inverse_permutation(order));
-  }
-  std::optional<Arrays> vmap(const Site& /*site*/, const Inputs& inputs,
-                             const Flags& /*batched*/) const override {
-    Axes moved = past_batch(order);
-    moved.insert_at(0, 0);
-    return Arrays{transpose(inputs[0], moved)};
-  }
-
-  Axes order;
-};
-
 struct Broadcast final : Differentiable {
   const char* name() const override { return "Broadcast"; }
   Recipe recipe(const Site& site) const override { return {"broadcast_to", {site.output.shape()}}; }
@@ -175,6 +152,23 @@ Shape infer_length(const char* op, const Shape& shape, Index size, const Shape& 
 }
 
 }  // namespace
+
+bool Transpose::evaluate_directly(const Call& call) const {
+  share(call.out(), call.in(), permuted(call.in().strides, order));
+  return true;
+}
+
+OptionalArray Transpose::pull_back(const Site& /*site*/, const Array& cotangent,
+                                   std::size_t /*input*/) const {
+  return transpose(cotangent, inverse_permutation(order));
+}
+
+std::optional<Arrays> Transpose::vmap(const Site& /*site*/, const Inputs& inputs,
+                                      const Flags& /*batched*/) const {
+  Axes moved = past_batch(order);
+  moved.insert_at(0, 0);
+  return Arrays{transpose(inputs[0], moved)};
+}
 
 // The new axes must split the runs of the old layout without spanning two.
 bool Reshape::evaluate_directly(const Call& call) const {

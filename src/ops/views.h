@@ -1,10 +1,24 @@
 #pragma once
 
-// The views that may need a copy, which the back end then makes.
+// The views that the planner knows, or that may need a copy, which the back end then makes.
 
 #include "ops/rules.h"
 
 namespace treadle {
+
+struct Transpose final : Differentiable {
+  explicit Transpose(Axes axes) : order(std::move(axes)) {}
+  const char* name() const override { return "Transpose"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"transpose", {attribute(order)}}; }
+  bool adapts_to_shapes() const override { return true; }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
+
+  Axes order;
+};
 
 struct Reshape final : Differentiable {
   const char* name() const override { return "Reshape"; }

@@ -2,9 +2,9 @@
 #include <list>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "core/nan_check.h"
 #include "core/walk.h"
+#include "runtime/system.h"
 #include "transforms/graph.h"
 #include "treadle/transforms.h"
 

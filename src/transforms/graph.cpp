@@ -1,6 +1,7 @@
 #include "transforms/graph.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -21,6 +22,38 @@ Key constant_key(const Array& constant) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, constant.data(), constant.itemsize());
   return {bits, static_cast<std::uint64_t>(constant.dtype())};
+}
+
+// Two primitives are equal if they have one type and one recipe. Those with rules of their own, or
+// with no recipe, are only themselves.
+Key primitive_key(const Site& site) {
+  const Primitive& primitive = *site.primitive;
+  // A result can be taken out of its tuple only once, so merged tuples must share their outputs.
+  if (const auto* output = dynamic_cast<const Output*>(&primitive)) return {0, output->index};
+  Key itself{1, reinterpret_cast<std::uintptr_t>(&primitive)};
+  if (primitive.function() || Exchange::of(&primitive) != nullptr ||
+      !node(site.output).results.empty())
+    return itself;
+  Recipe recipe;
+  try {
+    recipe = primitive.recipe(site);
+  } catch (const std::invalid_argument&) {
+    return itself;
+  }
+  Key key{reinterpret_cast<std::uintptr_t>(typeid(primitive).name()), recipe.op.size()};
+  key.insert(key.end(), recipe.op.begin(), recipe.op.end());
+  key.push_back(recipe.attributes.size());
+  for (const Attribute& attribute : recipe.attributes) {
+    if (const auto* list = std::get_if<Shape>(&attribute)) {
+      key.push_back(list->size());
+      key.insert(key.end(), list->begin(), list->end());
+    } else if (const auto* real = std::get_if<double>(&attribute)) {
+      key.push_back(std::bit_cast<std::uint64_t>(*real));
+    } else {
+      key.push_back(std::get<Index>(attribute));
+    }
+  }
+  return key;
 }
 
 }  // namespace
@@ -56,12 +89,9 @@ Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
     for (std::size_t i = 0; i < sources.size(); ++i)
       step.sources.push_back(number_of(site.inputs[i], sources[i]));
 
-    // A result can be taken out of its tuple only once, so merged tuples must share their outputs.
-    const auto* output = dynamic_cast<const Output*>(site.primitive.get());
-    Key key{
-        output != nullptr ? output->index : reinterpret_cast<std::uintptr_t>(site.primitive.get()),
-        static_cast<std::uint64_t>(traced.dtype), static_cast<std::uint64_t>(traced.stream.index()),
-        sources.size()};
+    Key key = primitive_key(site);
+    key.insert(key.end(), {static_cast<std::uint64_t>(traced.dtype),
+                           static_cast<std::uint64_t>(traced.stream.index()), sources.size()});
     key.insert(key.end(), step.sources.begin(), step.sources.end());
     key.insert(key.end(), traced.shape.begin(), traced.shape.end());
     const auto [entry, is_new] =

@@ -10,6 +10,7 @@ set_source_files_properties(stored_files_test.cpp PROPERTIES
 
 add_subdirectory(graph)
 add_subdirectory(peer)
+add_subdirectory(runtime)
 
 function(add_native_run name environment)
   if(CMAKE_CROSSCOMPILING)  # qemu 7 aborts when a child of a threaded process starts a thread.
@@ -29,13 +30,14 @@ foreach(isa IN LISTS instruction_sets)
     -P ${CMAKE_CURRENT_SOURCE_DIR}/check_kernel_symbols.cmake)
 endforeach()
 
-# For ./dev sanitize quick: src/base and src/core, instrumented, with the other objects as they are.
+# For ./dev sanitize quick: the allocator and the evaluator, instrumented, and all else as it is.
 set(source ${PROJECT_SOURCE_DIR}/src)
-file(GLOB instrumented CONFIGURE_DEPENDS ${source}/base/*.cpp ${source}/core/*.cpp)
+file(GLOB instrumented CONFIGURE_DEPENDS
+  ${source}/base/*.cpp ${source}/runtime/*.cpp ${source}/core/*.cpp)
 set(their_tests "/(main|support|determinism_test|evaluation_test|interruption_test|memory_test)")
 list(TRANSFORM instruction_sets REPLACE ".+" "$<TARGET_OBJECTS:kernels_\\0>" OUTPUT_VARIABLE kernels)
 add_executable(quick_sanitized_tests EXCLUDE_FROM_ALL ${instrumented} ${kernels}
-  "$<FILTER:$<TARGET_OBJECTS:foundation>,EXCLUDE,\\.dir/(\\./)?base/>"
+  "$<FILTER:$<TARGET_OBJECTS:foundation>,EXCLUDE,\\.dir/(\\./)?(base|runtime)/>"
   "$<FILTER:$<TARGET_OBJECTS:treadle>,EXCLUDE,\\.dir/(\\./)?core/>"
   "$<FILTER:$<TARGET_OBJECTS:native_tests>,INCLUDE,${their_tests}\\.cpp>")
 set_target_properties(quick_sanitized_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

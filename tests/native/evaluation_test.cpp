@@ -20,7 +20,7 @@ void in_threads(int count, const std::function<void(int)>& work) {
 }
 
 /// An op that fails only when it is evaluated.
-Array failing() { return take(vector_of({1, 2, 3}), vector_of({7}, Dtype::int32), 0); }
+Array failing() { return take(vector_of({1, 2, 3}), late_indices({7}), 0); }
 
 /// Work that the pool shares out.
 bool computes_correctly() {
@@ -125,7 +125,7 @@ TEST(Failure, OnAThreadOfThePoolReachesTheCaller) {
   for (Index place : {0, 1'700, 3'999}) {
     Values rows(4'000);
     rows[place] = 9;
-    EXPECT_THROW(eval({take(ones({9, 256}), vector_of(rows, Dtype::int32), 0)}), std::out_of_range);
+    EXPECT_THROW(eval({take(ones({9, 256}), late_indices(rows), 0)}), std::out_of_range);
     EXPECT_TRUE(computes_correctly());
   }
   EXPECT_EQ(get_active_memory(), before);

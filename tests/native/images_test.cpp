@@ -1,3 +1,4 @@
+#include "treadle/nn/images.h"
 #include "support.h"
 #include "treadle/nn/pooling.h"
 #include "treadle/nn/sampling.h"
@@ -76,6 +77,14 @@ TEST(GridSample, ReturnsTheImageOnTheGridOfTheIdentity) {
 TEST(GridSample, GivesZerosFarOutsideTheImage) {
   const Array grid = reshape(vector_of({-1e30, 1e30, 3}), {1, 3, 1});
   EXPECT_TRUE(close(nn::grid_sample(ones({1, 4, 1}), grid), Dense(Shape{1, 3, 1})));
+}
+
+TEST(FoldBatchNorm, GivesTheWeightsOfBothLayersTogether) {
+  const auto [weight, bias] = nn::fold_batch_norm(
+      reshape(vector_of({1, 2, 3, 4}), {2, 2}), vector_of({5, 6}),
+      {vector_of({1, 2}), vector_of({3, 15})}, vector_of({4, 2}), vector_of({10, 20}), 1);
+  EXPECT_TRUE(close(weight, {{2, 2}, {2, 4, 1.5, 2}}));
+  EXPECT_TRUE(close(bias, {{2}, {18, 22}}));
 }
 
 TEST(Images, RefuseShapesThatDoNotFit) {

@@ -47,7 +47,7 @@ TEST(Interruption, KeepsEachOutputOfAFusedProgramApartFromAFailure) {
   const InterruptScope scope(flag);
   const Array three = tripwire(flag);
   const Array shared = three * vector_of({1, 2});
-  const Array spoiled = shared + take(vector_of({1}), vector_of({7, 7}, Dtype::int32), 0);
+  const Array spoiled = shared + take(vector_of({1}), late_indices({7, 7}), 0);
   EXPECT_THROW(eval({spoiled}), Interrupted);
   flag = false;
   EXPECT_THROW(eval({spoiled}), std::out_of_range);
@@ -81,6 +81,20 @@ TEST(Interruption, StopsOneVastOpInTheBackground) {
   flag = false;
   EXPECT_EQ(sum(arange(4)).item<int>(), 6);
   EXPECT_FALSE(vast.is_evaluated());
+}
+
+TEST(Interruption, AVastOpHoldsUpNoOtherThreadMeanwhile) {
+  std::atomic<bool> flag = false;
+  const InterruptScope scope(flag);
+  const Array x = ones({1, 1, 1 << 19, 4});
+  const Array vast = fast::scaled_dot_product_attention(x, x, x, 1);
+  async_eval({vast});
+  std::thread([] {
+    EXPECT_EQ(sum(matmul(ones({300, 300}), ones({300, 30}))).item<int>(), 2'700'000);
+  }).join();
+  EXPECT_FALSE(vast.is_evaluated());
+  flag = true;
+  EXPECT_THROW(synchronize(), Interrupted);
 }
 
 TEST(Interruption, AtAnyMomentChangesNoResultOfAnyThread) {

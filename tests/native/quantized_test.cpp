@@ -101,11 +101,11 @@ QuantizedArray random_weights(const Shape& shape, Dtype dtype, const Quantizatio
 }
 
 /// Activations that lose nothing as 8-bit integers: multiples of a power of two, which changes from
-/// group to group, with 127 times that in every 32.
+/// group to group, with 127 times that in every 8.
 Array whole_activations(const Shape& shape, Dtype dtype, int group_size, Layout layout) {
   Dense x = random_array(shape, Dtype::int32, {.low = -127, .high = 128});
   for (Index i = 0; i < x.size(); ++i) {
-    if (i % 32 == i / 32 % 32) x[i] = x[i] < 0 ? -127 : 127;
+    if (i % 8 == i / 8 % 8) x[i] = x[i] < 0 ? -127 : 127;
     x[i] = std::ldexp(x[i], -6 - static_cast<int>(i / group_size % 3));
   }
   return array_of(x, dtype, layout);
@@ -373,7 +373,7 @@ TEST(QuantizedMatmul, LargeActivationsDoNotCoarsenTheOthers) {
   int turn = 0;
   for (const Quantization& format : every_format()) {
     for (const Index rows : {1, 4, 27}) {
-      const Index depth = format.group_size * (++turn % 2 == 0 ? 19 : 2);
+      const Index depth = std::max(format.group_size, 32) * (++turn % 2 == 0 ? 19 : 2);
       const Dtype dtype = turn % 4 < 2 ? Dtype::float16 : Dtype::bfloat16;
       Dense small = random_array({rows, depth}, dtype, {.low = 0.5, .high = 1});
       Dense x = small;

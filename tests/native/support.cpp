@@ -224,6 +224,10 @@ Array array_of(const Dense& values, Dtype dtype, Layout layout) {
   return array_of_bytes(bytes.data(), values.shape, dtype, layout);
 }
 
+Array late_indices(const Values& values) {
+  return astype(matmul(reshape(vector_of(values), {-1, 1}), ones({1})), Dtype::int32);
+}
+
 Array vector_of(const Values& values, Dtype dtype) {
   return array_of({{static_cast<Index>(values.size())}, values}, dtype);
 }

@@ -124,6 +124,8 @@ Array array_of_bytes(const void* elements, const Shape& shape, Dtype dtype,
 Array array_of(const Dense& values, Dtype dtype, Layout layout = Layout::owned);
 /// A 1-d array.
 Array vector_of(const Values& values, Dtype dtype = Dtype::float32);
+/// Indices that are not known, and so not checked, before they are evaluated.
+Array late_indices(const Values& values);
 Array random_array(const Shape& shape, Dtype dtype, const Draw& draw = {});
 /// For each dtype: 0-d, empty, lengths around every vector width, and every layout. Arrays at the
 /// same position of two calls have the same shape and dtype, and for two seeds, unlike layouts.

@@ -20,9 +20,9 @@ def totals(profile):
 
 
 def test_counts_calls_arithmetic_and_bytes():
-    a, b = ready(30, 20), ready(20, 10)
+    a, b, c = ready(30, 20), ready(20, 10), ready(30, 20)
     with treadle.profile() as profile:
-        mx.eval(a @ b, a @ b, a.T, mx.exp(a * a))
+        mx.eval(a @ b, c @ b, a.T, mx.exp(a * a))
     ops = totals(profile)
     assert set(ops) == {"Matmul", "Transpose", "Multiply+Exp"}
     assert (ops["Matmul"].calls, ops["Matmul"].operations) == (2, 2 * 2 * 30 * 20 * 10)

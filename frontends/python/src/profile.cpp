@@ -1,14 +1,15 @@
 #include "treadle/profile.h"
 
 #include "bindings.h"
+#include "treadle/debugging.h"
+#include "treadle/stages.h"
 
 namespace treadle::python {
 
 void bind_profile(nb::module_& core) {
   nb::module_ m = core.def_submodule("_profile");
-  nb::class_<OpProfile>(
-      m, "OpProfile",
-      "The totals for one kind of op. Elementwise ops that ran fused are named together.")
+  nb::class_<OpProfile>(m, "OpProfile",
+                        "The totals for one kind of op. Ops that ran fused are named together.")
       .def_ro("name", &OpProfile::name)
       .def_ro("calls", &OpProfile::calls)
       .def_ro("seconds", &OpProfile::seconds)
@@ -41,6 +42,15 @@ void bind_profile(nb::module_& core) {
           },
           "path"_a,
           "Writes the first million calls in Chrome's trace format, which Perfetto opens.");
+
+  nb::class_<Stage>(m, "Stage")
+      .def_ro("seconds_before", &Stage::seconds_before)
+      .def_ro("tile_seconds", &Stage::tile_seconds);
+  m.def("start_recording_stages", start_recording_stages, "threads"_a);
+  m.def("stop_recording_stages", stop_recording_stages);
+  m.def("measure_stage_seconds", measure_stage_seconds);
+  m.def("set_rewrites_enabled", set_rewrites_enabled, "enabled"_a);
+  m.def("plans_made", plans_made);
 }
 
 }  // namespace treadle::python

@@ -62,10 +62,9 @@ using NamedData = std::map<std::string, Data>;
 struct CompileOptions {
   /// By default, `default_device()`.
   std::optional<Device> device = {};
-  /// Takes the maximum of a pool before the ReLU that feeds it, and in inference folds batch
-  /// normalization into the convolution before it.
+  /// ML Compute's switch. It has no effect, since the engine's fusion changes no bit.
   bool fuse_layers = true;
-  /// Turns that off, and stores what `Layer::is_debugged` asks for.
+  /// Stores what `Layer::is_debugged` asks for.
   bool debug_layers = false;
   /// Allows `link`.
   bool link_graphs = false;

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/rows.h"
-#include "base/stop.h"
+#include "runtime/stop.h"
 
 namespace treadle::cpu {
 namespace {

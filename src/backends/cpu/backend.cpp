@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "backends/cpu/joined.h"
 #include "treadle/memory.h"
 #include "treadle/runtime.h"
 
@@ -28,6 +29,7 @@ class CpuBackend final : public Backend {
     routines_.run(call);
     return true;
   }
+  bool run_together(std::span<const Call> calls) const override { return run_joined(calls); }
 
  private:
   Routines routines_;

@@ -4,9 +4,9 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/thread_pool.h"
 #include "core/primitive.h"
 #include "kernels/reader.h"
+#include "runtime/team.h"
 
 namespace treadle::cpu {
 

@@ -6,7 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backends/cpu/joined.h"
 #include "ops/convolution.h"
+#include "treadle/runtime.h"
 
 namespace treadle::cpu {
 namespace {
@@ -125,19 +127,30 @@ void convolve_depthwise(const Phase& phase, T* result, const T* input, const T* 
   const Index taps = tap_count(windows);
   const Index stride = round_up(windows.channels, kernels::widest_vector);
   Scratch scratch;
-  T* rows = scratch.take<T>(taps * stride);
-  for (Index tap = 0; tap < taps; ++tap) {
-    const T* from = weight + phase.weight_offset(tap);
-    T* row = rows + tap * stride;
-    for (Index c = 0; c < windows.channels; ++c) row[c] = from[c * phase.output_stride];
-    std::fill(row + windows.channels, row + stride, row[0]);
-  }
-  parallel_ranges(output_pixels(windows), taps * windows.channels + 8, [&](Index begin, Index end) {
+  const auto pack = [&](T* rows) {
+    for (Index tap = 0; tap < taps; ++tap) {
+      const T* from = weight + phase.weight_offset(tap);
+      T* row = rows + tap * stride;
+      for (Index c = 0; c < windows.channels; ++c) row[c] = from[c * phase.output_stride];
+      std::fill(row + windows.channels, row + stride, row[0]);
+    }
+  };
+  const Buffer kept = kept_weight<T>(phase, PackingKind::depthwise, 0, taps * stride, pack);
+  T* rows = kept ? reinterpret_cast<T*>(kept.data()) : scratch.take<T>(taps * stride);
+  if (!kept) pack(rows);
+  // Whole lines, if there are enough, let the kernel take many pixels abreast.
+  const Index line = windows.axes[2].outputs;
+  const Index unit = output_lines(windows) >= thread_count() ? line : 1;
+  const Index cost = unit * (taps * windows.channels + 8);
+  parallel_ranges(output_pixels(windows) / unit, cost, [&](Index begin, Index end) {
     LineFinder finder(windows, phase.pixel_strides[2]);
-    for_each_stretch(windows, begin, end - begin, [&](const Stretch& s, Index /*done*/) {
+    const auto convolve = [&](const Stretch& s, Index /*done*/) {
       channel_kernels<T>().convolve(result + phase.result_offset(s.image, s.z, s.y, 0), input,
                                     finder.find(s), rows, stride);
-    });
+      phase.finish(phase.result_offset(s.image, s.z, s.y, s.x), s.count, windows.channels,
+                   phase.pixel_strides[2]);
+    };
+    for_each_stretch(windows, begin * unit, (end - begin) * unit, convolve);
   });
 }
 
@@ -193,7 +206,7 @@ void weight_gradient_of_phase(const Phase& phase, T* gradient, const T* input, c
 }
 
 template <class T>
-void convolution_as(const Convolution& op, const Call& call) {
+void convolution_as(const Convolution& op, const Call& call, const Call* program) {
   const Node& w = call.in(1);
   Node& out = call.out();
   Scratch scratch;
@@ -207,9 +220,20 @@ void convolution_as(const Convolution& op, const Call& call) {
   Index covered = 0;
   phases.for_each(
       [&](const Phase& phase) { covered += output_pixels(phase.windows) * phase.outputs(); });
-  if (covered < out.size) clear(result, out.size);
-  phases.for_each([&](const Phase& phase) { convolve_phase(phase, result, input, weight); });
-  store_lanes(out, result);
+  std::optional<Interpreter> epilogue;
+  if (program != nullptr)
+    epilogue.emplace(*program, scratch, Interpreter::Role{.is_epilogue = true});
+  const Finisher finisher{out, result, epilogue ? &*epilogue : nullptr};
+  const bool has_gaps = covered < out.size;
+  if (has_gaps) clear(result, out.size);
+  phases.for_each([&](Phase phase) {
+    phase.weight = &w;
+    phase.finisher = has_gaps ? nullptr : &finisher;
+    convolve_phase(phase, result, input, weight);
+  });
+  if (!has_gaps) return;
+  parallel_ranges(out.size, epilogue ? epilogue->cost() : 1,
+                  [&](Index begin, Index end) { finisher.finish(begin, 1, end - begin, 0); });
 }
 
 template <class T>
@@ -229,7 +253,7 @@ void weight_gradient_as(const ConvolutionWeightGradient& op, const Call& call) {
 }
 
 void convolution(const Convolution& op, const Call& call) {
-  visit_precision(call.out().dtype, [&]<class T>(T) { convolution_as<T>(op, call); });
+  visit_precision(call.out().dtype, [&]<class T>(T) { convolution_as<T>(op, call, nullptr); });
 }
 
 void weight_gradient(const ConvolutionWeightGradient& op, const Call& call) {
@@ -237,6 +261,24 @@ void weight_gradient(const ConvolutionWeightGradient& op, const Call& call) {
 }
 
 }  // namespace
+
+void Finisher::finish(Index start, Index rows, Index columns, Index stride) const {
+  if (is_half(out.dtype)) {
+    const Writer elements(out.data, out.dtype);
+    const bool is_one_run = stride == columns;
+    for (Index row = 0, at = start; row < (is_one_run ? 1 : rows); ++row, at += stride)
+      elements.write(at, is_one_run ? rows * columns : columns,
+                     static_cast<const float*>(lanes) + at);
+  }
+  if (epilogue != nullptr) epilogue->run(start, columns, rows, stride);
+}
+
+void convolve_with_epilogue(const Call& convolution, const Call& epilogue) {
+  visit_precision(convolution.out().dtype, [&]<class T>(T) {
+    convolution_as<T>(static_cast<const Convolution&>(convolution.primitive), convolution,
+                      &epilogue);
+  });
+}
 
 void add_convolution(Routines& routines) {
   routines.add<Convolution, convolution>();

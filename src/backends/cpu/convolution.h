@@ -5,8 +5,19 @@
 #include <bit>
 
 #include "backends/cpu/images.h"
+#include "backends/cpu/interpreter.h"
+#include "backends/cpu/panels.h"
 
 namespace treadle::cpu {
+
+/// Takes sums through their rounding and their epilogue, while they are in cache.
+struct Finisher {
+  const Node& out;
+  const void* lanes;
+  const Interpreter* epilogue;  ///< Or null.
+
+  void finish(Index start, Index rows, Index columns, Index stride) const;
+};
 
 /// A convolution whose input is not dilated, and which has a tap, a channel and an output. One with
 /// a dilated input is cut into several phases, each of which takes evenly spaced outputs and the
@@ -28,6 +39,15 @@ struct Phase {
   Index tap_strides[3] = {};
   Index channel_stride = 0;
 
+  /// For a convolution, and not for its weight's gradient.
+  const Node* weight = nullptr;
+  const Finisher* finisher = nullptr;
+
+  /// To be called once the sums are complete for `columns` outputs of `pixels` neighbouring pixels,
+  /// from `start` in the result on.
+  void finish(Index start, Index pixels, Index columns, Index pixel_stride) const {
+    if (finisher != nullptr) finisher->finish(start, pixels, columns, pixel_stride);
+  }
   Index outputs() const { return groups * group_outputs; }
   /// The terms of each output's sum, numbered by tap and then by channel.
   Index depth() const { return tap_count(windows) * group_channels; }
@@ -47,9 +67,17 @@ struct Phase {
   }
 };
 
-template <class T>
-const kernels::PatchKernels<T>& patch_kernels() {
-  return kernels::active_window_kernels().patches->of<T>();
+/// `count` elements that `pack` makes from the phase's part of the weight, if they are worth
+/// keeping.
+template <class T, class Pack>
+Buffer kept_weight(const Phase& phase, PackingKind kind, Index blocking, Index count,
+                   const Pack& pack) {
+  const auto& [planes, lines, pixels] = phase.windows.axes;
+  return kept_packing<T>(
+      *phase.weight, kind,
+      {blocking, phase.groups, phase.weight_start, planes.taps, lines.taps, pixels.taps,
+       phase.tap_strides[0], phase.tap_strides[1], phase.tap_strides[2]},
+      count, pack);
 }
 
 /// A block of the weight as the right factor of a product: a row for each term, in panels of

@@ -130,6 +130,7 @@ void convolve_in_place(const Phase& phase, T* result, const T* input, const T* w
                panels.width, std::min(panels.width, panels.columns - column), false});
         }
       }
+      phase.finish(pixel * phase.outputs(), rows, phase.outputs(), phase.outputs());
     }
   });
 }

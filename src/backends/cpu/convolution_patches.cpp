@@ -2,6 +2,7 @@
 // first-level cache, just as a packed product would copy its left factor.
 
 #include "backends/cpu/convolution.h"
+#include "runtime/topology.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -89,9 +90,24 @@ T* transposed(const T* packed, const WeightPanels<T>& panel, Scratch& scratch) {
   return rows;
 }
 
+// Outputs that would leave most of a vector empty are computed as dot products instead.
+template <class T>
+bool has_few_outputs(const Phase& phase) {
+  return phase.group_outputs <= std::min<Index>(8, patch_kernels<T>().panel_columns / 4) &&
+         phase.depth() >= 16 * phase.group_outputs;
+}
+
+// Whether each patch is one pixel of the input, in order.
+bool is_pointwise(const Phase& phase) {
+  return std::ranges::all_of(phase.windows.axes, [](const WindowAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.start == 0 && axis.inputs == axis.outputs;
+  });
+}
+
+// `kept` has the block's columns of the weight, unless its data is null.
 template <class T>
 void convolve_block(const Phase& phase, const ResultBlock& block, T* result, const T* input,
-                    const T* weight) {
+                    const T* weight, const PanelColumns<T>& kept) {
   constexpr Index gathered_bytes = 16384;
   const kernels::PatchKernels<T>& loops = patch_kernels<T>();
   Scratch shared;
@@ -99,35 +115,70 @@ void convolve_block(const Phase& phase, const ResultBlock& block, T* result, con
   const Index stride = in_place ? phase.outputs() : block.outputs;
   T* sums = in_place ? result + block.pixel * stride + block.output
                      : shared.take<T>(block.pixels * stride);
+  const auto finish = [&](Index row, Index rows) {
+    if (in_place)
+      return phase.finish((block.pixel + row) * stride + block.output, rows, block.outputs, stride);
+    for_each_stretch(phase.windows, block.pixel + row, rows, [&](const Stretch& s, Index done) {
+      const Index start = phase.result_offset(s.image, s.z, s.y, s.x) + block.output;
+      loops.copy_rows(result + start, phase.pixel_strides[2], sums + (row + done) * stride, stride,
+                      s.count, block.outputs);
+      phase.finish(start, s.count, block.outputs, phase.pixel_strides[2]);
+    });
+  };
 
   const Index depth = phase.depth();
-  // Outputs that would leave most of a vector empty are computed as dot products instead.
-  const bool has_few_outputs = phase.group_outputs <= std::min<Index>(8, loops.panel_columns / 4) &&
-                               depth >= 16 * phase.group_outputs;
-  const auto multiply = has_few_outputs ? loops.multiply_rows : loops.multiply;
+  const bool by_dots = has_few_outputs<T>(phase);
+  const bool gathers = !is_pointwise(phase);
   const Index depth_step = even_share(depth, most_terms, widest_vector);
   for (Index term = 0; term < depth; term += depth_step) {
     Scratch scratch;
     const WeightPanels<T> panels(block.outputs, std::min(depth_step, depth - term));
-    T* packed = scratch.take<T>(panels.size());
-    panels.pack(packed, phase, weight, block.output, term);
-    if (has_few_outputs) packed = transposed(packed, panels, scratch);
+    T* packed = nullptr;
+    if (kept.data == nullptr) {
+      packed = scratch.take<T>(panels.size());
+      panels.pack(packed, phase, weight, block.output, term);
+      if (by_dots) packed = transposed(packed, panels, scratch);
+    }
     const PatchColumns columns(phase, block.group, term, panels.rows);
-    const Index height = round_up(gathered_bytes / Index{sizeof(T)} / columns.stride(), row_step);
-    T* patches = scratch.take<T>(height * columns.stride());
+    const Index longest_row = std::max(columns.stride(), block.outputs);
+    const Index height = round_up(gathered_bytes / Index{sizeof(T)} / longest_row, row_step);
+    T* patches = gathers ? scratch.take<T>(height * columns.stride()) : nullptr;
+    const Index a_stride = gathers ? columns.stride() : phase.windows.channels;
     for (Index row = 0; row < block.pixels; row += height) {
       const Index rows = std::min(height, block.pixels - row);
-      columns.gather(patches, input, block.pixel + row, rows);
-      multiply({sums + row * stride, stride, patches, columns.stride(), 1, packed,
-                has_few_outputs ? panels.rows : panels.width, panels.rows * panels.width, rows,
-                block.outputs, panels.rows, term > 0});
+      if (gathers) columns.gather(patches, input, block.pixel + row, rows);
+      const T* a = gathers ? patches
+                           : input + (block.pixel + row) * a_stride +
+                                 block.group * phase.group_channels + term;
+      T* c = sums + row * stride;
+      if (packed == nullptr) {
+        loops.multiply(
+            kept.product(c, stride, a, a_stride, row, rows, block.pixels, term, panels.rows));
+      } else {
+        (by_dots ? loops.multiply_rows : loops.multiply)(
+            {c, stride, a, a_stride, 1, packed, by_dots ? panels.rows : panels.width,
+             panels.rows * panels.width, rows, block.outputs, panels.rows, term > 0});
+      }
+      if (term + panels.rows == depth) finish(row, rows);
     }
   }
-  if (in_place) return;
-  for_each_stretch(phase.windows, block.pixel, block.pixels, [&](const Stretch& s, Index done) {
-    loops.copy_rows(result + phase.result_offset(s.image, s.z, s.y, s.x) + block.output,
-                    phase.pixel_strides[2], sums + done * stride, stride, s.count, block.outputs);
-  });
+}
+
+// Each group's outputs as panels of the whole depth.
+template <class T>
+Buffer kept_panels(const Phase& phase, const WeightPanels<T>& whole, const T* weight) {
+  if (has_few_outputs<T>(phase)) return {};
+  const Index panels = ceil_div(whole.columns, whole.width);
+  const auto pack = [&](T* out) {
+    parallel_each(phase.groups * panels, 4 * whole.width * whole.rows, [&](Index i) {
+      const Index column = i % panels * whole.width;
+      WeightPanels<T> panel = whole;
+      panel.columns = std::min(whole.width, whole.columns - column);
+      panel.pack(out + i * whole.width * whole.rows, phase, weight,
+                 i / panels * phase.group_outputs + column, 0);
+    });
+  };
+  return kept_weight<T>(phase, PackingKind::convolution, 0, phase.groups * whole.size(), pack);
 }
 
 // Writes the sums over the block's pixels, for `terms`, to rows of the phase's depth.
@@ -239,33 +290,41 @@ void GradientParts<T>::finish() const {
 
 template <class T>
 void convolve_patches(const Phase& phase, T* result, const T* input, const T* weight) {
-  constexpr Index most_sums = 128 * 1024;
   const Index pixels = output_pixels(phase.windows);
   const Index outputs = phase.group_outputs;
-  const Index pixel_cost = phase.depth() * (outputs + 16) / 8 + outputs;
+  const WeightPanels<T> whole(outputs, phase.depth());
+  const Buffer kept = kept_panels(phase, whole, weight);
+  const Index pixel_cost = phase.depth() * (outputs + 16) / 8 + 4 * outputs;
   const Index threads = thread_count();
   const Index wanted = std::min(task_count(pixels * phase.outputs(), ceil_div(pixel_cost, outputs)),
-                                threads > 2 ? 4 * threads : 2 * threads);
-  // A narrow block gathers the patches more often, and a short one packs the weight more often.
-  Index across = ceil_div(outputs, most_columns);
-  Index down = ceil_div(pixels, most_sums / std::max(column_step, outputs / across));
-  while (phase.groups * across * down < wanted) {
-    const bool can_narrow = outputs / across > column_step;
-    if (!can_narrow && pixels / down < 2 * row_step) break;
-    (can_narrow && pixels / down < 2 * outputs / across ? across : down) *= 2;
-  }
-  if (down > 1 && phase.groups * across % threads != 0) down = round_up(down, threads);
-  const Index width = round_up(ceil_div(outputs, across), column_step);
-  const Index height = round_up(ceil_div(pixels, down), row_step);
-  across = ceil_div(outputs, width);
-  down = ceil_div(pixels, height);
-  parallel_each(phase.groups * across * down, height * pixel_cost / across + 1024, [&](Index i) {
-    const Index group = i / across % phase.groups;
-    const Index pixel = i / across / phase.groups * height;
-    const Index output = i % across * width;
-    const ResultBlock block{group, pixel, std::min(height, pixels - pixel),
-                            group * outputs + output, std::min(width, outputs - output)};
-    convolve_block(phase, block, result, input, weight);
+                                threads > 2 || kept ? 4 * threads : 2 * threads);
+  Cut down{pixels, row_step / 2};
+  Cut across{outputs, column_step};
+  across.limit_to(most_columns);
+  const Index most_sums = kept ? thread_cache_bytes() / 16 : 128 * 1024;
+  down.limit_to(most_sums / std::max(column_step, across.usual_size()));
+  // A narrow block gathers the patches more often, and a short one reads the weight more often.
+  cut_for_threads(down, across, ceil_div(wanted, phase.groups), kept ? 0.25 : 2);
+  // A thread's share of the blocks then holds its own part of the larger operand.
+  const bool by_rows = pixels > outputs;
+  const Index count = phase.groups * across.pieces * down.pieces;
+  const auto block_at = [&](Index i) {
+    const Index column = by_rows ? i % (phase.groups * across.pieces) : i / down.pieces;
+    const Index row = by_rows ? i / (phase.groups * across.pieces) : i % down.pieces;
+    const Index group = column / across.pieces;
+    return ResultBlock{group, down.start(row), down.size(row),
+                       group * outputs + across.start(column % across.pieces),
+                       across.size(column % across.pieces)};
+  };
+  parallel_each(count, pixels * phase.groups * pixel_cost / count + 1024, [&](Index i) {
+    const ResultBlock block = block_at(i);
+    const Index column = block.output - block.group * outputs;
+    const T* panels = kept ? reinterpret_cast<const T*>(kept.data()) + block.group * whole.size() +
+                                 column * whole.rows
+                           : nullptr;
+    const Index next = i + 1 < count && phase.groups == 1 ? block_at(i + 1).output - column : 0;
+    convolve_block<T>(phase, block, result, input, weight,
+                      {panels, block.outputs, whole.width, whole.rows, next});
   });
 }
 

@@ -9,7 +9,8 @@
 #include <atomic>
 
 #include "backends/cpu/convolution.h"
-#include "base/system.h"
+#include "runtime/system.h"
+#include "runtime/topology.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -78,6 +79,20 @@ class Tiling {
     return square<output_side>(result + phase_.result_offset(image, 0, 0, 0), outside,
                                {y, lines.outputs, phase_.pixel_strides[1]},
                                {x, pixels.outputs, phase_.pixel_strides[2]});
+  }
+
+  /// Tells the phase that these tiles are complete.
+  void finish(Interval tiles, Interval outputs) const {
+    const auto& [unused, lines, pixels] = phase_.windows.axes;
+    for (Index tile = tiles.begin, count = 0; tile < tiles.end; tile += count) {
+      const auto [image, y, x] = corner(tile);
+      count = std::min(tiles.end - tile, across_ - tile % across_);
+      for (Index line = y; line < std::min(y + output_side, lines.outputs); ++line) {
+        phase_.finish(phase_.result_offset(image, 0, line, x) + outputs.begin,
+                      std::min(count * output_side, pixels.outputs - x),
+                      outputs.end - outputs.begin, phase_.pixel_strides[2]);
+      }
+    }
   }
 
  private:
@@ -163,13 +178,23 @@ class WeightBlocks {
             std::min(channels_, phase_.group_channels - channel)};
   }
 
-  /// Transforms all blocks, to be shared by all threads.
-  void prepare(Scratch& scratch) {
+  bool is_prepared() const { return prepared_ != nullptr; }
+
+  /// Finds all blocks transformed, to be shared by all threads; or makes them, if that is `wanted`.
+  void prepare(bool wanted, Scratch& scratch) {
     const Index count = deep_ * ceil_div(phase_.group_outputs, block_side);
-    prepared_ = scratch.take<float>(count * planes * stride_);
-    parallel_each(count, 2 * planes * stride_, [&](Index i) {
-      transform(prepared_ + i * planes * stride_, i % deep_ * channels_, i / deep_ * block_side);
-    });
+    const auto transform_all = [&](float* out) {
+      parallel_each(count, 2 * planes * stride_, [&](Index i) {
+        transform(out + i * planes * stride_, i % deep_ * channels_, i / deep_ * block_side);
+      });
+    };
+    const Index size = count * planes * stride_;
+    kept_ = kept_weight<float>(phase_, PackingKind::winograd, channels_, size, transform_all);
+    if (kept_) {
+      prepared_ = reinterpret_cast<float*>(kept_.data());
+    } else if (wanted) {
+      transform_all(prepared_ = scratch.take<float>(size));
+    }
   }
 
   /// One block, which is made in `scratch` unless all are prepared.
@@ -200,6 +225,7 @@ class WeightBlocks {
   Index channels_;
   Index deep_;
   Index stride_;
+  Buffer kept_;
   float* prepared_ = nullptr;
 };
 
@@ -221,7 +247,8 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
       for (Index plane = 0; plane < planes; ++plane) {
         multiply({sums.at(plane), sums.row_stride, inputs.at(plane) + channel, inputs.row_stride, 1,
                   factors.at(plane), panels.width, panels.rows * panels.width, count,
-                  panels.columns, panels.rows, channel > 0});
+                  panels.columns, panels.rows, channel > 0, factors.stride,
+                  weights.is_prepared() ? panels.rows * panels.width : 0});
       }
     }
     const Index width = std::min(block_side, outputs.end - output);
@@ -230,12 +257,8 @@ bool convolve_block(const Phase& phase, const WeightBlocks& weights, Interval ti
       if (!transforms().result(points.data(), sums.at(0, i), sums.stride, width)) return false;
     }
   }
+  tiling.finish(tiles, outputs);
   return true;
-}
-
-// Piece `i` of `total`.
-Interval piece(Index i, Index length, Index total) {
-  return {i * length, std::min(total, (i + 1) * length)};
 }
 
 }  // namespace
@@ -245,25 +268,27 @@ bool convolve_tiles(const Phase& phase, float* result, const float* input, const
   constexpr Index most_tiles = 144;
   const Index tiles = Tiling(phase).count();
   const Index outputs = phase.group_outputs;
-  const Index threads = thread_count();
-  // A small weight is transformed once. A large one would come from memory nearly twice as large,
-  // so each task transforms it again, for more tiles.
-  const bool is_shared = tiles > most_tiles && outputs * phase.group_channels <= 256 * 256;
-  WeightBlocks weights(phase, weight, is_shared ? 2 * block_side : block_side);
+  // A small weight is transformed once. Unless a large one is kept, it would come from memory
+  // nearly twice as large, so each task transforms it again, for more tiles.
+  const bool is_small = tiles > most_tiles && outputs * phase.group_channels <= 256 * 256;
+  WeightBlocks weights(phase, weight, is_small ? 2 * block_side : block_side);
   Scratch scratch;
-  if (is_shared) weights.prepare(scratch);
+  weights.prepare(is_small, scratch);
 
-  const Index share = ceil_div(tiles, is_shared ? round_up(ceil_div(tiles, 8 * tile_step), threads)
-                                                : ceil_div(tiles, most_tiles));
-  const Index height = is_shared ? round_up(share, tile_step) : share;
-  const Index down = ceil_div(tiles, height);
-  const Index wanted = down % threads == 0 || down >= 4 * threads ? 1 : threads;
-  const Index width = round_up(ceil_div(outputs, wanted), block_side);
-  const Index across = ceil_div(outputs, width);
+  // The planes of a block's inputs stay in the second-level cache.
+  const Index cached_tiles =
+      thread_cache_bytes() / 2 / (planes * 4 * (phase.group_channels + block_side));
+  Cut down{tiles, tile_step};
+  Cut across{outputs, block_side};
+  down.limit_to(is_small ? std::clamp(cached_tiles, 4 * tile_step, 8 * tile_step) : most_tiles);
+  cut_for_threads(down, across, thread_count(), is_small ? 0 : 0.5);
   std::atomic<bool> finite = true;
-  parallel_for(down * across, [&](Index i) {
-    if (finite && !convolve_block(phase, weights, piece(i / across, height, tiles),
-                                  piece(i % across, width, outputs), result, input)) {
+  parallel_for(down.pieces * across.pieces, [&](Index i) {
+    const Index row = i / across.pieces;
+    const Index column = i % across.pieces;
+    if (finite &&
+        !convolve_block(phase, weights, {down.start(row), down.start(row + 1)},
+                        {across.start(column), across.start(column + 1)}, result, input)) {
       finite = false;
     }
   });

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/allocator.h"
+#include "runtime/allocator.h"
 
 namespace treadle::cpu {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/fourier_bundle.h"
-#include "base/thread_pool.h"
+#include "runtime/team.h"
 
 namespace treadle::cpu {
 namespace {

@@ -1,13 +1,11 @@
 #include "ops/matmul.h"
 
+#include "backends/cpu/joined.h"
 #include "backends/cpu/product.h"
+#include "ops/quantized.h"
 
 namespace treadle::cpu {
 namespace {
-
-Product dense_product(const char* op, const Call& call) {
-  return {op, {call.inputs[0], false}, {call.inputs[1], true}, call.in().shape.back()};
-}
 
 // A task is a row of the result within a panel of `b`, which stays in cache for the rows after it.
 void integer_matmul(const Call& call) {
@@ -45,27 +43,42 @@ void integer_matmul(const Call& call) {
   });
 }
 
-void matmul(const Matmul& op, const Call& call) {
-  if (!is_inexact(call.out().dtype)) return integer_matmul(call);
-  Product product = dense_product("matmul", call);
-  product.addend = op.has_addend ? &call.in(2) : nullptr;
-  product.alpha = op.alpha;
-  product.beta = op.beta;
-  multiply(call.out(), product);
-}
-
-void gather_matmul(const GatherMatmul& /*op*/, const Call& call) {
-  Product product = dense_product("gather_mm", call);
-  product.a_indices = &call.in(2);
-  product.b_indices = &call.in(3);
-  multiply(call.out(), product);
+template <class P>
+void matmul(const P& /*op*/, const Call& call) {
+  if (!multiply_together({&call, 1})) integer_matmul(call);
 }
 
 }  // namespace
 
+Product product_of(const Call& call) {
+  const Index depth = call.in().shape.back();
+  if (typeid(call.primitive) == typeid(QuantizedMatmul)) {
+    const auto& op = static_cast<const QuantizedMatmul&>(call.primitive);
+    return {op.gathered ? "gather_qmm" : "quantized_matmul",
+            {with_adjacent_rows(call.inputs[0]), false},
+            {call.inputs.subspan(1, op.packing.parts()), op.packing, op.transpose},
+            depth,
+            op.gathered ? &call.in(call.inputs.size() - 2) : nullptr,
+            op.gathered ? &node(call.inputs.back()) : nullptr};
+  }
+  Product product{"gather_mm", {call.inputs[0], false}, {call.inputs[1], true}, depth};
+  if (typeid(call.primitive) == typeid(GatherMatmul)) {
+    product.a_indices = &call.in(2);
+    product.b_indices = &call.in(3);
+    return product;
+  }
+  const auto& op = static_cast<const Matmul&>(call.primitive);
+  product.op = "matmul";
+  product.addend = op.has_addend ? &call.in(2) : nullptr;
+  product.alpha = op.alpha;
+  product.beta = op.beta;
+  return product;
+}
+
 void add_matmul(Routines& routines) {
-  routines.add<Matmul, matmul>();
-  routines.add<GatherMatmul, gather_matmul>();
+  routines.add<Matmul, matmul<Matmul>>();
+  routines.add<GatherMatmul, matmul<GatherMatmul>>();
+  routines.add<QuantizedMatmul, matmul<QuantizedMatmul>>();
 }
 
 }  // namespace treadle::cpu

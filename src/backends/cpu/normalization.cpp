@@ -4,24 +4,28 @@
 
 #include <cmath>
 
+#include "backends/cpu/joined.h"
 #include "backends/cpu/rows.h"
 #include "ops/rope.h"
 
 namespace treadle::cpu {
 namespace {
 
-void norm(const Norm& op, const Call& call) {
+void normalize_rows(const NormKind& kind, const Call& call, const Prologue* prologue) {
   const Index length = call.in().shape.back();
   visit_precision(call.in().dtype, [&]<class T>(T) {
     Scratch scratch;
-    const T* weight = op.kind.has_weight ? read_all<T>(call.in(1), scratch) : nullptr;
-    const T* bias = op.kind.has_bias ? read_all<T>(node(call.inputs.back()), scratch) : nullptr;
-    map_rows<T>(call, 4, [&](Index /*row*/, const T* x, T* out) {
-      row_kernels<T>().normalize(out, x, weight, bias, static_cast<T>(op.kind.eps),
-                                 op.kind.centered, length);
-    });
+    const T* weight = kind.has_weight ? read_all<T>(call.in(1), scratch) : nullptr;
+    const T* bias = kind.has_bias ? read_all<T>(node(call.inputs.back()), scratch) : nullptr;
+    const auto normalize = [&](Index /*row*/, const T* x, T* out) {
+      row_kernels<T>().normalize(out, x, weight, bias, static_cast<T>(kind.eps), kind.centered,
+                                 length);
+    };
+    map_rows<T>(call, 4, normalize, prologue);
   });
 }
+
+void norm(const Norm& op, const Call& call) { normalize_rows(op.kind, call, nullptr); }
 
 // The weight's gradient is summed over blocks of rows that the shape alone fixes.
 template <class T>
@@ -117,6 +121,10 @@ void rope(const Rope& op, const Call& call) {
 }
 
 }  // namespace
+
+void normalize_with_prologue(const Call& call, const Prologue& prologue) {
+  normalize_rows(static_cast<const Norm&>(call.primitive).kind, call, &prologue);
+}
 
 void add_normalization(Routines& routines) {
   routines.add<Norm, norm>();

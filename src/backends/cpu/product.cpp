@@ -1,10 +1,10 @@
 #include "backends/cpu/product.h"
 
-#include <bit>
+#include <cmath>
 
-#include "base/summation.h"
-#include "base/system.h"
-#include "ops/quantized.h"
+#include "backends/cpu/joined.h"
+#include "backends/cpu/matmul_blocks.h"
+#include "runtime/topology.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -12,28 +12,6 @@ namespace {
 
 using kernels::Block;
 using kernels::Lines;
-
-// Up to this many rows, it is faster to stream `b` than to pack it.
-constexpr Index streamed_rows = 8;
-constexpr Index streamed_integer_rows = 5;
-
-// Rows of the result that are one product: one matrix of `a`, or several that follow each other in
-// memory and meet the same `b`.
-struct Job {
-  Lines a;
-  Lines b;
-  Index first_row;
-  Index rows;
-  // For the integer kernels, which first round `a` into tiles.
-  const kernels::IntegerProduct* integer = nullptr;
-  char* tiles = nullptr;
-  unsigned* declined = nullptr;  // For each tile, a bit for each row that must stay in float.
-};
-
-struct Task {
-  const Job* job;
-  Block block;
-};
 
 // For each matrix of the result, the number of the factor's matrix.
 const Index* matrix_numbers(const char* op, const Factor& factor, const Node* indices,
@@ -76,186 +54,57 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
   return jobs;
 }
 
-bool uses_integers(const Job& job) {
-  static const bool exact = environment_flag("TREADLE_EXACT");
-  const bool is_mxfp4 = job.b.coding == Coding::microscaled && job.b.bits == 4;
-  return !exact && is_half(job.a.dtype) && job.a.along_depth && job.b.along_depth &&
-         job.b.bits != 0 && (is_half(job.b.dtype) || is_mxfp4);
-}
-
-void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {
-  const kernels::IntegerMatmulKernels& kernels = *kernels::active().integer_matmul;
-  struct Tile {
-    Job* job;
-    Index row;
-    Index offset;
-  };
-  SmallVector<Tile, 8> tiles;
-  Index bytes = 0;
-  for (Job& job : jobs) {
-    job.integer = job.rows <= streamed_integer_rows ? &kernels.streamed : &kernels.packed;
-    for (Index row = 0; row < job.rows; row += job.integer->tile_rows) {
-      tiles.push_back({&job, row, bytes});
-      bytes += job.integer->tile_bytes(depth, job.b.group_size);
-    }
-  }
-  auto* declined = scratch.take<unsigned>(std::ssize(tiles));
-  char* memory = scratch.take(bytes);
-  for (std::size_t i = 0; i < tiles.size(); ++i) {
-    if (tiles[i].row > 0) continue;
-    tiles[i].job->tiles = memory + tiles[i].offset;
-    tiles[i].job->declined = declined + i;
-  }
-  parallel_ranges(std::ssize(tiles), 3 * bytes / std::ssize(tiles), [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const auto& [job, row, offset] = tiles[i];
-      const Index rows = std::min(job->integer->tile_rows, job->rows - row);
-      declined[i] = job->integer->pack(memory + offset, job->a, row, rows, depth, job->b);
-    }
-  });
-}
-
-// The rows that were declined are computed in float, always by the same kernel, so that no row's
-// result depends on its neighbours.
-void compute_rounded_block(float* out, Index stride, const Job& job, const Block& block,
-                           float* space) {
-  const kernels::IntegerProduct& integer = *job.integer;
-  SmallVector<Index, streamed_rows> declined;
-  for (Index first = 0, tile = block.row / integer.tile_rows; first < block.rows;
-       first += integer.tile_rows) {
-    for (unsigned bits = job.declined[tile++]; bits != 0; bits &= bits - 1)
-      declined.push_back(first + std::countr_zero(bits));
-  }
-  if (std::ssize(declined) < block.rows) {
-    const Index skipped =
-        block.row / integer.tile_rows * integer.tile_bytes(block.depth, job.b.group_size);
-    integer.multiply(out, stride, job.tiles + skipped, job.b, block, space);
-  }
-  const kernels::MatmulKernels<float>& kernels = kernels::active().matmul->single;
-  for (Index first = 0; first < std::ssize(declined); first += streamed_rows) {
-    const Index rows = std::min(streamed_rows, std::ssize(declined) - first);
-    Scratch scratch;
-    auto* a = scratch.take<float>(rows * block.depth);
-    auto* sums = scratch.take<float>(rows * block.columns);
-    for (Index i = 0; i < rows; ++i)
-      kernels.read(a + i * block.depth, job.a, block.row + declined[first + i], 0, block.depth);
-    kernels.streamed(sums, block.columns, a, job.b,
-                     {0, rows, block.column, block.columns, block.depth}, space);
-    for (Index i = 0; i < rows; ++i)
-      std::copy_n(sums + i * block.columns, block.columns, out + declined[first + i] * stride);
-  }
-}
-
-bool is_streamed(const Job& job) {
-  return job.integer != nullptr ? job.integer->tile_rows == 1
-                                : job.rows <= streamed_rows && job.a.along_depth;
-}
-
-// Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
-void cut(SmallVector<Task, 32>& tasks, const Job& job, Index columns, Index depth, Index wanted) {
-  constexpr Index row_step = 12;         // A multiple of every kernel's tile.
-  constexpr Index integer_sums = 16384;  // They stay in cache until they are rounded.
-  const Index widest = is_streamed(job) ? 8192
-                       : job.integer != nullptr
-                           ? round_up(ceil_div(integer_sums, job.rows), kernels::column_step)
-                           : kernels::packed_columns;
-  Index across = ceil_div(columns, widest);
-  Index down = ceil_div(job.rows, 44 * row_step);
-  while (across * down < wanted) {
-    const bool can_narrow = across < ceil_div(columns, kernels::column_step);
-    const Index height = job.rows / down;
-    if (height < 2 * row_step && !can_narrow) break;
-    (height >= 32 * row_step || !can_narrow ? down : across) *= 2;
-  }
-  const Index width = round_up(ceil_div(columns, across), kernels::column_step);
-  const Index height = round_up(ceil_div(job.rows, down), row_step);
-  for (Index row = 0; row < job.rows; row += height) {
-    for (Index column = 0; column < columns; column += width) {
-      tasks.push_back({&job,
-                       {row, std::min(height, job.rows - row), column,
-                        std::min(width, columns - column), depth}});
-    }
-  }
-}
-
-template <class T>
-void compute_block(T* out, Index stride, const Job& job, const Block& block) {
-  Scratch scratch;
-  T* space = scratch.take<T>(kernels::product_scratch);
-  const kernels::MatmulKernels<T>& kernels = kernels::active().matmul->of<T>();
-  if constexpr (std::is_same_v<T, float>) {
-    if (job.integer != nullptr) return compute_rounded_block(out, stride, job, block, space);
-    const kernels::PackedBFloat16 native = kernels::active().packed_bfloat16;
-    if (native != nullptr && job.a.dtype == Dtype::bfloat16 && job.b.bits == 0 && block.depth > 0 &&
-        !is_streamed(job)) {
-      return native(out, stride, job.a, job.b, block, space);
-    }
-  }
-  if (block.depth == 0) {
-    for (Index row = 0; row < block.rows; ++row) std::fill_n(out + row * stride, block.columns, 0);
-  } else if (is_streamed(job)) {
-    T* a = scratch.take<T>(job.rows * block.depth);
-    for (Index row = 0; row < job.rows; ++row)
-      kernels.read(a + row * block.depth, job.a, row, 0, block.depth);
-    kernels.streamed(out, stride, a, job.b, block, space);
-  } else {
-    kernels.packed(out, stride, job.a, job.b, block, space);
-  }
-}
-
-// The kernels add their runs of the depth one after the other, which over millions of terms drifts.
-template <class T>
-void compute_deep_block(T* out, Index stride, const Job& job, const Block& block) {
-  constexpr Index stretch = 16384;
-  if (block.depth <= stretch || job.b.bits != 0) return compute_block(out, stride, job, block);
-  Scratch scratch;
-  auto* totals = scratch.take<WideSum<T>>(block.rows * block.columns);
-  for (Index k = 0; k < block.depth; k += stretch) {
-    Job rest = job;
-    for (Lines* lines : {&rest.a, &rest.b}) {
-      const Index skipped = lines->along_depth ? k : k * lines->stride;
-      lines->data = static_cast<const char*>(lines->data) +
-                    skipped * static_cast<Index>(size_of(lines->dtype));
-    }
-    Block part = block;
-    part.depth = std::min(stretch, block.depth - k);
-    compute_block(out, stride, rest, part);
-    for (Index row = 0; row < block.rows; ++row) {
-      for (Index column = 0; column < block.columns; ++column) {
-        WideSum<T>& total = totals[row * block.columns + column];
-        T& value = out[row * stride + column];
-        k == 0 ? total.start(value) : total.add(value);
-        value = total.value();
-      }
-    }
-  }
-}
-
-// Computes blocks, and takes each through the gains, the addend and the rounding while it is in
-// cache.
-template <class T>
-class BlockRunner {
+// One matmul of a stage. It takes each block through alpha, the addend and the rounding while that
+// is in cache.
+class Member {
  public:
-  BlockRunner(Node& out, const Product& product)
-      : product_(product), columns_(out.shape.back()), out_(writer(out)) {
-    const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
-    if (product.addend == nullptr) return;
-    addend_ = reader(*product.addend, out.shape);
-    add_ = loops.function(Fn::add, out.dtype);
-    multiply_ = loops.function(Fn::multiply, out.dtype);
+  explicit Member(const Call& call)
+      : out_(call.out()), product_(product_of(call)), jobs_(jobs_of(product_, out_)) {}
+
+  const Node& out() const { return out_; }
+  std::span<const Job> jobs() const { return jobs_; }
+  Index columns() const { return out_.shape.back(); }
+  Index depth() const { return product_.depth; }
+  /// An element of `b` costs about a unit to bring in, and a unit for each few rows that use it.
+  Index cost() const {
+    const Index jobs = std::ssize(jobs_);
+    return jobs * columns() * (depth() * (8 + out_.size / columns() / jobs) / 8 + 16);
+  }
+  bool has_blocks_of(const Member& other) const {
+    const auto same_rows = [](const Job& a, const Job& b) { return a.rows == b.rows; };
+    return out_.shape == other.out_.shape && std::ranges::equal(jobs_, other.jobs_, same_rows);
   }
 
-  void run(const Job& job, const Block& block) const {
+  /// Allocates the result, and readies the operands. An `earlier` member may have rounded them.
+  void prepare(std::span<const Member> earlier, Scratch& scratch) {
+    allocate(out_);
+    if (product_.addend != nullptr) addend_ = reader(*product_.addend, out_.shape);
+    if (jobs_.size() == 1) find_panels(jobs_[0], product_.b.array(), columns(), depth());
+    if (depth() == 0 || !uses_integers(jobs_[0])) return;
+    const auto rounded = std::ranges::find_if(earlier, [&](const Member& other) {
+      return std::ranges::equal(jobs_, other.jobs_, rounds_alike);
+    });
+    if (rounded == earlier.end()) return round_activations(jobs_, depth(), scratch);
+    for (std::size_t i = 0; i < jobs_.size(); ++i) {
+      jobs_[i].integer = rounded->jobs_[i].integer;
+      jobs_[i].tiles = rounded->jobs_[i].tiles;
+      jobs_[i].declined = rounded->jobs_[i].declined;
+    }
+  }
+
+  /// `epilogue` may be null.
+  template <class T>
+  void run(const Job& job, const Block& block, Index next_columns,
+           const Interpreter* epilogue) const {
     Scratch scratch;
-    const Index start = (job.first_row + block.row) * columns_ + block.column;
-    T* sums = out_.target<T>(start, nullptr);
-    Index stride = columns_;
+    const Writer out(out_.data, out_.dtype);
+    const Index start = (job.first_row + block.row) * columns() + block.column;
+    T* sums = out.target<T>(start, nullptr);
+    Index stride = columns();
     if (sums == nullptr) {
       stride = round_up(block.columns, kernels::column_step);
       sums = scratch.take<T>(block.rows * stride);
     }
-    compute_deep_block(sums, stride, job, block);
-
     const auto constant_row = [&](double gain) -> const T* {
       if (!addend_ || gain == 1) return nullptr;
       T* row = scratch.take<T>(block.columns);
@@ -265,98 +114,158 @@ class BlockRunner {
     const T* alpha = constant_row(product_.alpha);
     const T* beta = constant_row(product_.beta);
     T* buffer = scratch.take<T>(block.columns);
-    for (Index row = 0; row < block.rows; ++row, sums += stride) {
-      if (alpha != nullptr) multiply_(sums, sums, alpha, nullptr, block.columns);
-      if (addend_ && product_.beta != 0) {
-        const T* extra = addend_->lanes(start + row * columns_, block.columns, buffer);
-        if (beta != nullptr) multiply_(buffer, extra, beta, nullptr, block.columns);
-        add_(sums, sums, beta != nullptr ? buffer : extra, nullptr, block.columns);
+    const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
+    const kernels::Loop add = addend_ ? loops.function(Fn::add, out_.dtype) : nullptr;
+    const kernels::Loop multiply = addend_ ? loops.function(Fn::multiply, out_.dtype) : nullptr;
+    const auto finish = [&](Index first, Index count) {
+      for (Index row = first; row < first + count; ++row) {
+        T* own = sums + row * stride;
+        const Index at = start + row * columns();
+        if (alpha != nullptr) multiply(own, own, alpha, nullptr, block.columns);
+        if (addend_ && product_.beta != 0) {
+          const T* extra = addend_->lanes(at, block.columns, buffer);
+          if (beta != nullptr) multiply(buffer, extra, beta, nullptr, block.columns);
+          add(own, own, beta != nullptr ? buffer : extra, nullptr, block.columns);
+        }
+        out.write(at, block.columns, own);
       }
-      out_.write(start + row * columns_, block.columns, sums);
-    }
+      if (epilogue != nullptr)
+        epilogue->run(start + first * columns(), block.columns, count, columns());
+    };
+    compute_block(sums, stride, job, block, next_columns, std::cref(finish));
   }
 
  private:
-  const Product& product_;
-  Index columns_;
-  Writer out_;
+  Node& out_;
+  Product product_;
+  SmallVector<Job, 1> jobs_;
   std::optional<Reader> addend_;
-  kernels::Loop add_ = nullptr;
-  kernels::Loop multiply_ = nullptr;
 };
+
+// Matmuls whose blocks are computed side by side, since one program reads them all.
+struct Unit {
+  SmallVector<const Member*, 2> members;
+  const Call* program = nullptr;
+  std::optional<Interpreter> epilogue = std::nullopt;
+};
+
+struct Tile {
+  const Unit* unit;
+  Index job;
+  Block block;
+};
+using Tiles = SmallVector<Tile, 32>;
+
+// Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
+void cut(Tiles& tiles, const Unit& unit, Index job_number, Index wanted) {
+  constexpr Index row_step = 12;         // A multiple of every kernel's tile.
+  constexpr Index line_step = 16;        // For kernels that take a few lines of `b` at a time.
+  constexpr Index integer_sums = 16384;  // They stay in cache until they are rounded.
+  const Member& member = *unit.members[0];
+  const auto takes_lines = [&](const Member* other) {
+    return other->jobs()[job_number].is_streamed() && other->jobs()[job_number].b.along_depth;
+  };
+  const Job& job = member.jobs()[job_number];
+  Cut rows{job.rows, row_step};
+  Cut columns{member.columns(),
+              std::ranges::all_of(unit.members, takes_lines) ? line_step : kernels::column_step};
+  // With its sums, a block of `b` stays in the second-level cache.
+  const Index cached_rows = std::clamp<Index>(thread_cache_bytes() / 4096, 96, 264);
+  rows.limit_to(job.panels ? cached_rows : 44 * row_step);
+  Index widest = 8192;
+  for (const Member* other : unit.members) {
+    const Job& own = other->jobs()[job_number];
+    if (own.is_streamed()) continue;
+    widest = std::min(widest, own.integer != nullptr
+                                  ? round_up(ceil_div(integer_sums, job.rows), kernels::column_step)
+                                  : kernels::packed_columns);
+  }
+  columns.limit_to(widest);
+  // A short block packs `b` more often, unless that has been done.
+  cut_for_threads(rows, columns, wanted, job.panels ? 0.5 : 3);
+
+  // A thread's share of the tiles then holds its own part of the larger operand.
+  const bool by_rows = job.rows > member.columns();
+  for (Index i = 0; i < rows.pieces * columns.pieces; ++i) {
+    const Index down = by_rows ? i / columns.pieces : i % rows.pieces;
+    const Index across = by_rows ? i % columns.pieces : i / rows.pieces;
+    tiles.push_back({&unit,
+                     job_number,
+                     {rows.start(down), rows.size(down), columns.start(across),
+                      columns.size(across), member.depth()}});
+  }
+}
+
+// False if a program's matmuls cannot be computed block by block together.
+bool form_units(SmallVector<Unit, 3>& units, std::span<const Member> members,
+                std::span<const Call> calls) {
+  const auto is_taken = [&](const Member& member) {
+    return std::ranges::any_of(
+        units, [&](const Unit& unit) { return std::ranges::count(unit.members, &member) > 0; });
+  };
+  for (const Call& call : calls) {
+    if (typeid(call.primitive) != typeid(Program)) continue;
+    Unit unit{{}, &call};
+    for (const Member& member : members) {
+      if (std::ranges::none_of(call.inputs,
+                               [&](const Array& a) { return &node(a) == &member.out(); }))
+        continue;
+      unit.members.push_back(&member);
+      if (is_taken(member) || !member.has_blocks_of(*unit.members[0])) return false;
+    }
+    units.push_back(std::move(unit));
+  }
+  for (const Member& member : members) {
+    if (!is_taken(member)) units.push_back({{&member}});
+  }
+  return true;
+}
 
 }  // namespace
 
-Factor::Factor(const Array& array, bool is_right) : batch_(part(array.shape(), 0, -2)) {
-  const std::size_t depth_axis = batch_.size() + (is_right ? 0 : 1);
-  const std::size_t free_axis = batch_.size() + (is_right ? 1 : 0);
-  const auto is_adjacent = [&](const Array& x, std::size_t axis) {
-    return x.shape()[axis] <= 1 || node(x).strides[axis] == 1;
-  };
-  // Few rows are streamed, which needs them along the depth.
-  const bool may_lie_across = is_right || array.shape()[free_axis] > streamed_rows;
-  const bool usable =
-      is_adjacent(array, depth_axis) || (may_lie_across && is_adjacent(array, free_axis));
-  hold(usable ? array : dense_copy(node(array), array.shape()));
-  lines_.dtype = array.dtype();
-  lines_.along_depth = is_adjacent(arrays_[0], depth_axis);
-  lines_.stride = node(arrays_[0]).strides[lines_.along_depth ? free_axis : depth_axis];
-}
+bool multiply_together(std::span<const Call> calls) {
+  SmallVector<Member, 3> members;
+  for (const Call& call : calls) {
+    if (typeid(call.primitive) == typeid(Program)) continue;
+    if (!is_inexact(call.out().dtype)) return false;
+    members.push_back(Member(call));
+  }
+  SmallVector<Unit, 3> units;
+  if (!form_units(units, members, calls)) return false;
 
-Factor::Factor(std::span<const Array> parts, const Packing& packing, bool along_depth)
-    : batch_(part(parts[0].shape(), 0, -2)) {
-  const auto line_stride = [&](const Array& x) { return node(x).strides[batch_.size()]; };
-  // Scales and biases must share their stride.
-  const bool agree = node(parts[1]).strides == node(parts.back()).strides;
-  hold(with_adjacent_rows(parts[0]));
-  for (const Array& x : parts.subspan(1))
-    hold(agree ? with_adjacent_rows(x) : dense_copy(node(x), x.shape()));
-  lines_ = {.dtype = parts[1].dtype(),
-            .stride = line_stride(arrays_[0]),
-            .along_depth = along_depth,
-            .bits = packing.bits,
-            .group_size = packing.group_size,
-            .scale_stride = line_stride(arrays_[1]),
-            .coding = packing.coding};
-}
-
-void Factor::hold(Array array) {
-  batch_layouts_.push_back({batch_, part(node(array).strides, 0, -2)});
-  arrays_.push_back(std::move(array));
-}
-
-Lines Factor::matrix(Index number) const {
-  const auto start = [&](std::size_t i) {
-    return node(arrays_[i]).data + batch_layouts_[i].offset(number) * item_size(node(arrays_[i]));
-  };
-  Lines lines = lines_;
-  lines.data = start(0);
-  if (lines.bits == 0) return lines;
-  lines.scales = start(1);
-  lines.biases = arrays_.size() > 2 ? start(2) : nullptr;
-  return lines;
-}
-
-void multiply(Node& out, const Product& product) {
-  SmallVector<Job, 1> jobs = jobs_of(product, out);
   Scratch scratch;
-  if (product.depth > 0 && uses_integers(jobs[0])) round_activations(jobs, product.depth, scratch);
+  Index cost = 0;
+  Index size = 0;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    members[i].prepare({members.data(), i}, scratch);
+    cost += members[i].cost();
+    size += members[i].out().size;
+  }
+  const Index wanted = std::min(task_count(size, ceil_div(cost, size)), Index{4} * thread_count());
+  Tiles tiles;
+  for (Unit& unit : units) {
+    if (unit.program != nullptr)
+      unit.epilogue.emplace(*unit.program, scratch, Interpreter::Role{.is_epilogue = true});
+    const Index jobs = std::ssize(unit.members[0]->jobs());
+    const double share = static_cast<double>(unit.members[0]->cost() * std::ssize(unit.members)) /
+                         static_cast<double>(cost * jobs);
+    for (Index job = 0; job < jobs; ++job)
+      cut(tiles, unit, job, std::max<Index>(1, std::lround(share * static_cast<double>(wanted))));
+  }
 
-  // An element of `b` costs about a unit to bring in, and a unit for each few rows that use it.
-  const Index columns = out.shape.back();
-  const Index job_count = std::ssize(jobs);
-  const Index column_cost = product.depth * (8 + out.size / columns / job_count) / 8 + 16;
-  const Index wanted = std::min<Index>(
-      task_count(job_count * columns * jobs[0].rows, ceil_div(column_cost, jobs[0].rows)),
-      Index{4} * thread_count());
-  SmallVector<Task, 32> tasks;
-  for (const Job& job : jobs) cut(tasks, job, columns, product.depth, ceil_div(wanted, job_count));
-
-  visit_precision(out.dtype, [&]<class T>(T) {
-    const BlockRunner<T> runner(out, product);
-    parallel_each(std::ssize(tasks), job_count * columns * column_cost / std::ssize(tasks) + 1024,
-                  [&](Index i) { runner.run(*tasks[i].job, tasks[i].block); });
+  parallel_each(std::ssize(tiles), cost / std::ssize(tiles) + 1024, [&](Index i) {
+    const auto& [unit, job, block] = tiles[i];
+    const bool has_next = i + 1 < std::ssize(tiles) && tiles[i + 1].unit == unit;
+    const Index next_columns = has_next ? tiles[i + 1].block.column - block.column : 0;
+    for (const Member* member : unit->members) {
+      const bool is_last = member == unit->members.back();
+      const Interpreter* epilogue = is_last && unit->epilogue ? &*unit->epilogue : nullptr;
+      visit_precision(member->out().dtype, [&]<class T>(T) {
+        member->run<T>(member->jobs()[job], block, next_columns, epilogue);
+      });
+    }
   });
+  return true;
 }
 
 }  // namespace treadle::cpu

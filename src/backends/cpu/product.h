@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts batches of matrix products, dense or quantized, into blocks for the threads.
+// The operands of matmuls, dense or quantized.
 
 #include <vector>
 
@@ -20,6 +20,8 @@ class Factor {
   /// Quantized matrices, whose rows are the lines.
   Factor(std::span<const Array> codes_scales_biases, const Packing& packing, bool along_depth);
 
+  /// The elements, or the codes.
+  const Node& array() const { return node(arrays_[0]); }
   /// The leading axes.
   const Shape& batch() const { return batch_; }
   /// Matrix `number`, counted in row-major order over the leading axes.
@@ -48,7 +50,7 @@ struct Product {
   double beta = 0;
 };
 
-/// Allocates and computes `out`.
-void multiply(Node& out, const Product& product);
+/// The operands of a `Matmul`, `GatherMatmul` or `QuantizedMatmul`.
+Product product_of(const Call& call);
 
 }  // namespace treadle::cpu

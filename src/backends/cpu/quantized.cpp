@@ -72,21 +72,11 @@ void dequantize(const Dequantize& op, const Call& call) {
   });
 }
 
-void quantized_matmul(const QuantizedMatmul& op, const Call& call) {
-  multiply(call.out(), {op.gathered ? "gather_qmm" : "quantized_matmul",
-                        {with_adjacent_rows(call.inputs[0]), false},
-                        {call.inputs.subspan(1, op.packing.parts()), op.packing, op.transpose},
-                        call.in().shape.back(),
-                        op.gathered ? &call.in(call.inputs.size() - 2) : nullptr,
-                        op.gathered ? &node(call.inputs.back()) : nullptr});
-}
-
 }  // namespace
 
 void add_quantized(Routines& routines) {
   routines.add<Quantize, quantize>();
   routines.add<Dequantize, dequantize>();
-  routines.add<QuantizedMatmul, quantized_matmul>();
 }
 
 }  // namespace treadle::cpu

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/joined.h"
 #include "ops/reduce.h"
 #include "ops/scan.h"
 
@@ -32,14 +32,15 @@ void fold_by_halves(kernels::Loop combine, char* totals, const char* lanes, Inde
 }
 
 // Folds each `block` along the middle to one value, which gives (outer, blocks, inner).
-void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& extent, Index block) {
+void fold_blocks(const Writer& out, const Source& in, Fn fn, const Extent& extent, Index block) {
   const kernels::KernelSet& kernels = kernels::active();
   const kernels::Loop combine = kernels.elementwise->function(fn, in.dtype());
   const Index blocks = ceil_div(extent.length, block);
   const Index tiles = ceil_div(extent.inner, column_tile);
   const Index width = std::min(extent.inner, column_tile);
   const Index height = std::min(extent.length, block);
-  parallel_ranges(extent.outer * blocks * tiles, height * width + 64, [&](Index begin, Index end) {
+  const Index cost = height * width * (1 + in.cost()) + 64;
+  parallel_ranges(extent.outer * blocks * tiles, cost, [&](Index begin, Index end) {
     Scratch scratch;
     const Index rows_at_once = extent.inner <= narrow_row ? height : 1;
     void* buffer = scratch.take(rows_at_once * width * in.lane_size());
@@ -71,30 +72,39 @@ void fold_blocks(const Writer& out, const Reader& in, Fn fn, const Extent& exten
 }
 
 // A tree of fixed shape, so the result depends neither on the threads nor on the layout.
-void fold(const Writer& out, Reader in, Fn fn, Extent extent) {
+void fold(const Writer& out, const Source& in, Fn fn, Extent extent) {
   const Index block = extent.inner == 1 ? row_block : column_block;
+  if (extent.length <= block) return fold_blocks(out, in, fn, extent, block);
   const Dtype lane = lane_dtype(in.dtype());
+  const Index blocks = ceil_div(extent.length, block);
+  const Index count = extent.outer * blocks * extent.inner;
   Scratch scratch;
-  while (extent.length > block) {
-    const Index count = extent.outer * ceil_div(extent.length, block) * extent.inner;
-    void* partials = scratch.take(count * in.lane_size());
-    fold_blocks({partials, lane}, in, fn, extent, block);
-    in = Reader(partials, lane, {count}, {1});
-    extent.length = ceil_div(extent.length, block);
-  }
-  fold_blocks(out, in, fn, extent, block);
+  void* partials = scratch.take(count * in.lane_size());
+  fold_blocks({partials, lane}, in, fn, extent, block);
+  fold(out, Source(Reader(partials, lane, {count}, {1})), fn, {extent.outer, blocks, extent.inner});
 }
 
-void reduce(const Reduce& op, const Call& call) {
+// The input as an extent, with the order of its axes that gives that.
+struct Folded {
+  Extent extent;
+  Axes order;  // Empty for the plain one.
+};
+
+Folded folded(const Reduce& op, const Call& call) {
   const Node& in = call.in();
   const int past = op.axes.back() + 1;
   Axes order = other_axes(op.axes, past);
   order.append(op.axes.begin(), op.axes.end());
   for (int axis = past; axis < std::ssize(in.shape); ++axis) order.push_back(axis);
+  if (std::ranges::is_sorted(order)) order.clear();
   const Index inner = element_count(part(in.shape, past));
-  fold(writer(call.out()),
-       {in.data, in.dtype, permuted(in.shape, order), permuted(in.strides, order)}, op.fn,
-       {call.out().size / inner, in.size / call.out().size, inner});
+  return {{call.out().size / inner, in.size / call.out().size, inner}, std::move(order)};
+}
+
+void reduce(const Reduce& op, const Call& call) {
+  const auto [extent, order] = folded(op, call);
+  Scratch scratch;
+  fold(writer(call.out()), Source(call.in(), nullptr, order, scratch), op.fn, extent);
 }
 
 // Finds the extreme of each block, then the first block that holds the overall one, then its place.
@@ -106,7 +116,7 @@ void arg_reduce(const ArgReduce& op, const Call& call) {
   const Dtype lane = lane_dtype(in.dtype());
   Scratch shared;
   char* extremes = shared.take(rows * blocks * in.lane_size());
-  fold_blocks({extremes, lane}, in, op.fn, {rows, length, 1}, row_block);
+  fold_blocks({extremes, lane}, Source(in), op.fn, {rows, length, 1}, row_block);
 
   allocate(call.out());
   auto* out = reinterpret_cast<std::uint32_t*>(call.out().data);
@@ -159,6 +169,18 @@ void scan(const Scan& op, const Call& call) {
 }
 
 }  // namespace
+
+bool reduce_with_prologue(const Call& call, const Prologue& prologue, bool is_reshaped) {
+  const auto& op = static_cast<const Reduce&>(call.primitive);
+  const auto [extent, order] = folded(op, call);
+  const Index run = extent.inner <= narrow_row ? extent.length * extent.inner : extent.inner;
+  const bool stores = prologue.is_shared || prologue.call.outputs.size() > 1;
+  if (run < shortest_streamed_run || (!order.empty() && (stores || is_reshaped))) return false;
+  const Writer out = writer(call.out());
+  Scratch scratch;
+  fold(out, Source(call.in(), &prologue, order, scratch), op.fn, extent);
+  return true;
+}
 
 void add_reductions(Routines& routines) {
   routines.add<Reduce, reduce>();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/interpreter.h"
 
 namespace treadle::cpu {
 
@@ -12,10 +12,9 @@ const kernels::RowKernels<T>& row_kernels() {
 /// Calls `f(row, values, buffer)` for each row along the last axis of `x`. The buffer has room for
 /// a row, and may be where the values are. `cost` is for one element.
 template <class T, class F>
-void for_each_row(const Node& x, Index cost, const F& f) {
-  const Reader in = reader(x);
+void for_each_row(const Node& x, const Source& in, Index cost, const F& f) {
   const Index length = x.shape.back();
-  parallel_ranges(element_count(part(x.shape, 0, -1)), cost * length + 128,
+  parallel_ranges(element_count(part(x.shape, 0, -1)), (cost + in.cost()) * length + 128,
                   [&](Index begin, Index end) {
                     Scratch scratch;
                     T* buffer = scratch.take<T>(length);
@@ -24,18 +23,28 @@ void for_each_row(const Node& x, Index cost, const F& f) {
                   });
 }
 
-/// The same for `f(row, values, results)`, which makes each row of the call's output from that of
-/// its first input. The output takes the input's memory where it can.
 template <class T, class F>
-void map_rows(const Call& call, Index cost, const F& f) {
+void for_each_row(const Node& x, Index cost, const F& f) {
+  for_each_row<T>(x, Source(reader(x)), cost, f);
+}
+
+/// The same for `f(row, values, results)`, which makes each row of the call's output from that of
+/// its first input, or of its `prologue`. The output takes their memory where it can.
+template <class T, class F>
+void map_rows(const Call& call, Index cost, const F& f, const Prologue* prologue = nullptr) {
   const Node& x = call.in();
   Node& result = call.out();
-  const bool in_place =
-      x.dtype == result.dtype && is_row_major(x.shape, x.strides) && is_donatable(call.inputs[0]);
-  in_place ? share(result, x, x.strides) : allocate(result);
+  Scratch scratch;
+  const Source in(x, prologue, {}, scratch);
+  if (prologue == nullptr && x.dtype == result.dtype && is_row_major(x.shape, x.strides) &&
+      is_donatable(call.inputs[0])) {
+    share(result, x, x.strides);
+  } else if (!in.donate(result)) {
+    allocate(result);
+  }
   const Writer out(result.data, result.dtype);
   const Index length = x.shape.back();
-  for_each_row<T>(x, cost, [&](Index row, const T* values, T* buffer) {
+  for_each_row<T>(x, in, cost, [&](Index row, const T* values, T* buffer) {
     T* results = out.target(row * length, buffer);
     f(row, values, results);
     out.write(row * length, length, results);

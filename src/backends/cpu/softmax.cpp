@@ -1,5 +1,6 @@
 #include "ops/softmax.h"
 
+#include "backends/cpu/joined.h"
 #include "backends/cpu/rows.h"
 
 namespace treadle::cpu {
@@ -7,14 +8,17 @@ namespace {
 
 constexpr Index exp_cost = 8;
 
-void softmax(const Softmax& /*op*/, const Call& call) {
+void softmax_rows(const Call& call, const Prologue* prologue) {
   const Index length = call.in().shape.back();
   visit_precision(call.in().dtype, [&]<class T>(T) {
-    map_rows<T>(call, exp_cost, [&](Index /*row*/, const T* x, T* out) {
+    const auto softmax = [&](Index /*row*/, const T* x, T* out) {
       row_kernels<T>().softmax(out, x, 1, length);
-    });
+    };
+    map_rows<T>(call, exp_cost, softmax, prologue);
   });
 }
+
+void softmax(const Softmax& /*op*/, const Call& call) { softmax_rows(call, nullptr); }
 
 void logsumexp(const LogSumExp& /*op*/, const Call& call) {
   const Index length = call.in().shape.back();
@@ -63,6 +67,10 @@ void cross_entropy_gradient(const CrossEntropyGradient& /*op*/, const Call& call
 }
 
 }  // namespace
+
+void softmax_with_prologue(const Call& call, const Prologue& prologue) {
+  softmax_rows(call, &prologue);
+}
 
 void add_softmax(Routines& routines) {
   routines.add<Softmax, softmax>();

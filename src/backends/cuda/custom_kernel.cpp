@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "backends/cuda/backend.h"
-#include "base/system.h"
 #include "jit/tokens.h"
+#include "runtime/system.h"
 
 namespace treadle::cuda {
 namespace {

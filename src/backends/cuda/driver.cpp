@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "runtime/system.h"
 
 namespace treadle::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/cuda/commands.h"
-#include "base/device_memory.h"
 #include "core/primitive.h"
+#include "runtime/device_memory.h"
 
 namespace treadle::cuda {
 

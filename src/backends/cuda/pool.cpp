@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/device_memory.h"
 #include "base/shape.h"
+#include "runtime/device_memory.h"
 
 namespace treadle::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/cuda/batches.h"
-#include "base/allocator.h"
+#include "runtime/allocator.h"
 
 namespace treadle::cuda {
 

@@ -29,6 +29,18 @@ void pack_panels(T* panels, const Lines& b, const Block& block, Index k, Index d
 }
 
 template <class T>
+void pack(T* panels, const Lines& b, const Block& block, T* scratch) {
+  constexpr Index width = tile_columns<T>;
+  for (Index j = 0; j < block.columns; j += width) {
+    const Block panel{0, 0, block.column + j, min(width, block.columns - j), block.depth};
+    for (Index k = 0; k < block.depth; k += depth_block) {
+      pack_panels(panels + j * block.depth + k * width, b, panel, k,
+                  min(depth_block, block.depth - k), scratch);
+    }
+  }
+}
+
+template <class T>
 void packed(T* out, Index stride, const Lines& a, const Lines& b, const Block& block, T* scratch) {
   T* panels = scratch;
   T* buffer = scratch + depth_block * packed_columns;
@@ -210,7 +222,7 @@ void streamed(T* out, Index stride, const T* a, const Lines& b, const Block& blo
 }
 
 template <class T>
-constexpr MatmulKernels<T> table = {packed<T>, streamed<T>, read_line<T>};
+constexpr MatmulKernels<T> table = {packed<T>, pack<T>, streamed<T>, read_line<T>};
 
 }  // namespace
 

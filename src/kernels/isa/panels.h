@@ -10,7 +10,6 @@ namespace {
 
 // A packed block of `b`, `depth_block` by `packed_columns`, stays in L2 while six rows of `a` at a
 // time pass over it from L1.
-constexpr Index depth_block = 256;
 constexpr Index gathered_rows = 8 * tile_rows;
 static_assert(depth_block * (packed_columns + gathered_rows) <= product_scratch);
 

@@ -14,7 +14,13 @@ template <class T>
 void multiply_panels(const PanelProduct<T>& p) {
   const Product<T> product{p.c, p.c_stride, p.a,     p.a_row_stride, p.a_depth_stride,
                            p.b, p.b_stride, p.depth, p.accumulate};
-  multiply(product, p.rows, p.columns, p.panel_stride);
+  if (p.ahead_length == 0) return multiply(product, p.rows, p.columns, p.panel_stride);
+  const Index terms = padded(p.rows, tile_rows) / tile_rows * p.depth;
+  const Index step = padded(p.ahead_length * static_cast<Index>(sizeof(T)), terms) / terms;
+  multiply(product, p.rows, p.columns, p.panel_stride, [&](Index row, const T* b) {
+    return Prefetch{reinterpret_cast<const char*>(b + p.ahead) + row / tile_rows * p.depth * step,
+                    step};
+  });
 }
 
 template <int Vectors, class T>

@@ -33,9 +33,24 @@ struct MultiplyAdd {
   }
 };
 
-template <int Rows, int Vectors, class Op = MultiplyAdd, class T>
+/// Memory that a tile asks for as it goes: `step` bytes more with each term.
+struct Prefetch {
+  const char* next;
+  Index step;
+
+  TREADLE_INLINE void advance() {
+    __builtin_prefetch(next, 0, 2);
+    if constexpr (vector_bytes == 64) __builtin_prefetch(next + 64, 0, 2);
+    next += step;
+  }
+};
+struct NoPrefetch {
+  TREADLE_INLINE void advance() const {}
+};
+
+template <int Rows, int Vectors, class Op = MultiplyAdd, class T, class Ahead = NoPrefetch>
 __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T* a, const T* b,
-                                             Index columns) {
+                                             Index columns, Ahead ahead = {}) {
   Vec<T> sums[Rows][Vectors] = {};
   const Index row_stride = p.a_row_stride;
   const Index depth_stride = p.a_depth_stride;
@@ -46,6 +61,7 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
   });
 #pragma GCC unroll 2
   for (Index k = p.depth; k > 0; --k, a += depth_stride, b += b_stride) {
+    ahead.advance();
     Vec<T> line[Vectors];
     unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
@@ -68,10 +84,9 @@ __attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T*
 }
 
 /// Covers `rows` by `columns` with tiles. Each `tile_columns` of `b` start `panel_stride` after the
-/// last; by default they lie side by side.
-template <class Op = MultiplyAdd, class T>
-void multiply(const Product<T>& p, Index rows, Index columns,
-              Index panel_stride = tile_columns<T>) {
+/// last; by default they lie side by side. `ahead(row, b)` tells a tile what to prefetch.
+template <class Op = MultiplyAdd, class T, class Ahead>
+void multiply(const Product<T>& p, Index rows, Index columns, Index panel_stride, Ahead ahead) {
   for (Index row = 0; row < rows; row += tile_rows) {
     const T* b = p.b;
     for (Index column = 0; column < columns; column += tile_columns<T>, b += panel_stride) {
@@ -80,12 +95,20 @@ void multiply(const Product<T>& p, Index rows, Index columns,
           min<Index>(tile_rows, rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
             with_constant<tile_vectors>(
                 padded(width, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
-                  multiply_tile<Rows::value, Vectors::value, Op>(
-                      p, p.c + row * p.c_stride + column, p.a + row * p.a_row_stride, b, width);
+                  multiply_tile<Rows::value, Vectors::value, Op>(p, p.c + row * p.c_stride + column,
+                                                                 p.a + row * p.a_row_stride, b,
+                                                                 width, ahead(row, b));
                 });
           });
     }
   }
+}
+
+template <class Op = MultiplyAdd, class T>
+void multiply(const Product<T>& p, Index rows, Index columns,
+              Index panel_stride = tile_columns<T>) {
+  multiply<Op>(p, rows, columns, panel_stride,
+               [](Index /*row*/, const T* /*b*/) { return NoPrefetch{}; });
 }
 
 }  // namespace

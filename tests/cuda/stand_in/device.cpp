@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "base/shape.h"
-#include "base/system.h"
+#include "runtime/system.h"
 #include "stand_in.h"
 
 namespace stand_in {

@@ -23,6 +23,8 @@ class Buffer {
     bool views_outlive_writes = false;
     /// Whether a `snapshot` may depend on it.
     std::atomic<bool> is_pinned{false};
+    /// Whether runtime/packings.h knows of it.
+    std::atomic<bool> has_packings{false};
     /// How many of the references do not keep it from being overwritten.
     std::atomic<int> weak_references{0};
     /// How many `WritableView`s show it to other libraries.

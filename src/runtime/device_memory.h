@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/allocator.h"
+#include "runtime/allocator.h"
 
 namespace treadle {
 

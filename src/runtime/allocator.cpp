@@ -1,4 +1,4 @@
-#include "base/allocator.h"
+#include "runtime/allocator.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -10,9 +10,10 @@
 #include <mutex>
 #include <vector>
 
-#include "base/device_memory.h"
 #include "base/error.h"
 #include "base/poison.h"
+#include "runtime/device_memory.h"
+#include "runtime/packings.h"
 #include "treadle/memory.h"
 
 namespace treadle {
@@ -210,15 +211,25 @@ std::size_t exchange_limit(std::size_t Allocator::* limit, std::size_t value) {
   return previous;
 }
 
+Block* allocate_block(std::size_t bytes, bool counted) {
+  try {
+    return allocator().allocate(bytes, counted);
+  } catch (const OutOfMemory&) {
+    if (!clear_packings()) throw;
+    return allocator().allocate(bytes, counted);
+  }
+}
+
 }  // namespace
 
-void initialize_allocator() { allocator(); }
-
-Buffer Buffer::allocate(std::size_t bytes) { return Buffer(allocator().allocate(bytes, true)); }
-
-Buffer Buffer::allocate_scratch(std::size_t bytes) {
-  return Buffer(allocator().allocate(bytes, false));
+void initialize_allocator() {
+  allocator();
+  initialize_packings();
 }
+
+Buffer Buffer::allocate(std::size_t bytes) { return Buffer(allocate_block(bytes, true)); }
+
+Buffer Buffer::allocate_scratch(std::size_t bytes) { return Buffer(allocate_block(bytes, false)); }
 
 Buffer Buffer::borrow(const char* data, std::size_t bytes, std::shared_ptr<const void> owner) {
   auto* block = new Block;
@@ -244,6 +255,7 @@ Buffer Buffer::keep_twin(Buffer copy) const {
 void Buffer::release(Block* block) noexcept {
   const Buffer twin(block->twin.load(std::memory_order_relaxed));
   block->twin.store(nullptr, std::memory_order_relaxed);
+  forget_packings(*block);
   block->views_outlive_writes = false;
   block->is_pinned.store(false, std::memory_order_relaxed);
   switch (block->home) {
@@ -311,15 +323,18 @@ std::size_t get_memory_limit() { return read(&Allocator::memory_limit); }
 
 std::size_t get_cache_memory() {
   DeviceMemory* const device = DeviceMemory::instance();
-  return read(&Allocator::cached) + (device != nullptr ? device->cached_bytes() : 0);
+  return read(&Allocator::cached) + packed_bytes() +
+         (device != nullptr ? device->cached_bytes() : 0);
 }
 
 std::size_t set_cache_limit(std::size_t limit) {
+  if (get_cache_memory() > limit) clear_packings();
   if (DeviceMemory* device = DeviceMemory::instance()) device->shrink_cache(limit);
   return exchange_limit(&Allocator::cache_limit, limit);
 }
 
 std::size_t set_memory_limit(std::size_t limit) {
+  if (get_active_memory() + packed_bytes() > limit) clear_packings();
   return exchange_limit(&Allocator::memory_limit, limit);
 }
 
@@ -329,6 +344,7 @@ void reset_peak_memory() {
 }
 
 void clear_cache() {
+  clear_packings();
   if (DeviceMemory* device = DeviceMemory::instance()) device->shrink_cache(0);
   const std::lock_guard lock(allocator().mutex);
   allocator().shrink_cache(0);

@@ -1,18 +1,21 @@
 #pragma once
 
+// The threads that share each stage of an op. A stage is a count of tiles and a function of a tile.
+
 #include <algorithm>
 
 #include "base/shape.h"
-#include "base/stop.h"
+#include "runtime/stop.h"
 
 namespace treadle {
 
-/// Calls `task(context, i)` for each `i` below `count`, on the pool and the calling thread.
+/// Calls `task(context, i)` for each `i` below `count`, on the team and the calling thread.
 void run_tasks(Index count, void (*task)(const void* context, Index i), const void* context);
 
-/// Calls `f(i)` for each `i` below `count`, in any order and on any thread. If calls throw, the
-/// error of the lowest `i` is thrown once all have ended. A nested loop runs on its caller's
-/// thread.
+/// Calls `f(i)` for each `i` below `count`, in any order and on any thread. Each thread starts on
+/// its own share of the numbers, the same each time, and then helps the others. If calls throw, the
+/// error of the lowest `i` is thrown once all have ended. While another loop has the team, as for a
+/// nested one, a loop runs on its caller's thread.
 template <class F>
 void parallel_for(Index count, const F& f) {
   note_loop();

@@ -1,4 +1,4 @@
-#include "base/stop.h"
+#include "runtime/stop.h"
 
 #include <utility>
 

@@ -1,0 +1,256 @@
+#include "backends/cpu/interpreter.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace treadle::cpu {
+namespace {
+
+using Op = kernels::Link::Op;
+
+// Whether a result is sure to be a value of its dtype, even though it was computed in a wider lane.
+bool needs_no_rounding(const Program::Instruction& instruction) {
+  const Fn fn = instruction.fn;
+  return lane_dtype(instruction.dtype) == instruction.dtype || info(fn).result == Result::truth ||
+         info(fn).domain == Domain::boolean || fn == Fn::astype || fn == Fn::full ||
+         fn == Fn::where || fn == Fn::maximum || fn == Fn::minimum;
+}
+
+// The link for `fn`, in which the chain's value is the first operand or the second.
+std::optional<Op> link_for(Fn fn, bool is_first) {
+  switch (fn) {
+    case Fn::add: return Op::add;
+    case Fn::multiply: return Op::multiply;
+    case Fn::subtract: return is_first ? Op::subtract : Op::subtract_from;
+    case Fn::divide: return is_first ? Op::divide : Op::divide_into;
+    case Fn::maximum: return is_first ? Op::maximum : Op::maximum_with;
+    case Fn::minimum: return is_first ? Op::minimum : Op::minimum_with;
+    case Fn::square: return Op::square;
+    default: return std::nullopt;
+  }
+}
+
+bool is_dense(const Node& in, Index size) {
+  return in.size == size && is_row_major(in.shape, in.strides);
+}
+
+// Fills `count` lanes from the first `period` of them.
+void repeat_lanes(char* lanes, Index period, Index count, Index lane_size) {
+  for (Index done = period; done < count; done *= 2)
+    std::memcpy(lanes + done * lane_size, lanes, std::min(done, count - done) * lane_size);
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Call& call, Scratch& scratch, const Role& role)
+    : program_(static_cast<const Program&>(call.primitive)),
+      call_(call),
+      size_(call.out().size),
+      is_epilogue_(role.is_epilogue) {
+  last_use_.resize(call.inputs.size() + program_.instructions.size(), none);
+  for (int i = 0; i < std::ssize(program_.instructions); ++i) {
+    const Program::Instruction& instruction = program_.instructions[i];
+    for (int j = 0; j < info(instruction.fn).arity; ++j) last_use_[instruction.operands[j]] = i;
+    if (size_of(instruction.dtype) == 8 || size_of(instruction.operand_dtype) == 8) lane_size_ = 8;
+  }
+  if (role.streamed != none) {
+    streamed_value_ = static_cast<int>(call.inputs.size()) + program_.outputs[role.streamed];
+    streamed_size_ = static_cast<Index>(size_of(lane_dtype(call.out(role.streamed).dtype)));
+    last_use_[streamed_value_] = Program::most_instructions;
+  }
+  for (const Array& input : call.inputs) inputs_.push_back(read(node(input), role, scratch));
+  slots_ = static_cast<int>(readers_.size());
+  translate(role);
+}
+
+// A number, or a row that repeats as a gain for each channel does, is read once: far enough for a
+// tile to start anywhere in it.
+Interpreter::Input Interpreter::read(const Node& in, const Role& role, Scratch& scratch) {
+  constexpr Index longest_period = 4096;
+  const Dtype lane = lane_dtype(in.dtype);
+  const int lane_size = static_cast<int>(size_of(lane));
+  if (lane == in.dtype && role.order.empty() && is_dense(in, size_))
+    return {in.data, 0, lane_size, none};
+  const Shape& shape = call_.out().shape;
+  const Strides strides = broadcast_strides(in.shape, in.strides, shape);
+  Reader reader = role.order.empty() ? Reader(in.data, in.dtype, shape, strides)
+                                     : Reader(in.data, in.dtype, permuted(shape, role.order),
+                                              permuted(strides, role.order));
+  const Layout& layout = reader.layout();
+  const bool has_rows = layout.shape.size() == 2 && layout.strides[0] == 0;
+  const Index period = size_ > 1 && layout.is_constant() ? 1 : has_rows ? layout.shape[1] : 0;
+  if (period == 0 || period > longest_period) {
+    readers_.push_back(std::move(reader));
+    return {nullptr, 0, lane_size, static_cast<int>(readers_.size()) - 1};
+  }
+  const Index count = std::min(size_, tile + period);
+  char* lanes = scratch.take(count * lane_size);
+  const void* first = reader.lanes(0, period, static_cast<void*>(lanes));
+  if (first != lanes) std::memcpy(lanes, first, period * lane_size);
+  repeat_lanes(lanes, period, count, lane_size);
+  return {lanes, period, lane_size, none};
+}
+
+// Appends the links that take `value` through an instruction. False if there are none such.
+bool Interpreter::add_links(int instruction, int value) {
+  const auto& [fn, dtype, operand_dtype, operands] = program_.instructions[instruction];
+  if (lane_dtype(dtype) != Dtype::float32 || lane_dtype(operand_dtype) != Dtype::float32)
+    return false;
+  const bool is_first = operands[0] == value;
+  const bool is_second = info(fn).arity == 2 && operands[1] == value;
+  if (fn != Fn::astype) {
+    const std::optional<Op> op = link_for(fn, is_first);
+    if (!op || !(is_first || is_second) || (is_first && is_second && fn != Fn::multiply))
+      return false;
+    links_.push_back({is_first && is_second ? Op::square : *op, operands[is_first ? 1 : 0]});
+  } else if (!is_first) {
+    return false;
+  }
+  const bool is_read = last_use_[inputs_.size() + instruction] != none;
+  if (is_half(dtype) && is_read && fn != Fn::maximum && fn != Fn::minimum)
+    links_.push_back({dtype == Dtype::bfloat16 ? Op::round_to_bfloat16 : Op::round_to_float16, 0});
+  return true;
+}
+
+// Returns the last instruction that the step takes in. A chain goes on while nothing but the next
+// instruction reads its value.
+int Interpreter::add_step(int first_instruction) {
+  const Program::Instruction& first = program_.instructions[first_instruction];
+  const int inputs = static_cast<int>(inputs_.size());
+  Step step{nullptr,
+            nullptr,
+            {first.operands[0], first.operands[1], first.operands[2]},
+            static_cast<int>(links_.size()),
+            0,
+            0,
+            0,
+            none};
+  int last = first_instruction;
+  const auto is_handed_on = [&] {
+    return last_use_[inputs + last] == last + 1 && last + 1 < std::ssize(program_.instructions) &&
+           std::ranges::count(program_.outputs, last) == 0;
+  };
+  if (program_.instructions.size() > 1 && add_links(last, first.operands[0])) {
+    while (is_handed_on() && add_links(last + 1, inputs + last)) ++last;
+    step.link_count = static_cast<int>(links_.size()) - step.first_link;
+  } else {
+    const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
+    step.compute = first.fn == Fn::astype ? loops.cast(first.dtype, first.operand_dtype)
+                                          : loops.function(first.fn, first.operand_dtype);
+    if (last_use_[inputs + last] != none && !needs_no_rounding(first))
+      step.round = loops.cast(first.dtype, first.dtype);
+  }
+  step.result = inputs + last;
+  steps_.push_back(step);
+  return last;
+}
+
+void Interpreter::translate(const Role& role) {
+  const int inputs = static_cast<int>(inputs_.size());
+  SmallVector<int, 16> free_slots;
+  SmallVector<int, 32> slot_of(last_use_.size(), none);
+  std::size_t outputs = 0;
+  for (int first = 0, last = 0; first < std::ssize(program_.instructions); first = last + 1) {
+    last = add_step(first);
+    Step& step = steps_.back();
+    if (free_slots.empty()) free_slots.push_back(slots_++);
+    slot_of[step.result] = step.slot = free_slots.back();
+    free_slots.pop_back();
+    if (outputs < program_.outputs.size() && program_.outputs[outputs] == last) {
+      Node& out = call_.out(outputs++);
+      if (step.result != streamed_value_ || role.stores_streamed) {
+        if (!donate(out, last)) {
+          allocate(out);
+          for (int i = 0; i < inputs && !is_epilogue_; ++i) {
+            if (last_use_[i] <= last &&
+                call_.inputs[i].nbytes() == call_.outputs[outputs - 1].nbytes() &&
+                !call_.in(i).buffer.is_exclusive())
+              note_lost_donation(out, call_.inputs[i]);
+          }
+        }
+        step.writer = static_cast<int>(writers_.size());
+        writers_.push_back({out.data, out.dtype});
+      }
+    }
+    for (int i = first; i <= last; ++i) {
+      const Program::Instruction& instruction = program_.instructions[i];
+      for (int j = 0; j < info(instruction.fn).arity; ++j) {
+        const int operand = instruction.operands[j];
+        if (slot_of[operand] != none && last_use_[operand] == i)
+          free_slots.push_back(std::exchange(slot_of[operand], none));
+      }
+    }
+  }
+}
+
+bool Interpreter::donate(Node& out, int after_instruction) const {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Node& in = call_.in(i);
+    if (last_use_[i] > after_instruction || item_size(in) != item_size(out) || !is_dense(in, size_))
+      continue;
+    const bool is_unfinished = in.state.load(std::memory_order_relaxed) == State::scheduled;
+    if (is_epilogue_ ? is_unfinished && is_private(call_.inputs[i]) && in.buffer.is_exclusive()
+                     : is_donatable(call_.inputs[i])) {
+      share(out, in, row_major_strides(out.shape));
+      return true;
+    }
+  }
+  return false;
+}
+
+void Interpreter::run(Index start, Index count, Index rows, Index stride, void* streamed) const {
+  if (stride == count) count *= std::exchange(rows, 1);
+  // The extra line keeps slots from falling into the same cache sets.
+  const Index slot_bytes = round_up(std::min(tile, count) * lane_size_, 64) + 64;
+  const auto chain = kernels::active().elementwise->chain;
+  Scratch scratch;
+  char* const memory = scratch.take(slots_ * slot_bytes);
+  const void* values[Program::most_values];
+  for (; rows > 0; --rows, start += stride) {
+    for (Index at = start; at < start + count; at += tile) {
+      const Index length = std::min(tile, start + count - at);
+      Index period = 1;
+      Index phase = 0;
+      for (std::size_t i = 0; i < inputs_.size(); ++i) {
+        const Input& input = inputs_[i];
+        if (input.period > 1 && input.period != period) phase = at % (period = input.period);
+        const Index offset = input.period == 0 ? at : input.period == 1 ? 0 : phase;
+        values[i] = input.reader == none
+                        ? input.lanes + offset * input.lane_size
+                        : readers_[input.reader].lanes(
+                              at, length, static_cast<void*>(memory + input.reader * slot_bytes));
+      }
+      char* const handed =
+          static_cast<char*>(streamed) + (streamed ? (at - start) * streamed_size_ : 0);
+      for (const Step& step : steps_) {
+        const bool is_streamed = step.result == streamed_value_;
+        void* out = is_streamed ? handed : memory + step.slot * slot_bytes;
+        if (step.writer != none && !is_streamed) out = writers_[step.writer].target(at, out);
+        const auto& [a, b, c] = step.operands;
+        if (step.compute != nullptr) {
+          step.compute(out, values[a], values[b], values[c], length);
+          if (step.round != nullptr) step.round(out, out, nullptr, nullptr, length);
+        } else {
+          chain(static_cast<float*>(out), static_cast<const float*>(values[a]),
+                links_.data() + step.first_link, step.link_count, values, length);
+        }
+        if (step.writer != none) writers_[step.writer].write(at, length, out);
+        values[step.result] = out;
+      }
+    }
+  }
+}
+
+Source::Source(const Node& in, const Prologue* prologue, const Axes& order, Scratch& scratch)
+    : dtype_(in.dtype) {
+  if (prologue != nullptr) {
+    program_.emplace(prologue->call, scratch,
+                     Interpreter::Role{false, prologue->output, prologue->is_shared, order});
+  } else if (order.empty()) {
+    reader_ = reader(in);
+  } else {
+    reader_.emplace(in.data, in.dtype, permuted(in.shape, order), permuted(in.strides, order));
+  }
+}
+
+}  // namespace treadle::cpu

@@ -1,0 +1,126 @@
+#pragma once
+
+// Runs a fused program over tiles that stay in L1: by itself, after the blocks of a product, or as
+// the source of another op.
+
+#include <optional>
+
+#include "backends/cpu/backend.h"
+#include "core/program.h"
+
+namespace treadle::cpu {
+
+/// Whether only its own task and one other hold an array.
+inline bool is_private(const Array& array) {
+  return node(array).references.load(std::memory_order_acquire) == 2;
+}
+
+class Interpreter {
+ public:
+  static constexpr Index tile = 512;
+  static constexpr int none = -1;
+
+  struct Role {
+    /// If so, some inputs are allocated but still being computed. No other is overwritten, so that
+    /// the whole can start again.
+    bool is_epilogue = false;
+    /// The output that `run` hands to its caller, and whether it is stored too.
+    int streamed = none;
+    bool stores_streamed = true;
+    /// The order in which the axes are walked, if nothing is stored. Empty for the plain one.
+    Axes order = {};
+  };
+
+  /// Gives the outputs their memory. It must not outlive `scratch`.
+  Interpreter(const Call& call, Scratch& scratch, const Role& role);
+
+  /// For one element.
+  Index cost() const { return static_cast<Index>(program_.instructions.size() + inputs_.size()); }
+  /// Computes `rows` runs of `count` elements, `stride` apart, in row-major order from `start`.
+  void run(Index start, Index count, Index rows = 1, Index stride = 0,
+           void* streamed = nullptr) const;
+  /// Gives `out`, of the same size, the memory of an input that is no longer needed, if there is
+  /// one.
+  bool donate(Node& out, int after_instruction) const;
+
+ private:
+  struct Input {
+    const char* lanes;  ///< In place or repeated. Null if they come from a reader.
+    Index period;       ///< Of repeated lanes; else zero.
+    int lane_size;
+    int reader;
+  };
+  /// One instruction, or a chain of several.
+  struct Step {
+    kernels::Loop compute;  ///< Null for a chain.
+    kernels::Loop round;
+    std::uint8_t operands[3];
+    int first_link;
+    int link_count;
+    int result;
+    int slot;
+    int writer;
+  };
+
+  Input read(const Node& in, const Role& role, Scratch& scratch);
+  bool add_links(int instruction, int value);
+  int add_step(int first_instruction);
+  void translate(const Role& role);
+
+  const Program& program_;
+  const Call& call_;
+  Index size_;
+  Index lane_size_ = 4;
+  bool is_epilogue_;
+  int streamed_value_ = none;
+  Index streamed_size_ = 0;
+  int slots_ = 0;
+  SmallVector<int, 32> last_use_;
+  SmallVector<Input, 8> inputs_;
+  SmallVector<Reader, 4> readers_;
+  SmallVector<Writer, 4> writers_;
+  SmallVector<Step, 16> steps_;
+  SmallVector<kernels::Link, 32> links_;
+};
+
+/// A program, one of whose outputs is the first input of the op that runs with it.
+struct Prologue {
+  const Call& call;
+  int output;
+  /// Whether anything else reads that output.
+  bool is_shared;
+};
+/// Shorter runs would cost more in calls than a pass over memory does.
+inline constexpr Index shortest_streamed_run = 128;
+
+/// The lanes of an op's first input: read from memory, or computed by its prologue. Each must be
+/// asked for once.
+class Source {
+ public:
+  explicit Source(Reader reader) : dtype_(reader.dtype()), reader_(std::move(reader)) {}
+  /// `prologue` may be null. The axes come in `order`, or as they are if that is empty.
+  Source(const Node& in, const Prologue* prologue, const Axes& order, Scratch& scratch);
+
+  Dtype dtype() const { return dtype_; }
+  Index lane_size() const { return static_cast<Index>(size_of(lane_dtype(dtype_))); }
+  /// For one element, beyond reading it.
+  Index cost() const { return program_ ? program_->cost() : 0; }
+  /// As `Interpreter::donate`, if there is a prologue.
+  bool donate(Node& out) const {
+    return program_ && program_->donate(out, Program::most_instructions);
+  }
+
+  template <class T>
+  const T* lanes(Index start, Index count, T* buffer) const {
+    if (reader_) return reader_->lanes(start, count, buffer);
+    if (program_) program_->run(start, count, 1, 0, buffer);
+    return buffer;
+  }
+
+ private:
+  Dtype dtype_;
+  std::optional<Reader> reader_;
+  std::optional<Interpreter> program_;
+};
+
+}  // namespace treadle::cpu

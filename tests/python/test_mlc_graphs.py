@@ -333,17 +333,17 @@ def test_fusion_changes_no_result(options):
             for block in (fused, plain):
                 assert execute(getattr(block, graph), {"x": Block.IMAGE})
             for a, b in zip(fused.results[-read:], plain.results[-read:], strict=True):
-                close(values(a), values(b), 1e-4)
-        close(values(fused.weights), values(plain.weights), 1e-4)
+                np.testing.assert_array_equal(values(a), values(b))
+        np.testing.assert_array_equal(values(fused.weights), values(plain.weights))
 
 
-@pytest.mark.parametrize(("options", "normalizes"), [(0, False), (UNFUSED, True)])
-def test_inference_folds_batch_normalization_into_the_convolution(options, normalizes):
-    block = Block(options)
+def test_inference_normalizes_inside_the_convolution():
+    block = Block(0)
     assert execute(block.runner, {"x": Block.IMAGE})
     with treadle.profile() as profile:
         assert execute(block.runner, {"x": Block.IMAGE})
-    assert any("Rsqrt" in op.name for op in profile.ops()) == normalizes
+    (fused,) = [op.name.split("+") for op in profile.ops() if "Convolution" in op.name]
+    assert {"Subtract", "Multiply", "Maximum"} <= set(fused)
 
 
 def test_profiling_gives_an_event_for_each_layer_and_the_same_step():

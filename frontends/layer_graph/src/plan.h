@@ -8,7 +8,7 @@ namespace treadle::graph {
 /// What a pass over a program is to compute.
 struct Request {
   bool is_training = false;
-  /// Whether it is folded and compiled, to be run again and again.
+  /// Whether it is compiled, to be run again and again.
   bool is_optimized = true;
   Tensors results = {};
   /// Leaves or results. The objective is the sum of `summed`, and of `seeded` times their seeds.
@@ -46,14 +46,6 @@ class Plan {
   Computed operator()(const Values& leaves, const Array& pass_key, const Arrays& seeds);
 
  private:
-  /// A convolution and a batch normalization, whose weights are merged when one of them changes.
-  struct Fold {
-    Layer convolution;
-    Layer normalization;
-    Layer merged;
-    Arrays made_from = {};
-    Values weights = {};
-  };
   struct Output {
     Values Computed::* part;
     Id id;
@@ -61,20 +53,12 @@ class Plan {
     bool is_channels_last;
   };
 
-  /// For each result that is not asked for and has a single use, the position of its node.
-  std::map<Id, std::size_t> private_results() const;
-  void pool_before_rectifying();
-  void fold_normalizations();
-  void refresh(Fold& fold, const Values& leaves) const;
-  Values with_folded(Values leaves);
   Environment forward(Values values, const Values& nudges, const OptionalArray& pass_key) const;
   Arrays lower(const Arrays& arguments);
 
   std::shared_ptr<const Program> program_;
   Request request_;
   std::uint64_t seed_;
-  std::vector<Node> nodes_;
-  std::vector<Fold> folds_;
   std::map<Id, Shape> shapes_;
   std::map<Id, Shape> filters_;
   /// The leaves, whose arrays are the first arguments of `function_`. The key and the seeds follow.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import treadle
 import treadle.core as mx
 from treadle import nn
 from treadle.nn.layers.distributed import shard_inplace, shard_linear, sum_gradients
@@ -354,6 +355,27 @@ def test_recurrent_layers(make, step, count, batch, bias, resumed):
         states = step(p, x[..., t, :], *states)
         for result, state in zip(results if count > 1 else [results], states, strict=True):
             assert_close(result[..., t, :], state)
+
+
+@pytest.mark.parametrize("make", [nn.RNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.float64], ids=str)
+@pytest.mark.parametrize(
+    ("batch", "width"), [((), 1), ((3,), 200), ((2, 5), 70), ((30,), 300), ((270,), 20)], ids=str
+)
+def test_a_recurrence_is_one_op_with_the_bits_of_its_steps(make, dtype, batch, width):
+    layer = make(3, width)
+    layer.set_dtype(dtype)
+    x = mx.array(sample(*batch, 6, 3)).astype(dtype)
+    first = mx.array(sample(2 * width)).astype(dtype)[::2]
+
+    def states(x):
+        return mx.stack(layer(x, first)) if make is nn.LSTM else layer(x, first)
+
+    with treadle.profile() as profile:
+        whole = bytes(states(x))
+    assert "Recurrence" in {op.name for op in profile.ops()}
+    (stepwise,), _ = mx.vjp(states, [x], [mx.ones_like(states(x))])
+    assert whole == bytes(stepwise)
 
 
 # Upsampling

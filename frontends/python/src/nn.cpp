@@ -125,17 +125,18 @@ void bind_quantized_layers(nb::module_& m) {
 }
 
 void bind_recurrent_layers(nb::module_& m) {
-  m.def("rnn",
-        [](const Array& x, const Array& from_input, const Array& from_hidden,
-           const OptionalArray& bias, const OptionalArray& hidden, const nb::callable& activation) {
-          return nn::rnn(x, {from_input, from_hidden, bias}, hidden, [&](const Array& gate) {
-            const nb::object state = activation(gate);
-            if (!nb::isinstance<Array>(state)) {
-              throw nb::type_error("[rnn] the nonlinearity must return an array");
-            }
-            return nb::cast<Array>(state);
-          });
-        });
+  m.def("rnn", [](const Array& x, const Array& from_input, const Array& from_hidden,
+                  const OptionalArray& bias, const OptionalArray& hidden,
+                  const std::optional<nb::callable>& activation) {
+    if (!activation) return nn::rnn(x, {from_input, from_hidden, bias}, hidden);
+    return nn::rnn(x, {from_input, from_hidden, bias}, hidden, [&](const Array& gate) {
+      const nb::object state = (*activation)(gate);
+      if (!nb::isinstance<Array>(state)) {
+        throw nb::type_error("[rnn] the nonlinearity must return an array");
+      }
+      return nb::cast<Array>(state);
+    });
+  });
   m.def("gru", [](const Array& x, const Array& from_input, const Array& from_hidden,
                   const OptionalArray& bias, const OptionalArray& candidate_bias,
                   const OptionalArray& hidden) {

@@ -12,10 +12,11 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto add : {add_attention, add_convolution, add_copies, add_custom_kernel,
-                           add_elementwise, add_fft, add_generators, add_hadamard, add_indexing,
-                           add_linalg, add_matmul, add_normalization, add_partial_matmul,
-                           add_pooling, add_quantized, add_reductions, add_softmax, add_sorting}) {
+    for (const auto add :
+         {add_attention, add_convolution, add_copies, add_custom_kernel, add_elementwise, add_fft,
+          add_generators, add_hadamard, add_indexing, add_linalg, add_matmul, add_normalization,
+          add_partial_matmul, add_pooling, add_quantized, add_recurrence, add_reductions,
+          add_softmax, add_sorting}) {
       add(routines_);
     }
   }

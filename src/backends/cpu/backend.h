@@ -43,6 +43,7 @@ void add_normalization(Routines& routines);
 void add_partial_matmul(Routines& routines);
 void add_pooling(Routines& routines);
 void add_quantized(Routines& routines);
+void add_recurrence(Routines& routines);
 void add_reductions(Routines& routines);
 void add_softmax(Routines& routines);
 void add_sorting(Routines& routines);

@@ -51,7 +51,8 @@ class RNN(_Recurrent):
         )
 
     def __call__(self, x: mx.array, hidden: mx.array | None = None) -> mx.array:
-        return _nn.rnn(x, self["Wxh"], self["Whh"], self.get("bias"), hidden, self.nonlinearity)
+        other = None if self.nonlinearity is tanh else self.nonlinearity
+        return _nn.rnn(x, self["Wxh"], self["Whh"], self.get("bias"), hidden, other)
 
 
 class GRU(_Recurrent):

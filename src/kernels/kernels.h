@@ -21,27 +21,43 @@ struct Link {
   enum class Op : std::uint8_t {
     add,
     subtract,
-    subtract_from,  ///< `y - x`, and likewise for the others with a preposition.
     multiply,
+    at_least,  ///< The maximum, for a `y` that is neither zero nor NaN.
+    at_most,
+    rectify,        ///< The maximum, for a `y` of +0.
+    subtract_from,  ///< `y - x`, and likewise for the others with a preposition.
     divide,
     divide_into,
     maximum,
     maximum_with,
     minimum,
     minimum_with,
-    square,
+    square,  ///< This and all that follow have no operand.
+    exp,
+    erf,
+    sigmoid,
+    tanh,
     round_to_bfloat16,
     round_to_float16,
   };
   Op op;
   std::uint8_t operand;
 };
+inline constexpr int most_links = 96;
+
+/// Rows of lanes. With a stride of zero, one row serves for all.
+struct LaneRows {
+  const char* data;
+  Index stride;  ///< In bytes.
+};
+/// A chain is fastest on multiples of so many rows.
+inline constexpr Index chained_rows = 4;
 
 struct ElementwiseKernels {
-  /// Takes the floats `x` through all links while they stay in registers, with the same results as
-  /// a loop for each. `out` may equal `x` or an operand.
-  void (*chain)(float* out, const float* x, const Link* links, Index link_count,
-                const void* const* operands, Index count);
+  /// Takes `rows` by `columns` floats of `x` through all links while they stay in registers, with
+  /// the same results as a loop for each. `out` may equal `x` or an operand.
+  void (*chain)(char* out, Index out_stride, LaneRows x, const Link* links, Index link_count,
+                const LaneRows* operands, Index rows, Index columns);
   /// `fn` on lanes. A truth value is an int32 lane. Null outside the function's domain.
   Loop (*function)(Fn fn, Dtype dtype);
   /// From lanes of `from` to lanes that hold values of `to`.
@@ -166,11 +182,11 @@ struct Block {
 };
 inline constexpr Index column_step = 64;
 /// `packed` sums so many terms apart, and then adds them to those before.
-inline constexpr Index depth_block = 256;
+inline constexpr Index depth_block = 384;
 /// The widest block that `packed` takes.
 inline constexpr Index packed_columns = 256;
 /// The elements of scratch space that a product kernel needs.
-inline constexpr Index product_scratch = 96 * 1024;
+inline constexpr Index product_scratch = 120 * 1024;
 
 /// Each writes one block, from `out[0]` on, with `stride` between its rows. An element's value does
 /// not depend on the block that it is computed in.

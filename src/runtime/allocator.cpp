@@ -14,6 +14,7 @@
 #include "base/poison.h"
 #include "runtime/device_memory.h"
 #include "runtime/packings.h"
+#include "runtime/pages.h"
 #include "treadle/memory.h"
 
 namespace treadle {
@@ -23,8 +24,6 @@ using Block = Buffer::Block;
 
 constexpr std::size_t alignment = 64;
 constexpr std::size_t red_zone = checks_addresses ? alignment : 0;
-constexpr std::size_t page = 4096;
-constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t mapped_from = 128 << 10;
 // How far the cache may push the process past the most that its arrays ever held.
 constexpr std::size_t cache_headroom = 128 << 20;
@@ -35,24 +34,8 @@ std::size_t round_to(std::size_t bytes, std::size_t step) {
 
 // Small blocks come in four sizes to each doubling. Large ones are exact, since weights are large.
 std::size_t capacity_for(std::size_t bytes) {
-  if (bytes >= mapped_from) return round_to(bytes, page);
+  if (bytes >= mapped_from) return round_to(bytes, page_bytes());
   return round_to(std::max(bytes, alignment), std::max(alignment, std::bit_floor(bytes) / 4));
-}
-
-char* system_allocate(std::size_t capacity) {
-  if (capacity < mapped_from) return static_cast<char*>(std::aligned_alloc(alignment, capacity));
-  const std::size_t slack = capacity >= huge_page ? huge_page : 0;
-  void* mapping =
-      mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  char* start = static_cast<char*>(mapping);
-  if (slack == 0) return start;
-  const auto address = reinterpret_cast<std::uintptr_t>(start);
-  const std::size_t skipped = round_to(address, huge_page) - address;
-  if (skipped > 0) munmap(start, skipped);
-  munmap(start + skipped + capacity, slack - skipped);
-  madvise(start + skipped, capacity, MADV_HUGEPAGE);
-  return start + skipped;
 }
 
 void system_free(Block* block) {
@@ -81,6 +64,12 @@ struct Allocator {
   std::size_t cached = 0;
   std::size_t cache_limit = system_memory();
   std::size_t memory_limit = system_memory();
+  PageSupply pages;
+
+  char* system_allocate(std::size_t capacity) {
+    return capacity < mapped_from ? static_cast<char*>(std::aligned_alloc(alignment, capacity))
+                                  : pages.take(capacity);
+  }
 
   Block* allocate(std::size_t bytes, bool counted) {
     const std::size_t capacity = capacity_for(bytes);
@@ -282,7 +271,7 @@ std::size_t cache_limit() { return read(&Allocator::cache_limit); }
 
 struct Scratch::Stack {
   static constexpr std::size_t capacity = huge_page;
-  char* data = system_allocate(capacity);
+  char* data = map_huge_pages(capacity);
   std::size_t used = 0;
 
   Stack() {

@@ -64,6 +64,16 @@ def test_values_that_cross_other_ops_are_unchanged(seed):
     assert run(lambda x: x) == run(lambda x: mx.eval(x) or x)
 
 
+@pytest.mark.parametrize("bound", [0.0, -0.0, 1.5, -np.inf, np.nan], ids=str)
+@pytest.mark.parametrize("clip", [mx.maximum, mx.minimum], ids=["maximum", "minimum"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fused_bound_keeps_nan_and_the_sign_of_zero(clip, bound, order):
+    x = mx.array([0.0, -0.0, 1.5, -2.0, 3.0, np.nan, np.inf, -np.inf] * 19)
+    alone = clip(*[x, mx.array(bound)][::order])
+    mx.eval(alone)
+    assert bytes(clip(*[x * 1, mx.array(bound)][::order])) == bytes(alone)
+
+
 def test_the_gradient_through_many_slices_costs_one_array():
     x = mx.array(sample(50, 1000))
     gradient = mx.grad(lambda x: sum((row * i).sum() for i, row in enumerate(x)) + x[2:4].sum())(x)

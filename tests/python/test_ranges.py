@@ -91,6 +91,9 @@ def test_every_half_precision_gradient_is_close_to_that_of_float64(op, dtype):
     rng = op.generator()
     shape = max(op.shapes, key=math.prod)
     inputs = [draw(rng, shape, "float32", op.bounds).astype(dtype) for _ in range(op.arity)]
+    if op.name == "topk":  # It may take any of equal values, so each row gets distinct ones.
+        ranks = mx.argsort(mx.argsort(inputs[0])).astype(mx.uint16)
+        inputs = [(mx.array(1, dtype).view(mx.uint16) + ranks).view(dtype)]
     seeds = [draw(rng, y.shape, "float32").astype(dtype) for y in op.run(*inputs)]
     found = mx.vjp(op.run, inputs, seeds)[1]
     for actual, wanted in zip(

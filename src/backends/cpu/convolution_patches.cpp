@@ -142,10 +142,10 @@ void convolve_block(const Phase& phase, const ResultBlock& block, T* result, con
     const PatchColumns columns(phase, block.group, term, panels.rows);
     const Index longest_row = std::max(columns.stride(), block.outputs);
     const Index height = round_up(gathered_bytes / Index{sizeof(T)} / longest_row, row_step);
-    T* patches = gathers ? scratch.take<T>(height * columns.stride()) : nullptr;
+    T* patches = gathers ? scratch.take<T>((height + few_rows) * columns.stride()) : nullptr;
     const Index a_stride = gathers ? columns.stride() : phase.windows.channels;
-    for (Index row = 0; row < block.pixels; row += height) {
-      const Index rows = std::min(height, block.pixels - row);
+    for (Index row = 0, rows = 0; row < block.pixels; row += rows) {
+      rows = next_rows(block.pixels - row, height);
       if (gathers) columns.gather(patches, input, block.pixel + row, rows);
       const T* a = gathers ? patches
                            : input + (block.pixel + row) * a_stride +
@@ -300,7 +300,7 @@ void convolve_patches(const Phase& phase, T* result, const T* input, const T* we
                                 threads > 2 || kept ? 4 * threads : 2 * threads);
   Cut down{pixels, row_step / 2};
   Cut across{outputs, column_step};
-  across.limit_to(most_columns);
+  across.limit_to(kept ? cached_columns() : most_columns);
   const Index most_sums = kept ? thread_cache_bytes() / 16 : 128 * 1024;
   down.limit_to(most_sums / std::max(column_step, across.usual_size()));
   // A narrow block gathers the patches more often, and a short one reads the weight more often.

@@ -1,12 +1,15 @@
 #include "backends/cpu/interpreter.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace treadle::cpu {
 namespace {
 
 using Op = kernels::Link::Op;
+static_assert(2 * Program::most_instructions <= kernels::most_links);
 
 // Whether a result is sure to be a value of its dtype, even though it was computed in a wider lane.
 bool needs_no_rounding(const Program::Instruction& instruction) {
@@ -26,8 +29,20 @@ std::optional<Op> link_for(Fn fn, bool is_first) {
     case Fn::maximum: return is_first ? Op::maximum : Op::maximum_with;
     case Fn::minimum: return is_first ? Op::minimum : Op::minimum_with;
     case Fn::square: return Op::square;
+    case Fn::exp: return Op::exp;
+    case Fn::erf: return Op::erf;
+    case Fn::sigmoid: return Op::sigmoid;
+    case Fn::tanh: return Op::tanh;
     default: return std::nullopt;
   }
+}
+
+// A cheaper link, if the other operand is the number `y`.
+Op link_with_number(Op op, float y) {
+  if (op == Op::maximum && std::bit_cast<std::uint32_t>(y) == 0) return Op::rectify;
+  if (y == 0 || std::isnan(y)) return op;
+  if (op == Op::maximum || op == Op::maximum_with) return Op::at_least;
+  return op == Op::minimum || op == Op::minimum_with ? Op::at_most : op;
 }
 
 bool is_dense(const Node& in, Index size) {
@@ -102,7 +117,14 @@ bool Interpreter::add_links(int instruction, int value) {
     const std::optional<Op> op = link_for(fn, is_first);
     if (!op || !(is_first || is_second) || (is_first && is_second && fn != Fn::multiply))
       return false;
-    links_.push_back({is_first && is_second ? Op::square : *op, operands[is_first ? 1 : 0]});
+    kernels::Link link{*op, operands[is_first ? 1 : 0]};
+    if (is_first && is_second) {
+      link = {Op::square, 0};
+    } else if (link.operand < inputs_.size() && inputs_[link.operand].period == 1 &&
+               info(fn).arity == 2) {
+      link.op = link_with_number(*op, *reinterpret_cast<const float*>(inputs_[link.operand].lanes));
+    }
+    links_.push_back(link);
   } else if (!is_first) {
     return false;
   }
@@ -124,6 +146,7 @@ int Interpreter::add_step(int first_instruction) {
             0,
             0,
             0,
+            0,
             none};
   int last = first_instruction;
   const auto is_handed_on = [&] {
@@ -141,6 +164,7 @@ int Interpreter::add_step(int first_instruction) {
       step.round = loops.cast(first.dtype, first.dtype);
   }
   step.result = inputs + last;
+  step.lane_size = static_cast<int>(size_of(lane_dtype(program_.instructions[last].dtype)));
   steps_.push_back(step);
   return last;
 }
@@ -198,47 +222,88 @@ bool Interpreter::donate(Node& out, int after_instruction) const {
   return false;
 }
 
+// Rows stay apart if that lets them share the operands that repeat from row to row.
 void Interpreter::run(Index start, Index count, Index rows, Index stride, void* streamed) const {
-  if (stride == count) count *= std::exchange(rows, 1);
+  constexpr Index most_lanes = 2 * tile;
+  constexpr Index narrowest = 16;
+  bool are_alike = rows >= kernels::chained_rows && count >= narrowest;
+  bool has_period = false;
+  for (const Input& input : inputs_) {
+    has_period |= input.period > 1;
+    are_alike = are_alike && (input.period <= 1 || stride % input.period == 0);
+  }
+  if (stride == count && !(are_alike && has_period)) count *= std::exchange(rows, 1);
+  are_alike = are_alike && rows > 1;
+  // One chain from memory to memory has no slots that must stay in cache.
+  const bool has_slots = steps_.size() > 1 || !readers_.empty() || is_half(call_.out().dtype) ||
+                         steps_[0].compute != nullptr;
+  const Index width =
+      std::min(count, are_alike && has_slots ? most_lanes / kernels::chained_rows : tile);
+  const Index most_rows = most_lanes / kernels::chained_rows / width * kernels::chained_rows;
+  const Index height = !are_alike ? 1 : has_slots ? most_rows : rows;
   // The extra line keeps slots from falling into the same cache sets.
-  const Index slot_bytes = round_up(std::min(tile, count) * lane_size_, 64) + 64;
-  const auto chain = kernels::active().elementwise->chain;
+  const Index slot_bytes = has_slots ? round_up(height * width * lane_size_, 64) + 64 : 0;
   Scratch scratch;
-  char* const memory = scratch.take(slots_ * slot_bytes);
-  const void* values[Program::most_values];
-  for (; rows > 0; --rows, start += stride) {
-    for (Index at = start; at < start + count; at += tile) {
-      const Index length = std::min(tile, start + count - at);
-      Index period = 1;
-      Index phase = 0;
-      for (std::size_t i = 0; i < inputs_.size(); ++i) {
-        const Input& input = inputs_[i];
-        if (input.period > 1 && input.period != period) phase = at % (period = input.period);
-        const Index offset = input.period == 0 ? at : input.period == 1 ? 0 : phase;
-        values[i] = input.reader == none
-                        ? input.lanes + offset * input.lane_size
-                        : readers_[input.reader].lanes(
-                              at, length, static_cast<void*>(memory + input.reader * slot_bytes));
-      }
-      char* const handed =
-          static_cast<char*>(streamed) + (streamed ? (at - start) * streamed_size_ : 0);
-      for (const Step& step : steps_) {
-        const bool is_streamed = step.result == streamed_value_;
-        void* out = is_streamed ? handed : memory + step.slot * slot_bytes;
-        if (step.writer != none && !is_streamed) out = writers_[step.writer].target(at, out);
-        const auto& [a, b, c] = step.operands;
-        if (step.compute != nullptr) {
-          step.compute(out, values[a], values[b], values[c], length);
-          if (step.round != nullptr) step.round(out, out, nullptr, nullptr, length);
-        } else {
-          chain(static_cast<float*>(out), static_cast<const float*>(values[a]),
-                links_.data() + step.first_link, step.link_count, values, length);
-        }
-        if (step.writer != none) writers_[step.writer].write(at, length, out);
-        values[step.result] = out;
-      }
+  char* const slots = scratch.take(slots_ * slot_bytes);
+  for (Index row = 0; row < rows; row += height) {
+    for (Index column = 0; column < count; column += width) {
+      run_tile({start + row * stride + column, std::min(width, count - column),
+                std::min(height, rows - row), stride},
+               slots, slot_bytes,
+               static_cast<char*>(streamed) + (streamed ? column * streamed_size_ : 0));
     }
   }
+}
+
+void Interpreter::run_tile(const Tile& part, char* slots, Index slot_bytes, char* streamed) const {
+  const auto [start, columns, rows, stride] = part;
+  kernels::LaneRows values[Program::most_values];
+  Index period = 1;
+  Index phase = 0;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Input& input = inputs_[i];
+    if (input.reader != none) {
+      values[i] = read_tile(readers_[input.reader], part, slots + input.reader * slot_bytes);
+    } else if (input.period == 0) {
+      values[i] = {input.lanes + start * input.lane_size, stride * input.lane_size};
+    } else {
+      if (input.period > 1 && input.period != period) phase = start % (period = input.period);
+      values[i] = {input.lanes + (input.period > 1 ? phase * input.lane_size : 0), 0};
+    }
+  }
+  for (const Step& step : steps_) {
+    const Writer* writer = step.writer != none ? &writers_[step.writer] : nullptr;
+    char* const slot = step.result == streamed_value_ ? streamed : slots + step.slot * slot_bytes;
+    char* const out = writer != nullptr && slot != streamed ? writer->target(start, slot) : slot;
+    const Index out_stride = (out == slot ? columns : stride) * step.lane_size;
+    const auto& [a, b, c] = step.operands;
+    if (step.compute == nullptr) {
+      kernels::active().elementwise->chain(out, out_stride, values[a],
+                                           links_.data() + step.first_link, step.link_count, values,
+                                           rows, columns);
+    } else {
+      for (Index row = 0; row < rows; ++row) {
+        const auto of = [&](int value) { return values[value].data + row * values[value].stride; };
+        char* const own = out + row * out_stride;
+        step.compute(own, of(a), of(b), of(c), columns);
+        if (step.round != nullptr) step.round(own, own, nullptr, nullptr, columns);
+      }
+    }
+    for (Index row = 0; writer != nullptr && out == slot && row < rows; ++row)
+      writer->write(start + row * stride, columns, out + row * out_stride);
+    values[step.result] = {out, out_stride};
+  }
+}
+
+kernels::LaneRows Interpreter::read_tile(const Reader& in, const Tile& part, char* slot) {
+  const Index row_bytes = part.columns * in.lane_size();
+  for (Index row = 0; row < part.rows; ++row) {
+    char* const own = slot + row * row_bytes;
+    const char* lanes = in.lanes(part.start + row * part.stride, part.columns, own);
+    if (part.rows == 1) return {lanes, 0};
+    if (lanes != own) std::memcpy(own, lanes, row_bytes);
+  }
+  return {slot, row_bytes};
 }
 
 Source::Source(const Node& in, const Prologue* prologue, const Axes& order, Scratch& scratch)

@@ -58,14 +58,23 @@ class Interpreter {
     int first_link;
     int link_count;
     int result;
+    int lane_size;
     int slot;
     int writer;
+  };
+  struct Tile {
+    Index start;
+    Index columns;
+    Index rows;
+    Index stride;
   };
 
   Input read(const Node& in, const Role& role, Scratch& scratch);
   bool add_links(int instruction, int value);
   int add_step(int first_instruction);
   void translate(const Role& role);
+  void run_tile(const Tile& part, char* slots, Index slot_bytes, char* streamed) const;
+  static kernels::LaneRows read_tile(const Reader& in, const Tile& part, char* slot);
 
   const Program& program_;
   const Call& call_;

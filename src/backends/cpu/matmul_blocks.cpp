@@ -108,8 +108,8 @@ void compute_from_panels(T* out, Index stride, const Job& job, const Block& bloc
   const T* a = static_cast<const T*>(job.a.data) + block.row * job.a.stride;
   for (Index k = 0; k < block.depth; k += kernels::depth_block) {
     const Index terms = std::min(kernels::depth_block, block.depth - k);
-    for (Index row = 0; row < block.rows; row += height) {
-      const Index count = std::min(height, block.rows - row);
+    for (Index row = 0, count = 0; row < block.rows; row += count) {
+      count = next_rows(block.rows - row, height);
       patch_kernels<T>().multiply(panels.product(out + row * stride, stride,
                                                  a + row * job.a.stride + k, job.a.stride, row,
                                                  count, block.rows, k, terms));

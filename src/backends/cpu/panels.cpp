@@ -1,8 +1,13 @@
 #include "backends/cpu/panels.h"
 
+#include "runtime/topology.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
+
+Index cached_columns() {
+  return thread_cache_bytes() < 1 << 20 ? kernels::packed_columns / 2 : kernels::packed_columns;
+}
 
 void cut_for_threads(Cut& rows, Cut& columns, Index wanted, double least_aspect) {
   const Index threads = thread_count();

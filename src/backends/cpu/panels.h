@@ -66,6 +66,14 @@ struct PanelColumns {
   }
 };
 
+/// So few rows leave a register tile waiting for its own sums, and are better taken with others.
+inline constexpr Index few_rows = 2;
+/// How many of the `left` rows to multiply next, if `usual` is best.
+inline Index next_rows(Index left, Index usual) { return left <= usual + few_rows ? left : usual; }
+
+/// How wide a block of panels may be, so that it and the next stay in the second-level cache.
+Index cached_columns();
+
 /// Equal pieces of a length, whose ends are multiples of a step.
 struct Cut {
   Index length;

@@ -54,6 +54,15 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
   return jobs;
 }
 
+void add_to_rows(void* sums, Index stride, const void* row, Index rows, Index columns) {
+  const kernels::Link add{kernels::Link::Op::add, 0};
+  const kernels::LaneRows operand{static_cast<const char*>(row), 0};
+  const Index bytes = stride * Index{sizeof(float)};
+  kernels::active().elementwise->chain(static_cast<char*>(sums), bytes,
+                                       {static_cast<char*>(sums), bytes}, &add, 1, &operand, rows,
+                                       columns);
+}
+
 // One matmul of a stage. It takes each block through alpha, the addend and the rounding while that
 // is in cache.
 class Member {
@@ -78,7 +87,10 @@ class Member {
   /// Allocates the result, and readies the operands. An `earlier` member may have rounded them.
   void prepare(std::span<const Member> earlier, Scratch& scratch) {
     allocate(out_);
-    if (product_.addend != nullptr) addend_ = reader(*product_.addend, out_.shape);
+    if (const Node* addend = product_.addend) {
+      addend_ = reader(*addend, out_.shape);
+      has_plain_bias_ = product_.alpha == 1 && product_.beta == 1 && addend->shape.size() == 1;
+    }
     if (jobs_.size() == 1) find_panels(jobs_[0], product_.b.array(), columns(), depth());
     if (depth() == 0 || !uses_integers(jobs_[0])) return;
     const auto rounded = std::ranges::find_if(earlier, [&](const Member& other) {
@@ -117,12 +129,15 @@ class Member {
     const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
     const kernels::Loop add = addend_ ? loops.function(Fn::add, out_.dtype) : nullptr;
     const kernels::Loop multiply = addend_ ? loops.function(Fn::multiply, out_.dtype) : nullptr;
+    const bool adds_row = std::is_same_v<T, float> && has_plain_bias_;
+    const T* bias = adds_row ? addend_->lanes(start, block.columns, buffer) : nullptr;
     const auto finish = [&](Index first, Index count) {
+      if (adds_row) add_to_rows(sums + first * stride, stride, bias, count, block.columns);
       for (Index row = first; row < first + count; ++row) {
         T* own = sums + row * stride;
         const Index at = start + row * columns();
         if (alpha != nullptr) multiply(own, own, alpha, nullptr, block.columns);
-        if (addend_ && product_.beta != 0) {
+        if (addend_ && product_.beta != 0 && !adds_row) {
           const T* extra = addend_->lanes(at, block.columns, buffer);
           if (beta != nullptr) multiply(buffer, extra, beta, nullptr, block.columns);
           add(own, own, beta != nullptr ? buffer : extra, nullptr, block.columns);
@@ -140,6 +155,7 @@ class Member {
   Product product_;
   SmallVector<Job, 1> jobs_;
   std::optional<Reader> addend_;
+  bool has_plain_bias_ = false;
 };
 
 // Matmuls whose blocks are computed side by side, since one program reads them all.
@@ -149,15 +165,27 @@ struct Unit {
   std::optional<Interpreter> epilogue = std::nullopt;
 };
 
-struct Tile {
+// The blocks of one job of a unit. They are not listed, which would be serial work.
+struct Grid {
   const Unit* unit;
   Index job;
-  Block block;
+  Cut rows;
+  Cut columns;
+  Index end = 0;  ///< The number of its blocks and of all before them.
+
+  Index count() const { return rows.pieces * columns.pieces; }
+  /// A thread's share of the blocks holds its own part of the larger operand.
+  Block block(Index i) const {
+    const bool by_rows = rows.length > columns.length;
+    const Index down = by_rows ? i / columns.pieces : i % rows.pieces;
+    const Index across = by_rows ? i % columns.pieces : i / rows.pieces;
+    return {rows.start(down), rows.size(down), columns.start(across), columns.size(across),
+            unit->members[0]->depth()};
+  }
 };
-using Tiles = SmallVector<Tile, 32>;
 
 // Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
-void cut(Tiles& tiles, const Unit& unit, Index job_number, Index wanted) {
+Grid cut(const Unit& unit, Index job_number, Index wanted) {
   constexpr Index row_step = 12;         // A multiple of every kernel's tile.
   constexpr Index line_step = 16;        // For kernels that take a few lines of `b` at a time.
   constexpr Index integer_sums = 16384;  // They stay in cache until they are rounded.
@@ -178,22 +206,13 @@ void cut(Tiles& tiles, const Unit& unit, Index job_number, Index wanted) {
     if (own.is_streamed()) continue;
     widest = std::min(widest, own.integer != nullptr
                                   ? round_up(ceil_div(integer_sums, job.rows), kernels::column_step)
-                                  : kernels::packed_columns);
+                              : own.panels ? cached_columns()
+                                           : std::max<Index>(cached_columns(), 192));
   }
   columns.limit_to(widest);
   // A short block packs `b` more often, unless that has been done.
   cut_for_threads(rows, columns, wanted, job.panels ? 0.5 : 3);
-
-  // A thread's share of the tiles then holds its own part of the larger operand.
-  const bool by_rows = job.rows > member.columns();
-  for (Index i = 0; i < rows.pieces * columns.pieces; ++i) {
-    const Index down = by_rows ? i / columns.pieces : i % rows.pieces;
-    const Index across = by_rows ? i % columns.pieces : i / rows.pieces;
-    tiles.push_back({&unit,
-                     job_number,
-                     {rows.start(down), rows.size(down), columns.start(across),
-                      columns.size(across), member.depth()}});
-  }
+  return {&unit, job_number, rows, columns};
 }
 
 // False if a program's matmuls cannot be computed block by block together.
@@ -241,27 +260,36 @@ bool multiply_together(std::span<const Call> calls) {
     cost += members[i].cost();
     size += members[i].out().size;
   }
-  const Index wanted = std::min(task_count(size, ceil_div(cost, size)), Index{4} * thread_count());
-  Tiles tiles;
+  // Small blocks even out the threads, but each packs its part of `b` unless that has been done.
+  const Job& first = members[0].jobs()[0];
+  const Index each = first.panels || first.is_streamed() ? 8 : thread_count() > 4 ? 2 : 4;
+  const Index wanted = std::min(task_count(size, ceil_div(cost, size)), each * thread_count());
+  SmallVector<Grid, 4> grids;
+  Index tiles = 0;
   for (Unit& unit : units) {
     if (unit.program != nullptr)
       unit.epilogue.emplace(*unit.program, scratch, Interpreter::Role{.is_epilogue = true});
     const Index jobs = std::ssize(unit.members[0]->jobs());
     const double share = static_cast<double>(unit.members[0]->cost() * std::ssize(unit.members)) /
                          static_cast<double>(cost * jobs);
-    for (Index job = 0; job < jobs; ++job)
-      cut(tiles, unit, job, std::max<Index>(1, std::lround(share * static_cast<double>(wanted))));
+    for (Index job = 0; job < jobs; ++job) {
+      grids.push_back(
+          cut(unit, job, std::max<Index>(1, std::lround(share * static_cast<double>(wanted)))));
+      grids.back().end = tiles += grids.back().count();
+    }
   }
 
-  parallel_each(std::ssize(tiles), cost / std::ssize(tiles) + 1024, [&](Index i) {
-    const auto& [unit, job, block] = tiles[i];
-    const bool has_next = i + 1 < std::ssize(tiles) && tiles[i + 1].unit == unit;
-    const Index next_columns = has_next ? tiles[i + 1].block.column - block.column : 0;
+  parallel_each(tiles, cost / tiles + 1024, [&](Index i) {
+    const Grid& grid = *std::ranges::upper_bound(grids, i, {}, &Grid::end);
+    const Unit* unit = grid.unit;
+    const Index number = i - (grid.end - grid.count());
+    const Block block = grid.block(number);
+    const Index next_columns = i + 1 < grid.end ? grid.block(number + 1).column - block.column : 0;
     for (const Member* member : unit->members) {
       const bool is_last = member == unit->members.back();
       const Interpreter* epilogue = is_last && unit->epilogue ? &*unit->epilogue : nullptr;
       visit_precision(member->out().dtype, [&]<class T>(T) {
-        member->run<T>(member->jobs()[job], block, next_columns, epilogue);
+        member->run<T>(member->jobs()[grid.job], block, next_columns, epilogue);
       });
     }
   });

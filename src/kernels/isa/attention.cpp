@@ -72,6 +72,11 @@ class RowBlock {
         scores_(take(side * key_block)),
         top_(take(side)),
         total_(take(side)) {
+    for (Index r = 0; r < rows_; ++r) {
+      prefetch_lines({group.q.data, group.k.dtype}, 0, 1, group.offset(group.q, row + r),
+                     group.key_width);
+    }
+    prefetch_lines(group.k, first_key_, min(key_block, end_key_ - first_key_), 0, group.key_width);
     read_rows(q_, q_rows_, group.q, group.key_width, static_cast<T>(group.scale));
   }
 
@@ -109,7 +114,7 @@ class RowBlock {
         const V shift = finite_or_zero(load(top_ + i));
         const V share = inverse_or_zero(load(total_ + i));
         for (Index at = i; at < count * side; at += side) {
-          const V weight = exp(load(scores_ + at) - shift) * share;
+          const V weight = exp_weight(load(scores_ + at) - shift) * share;
           store(scores_ + at, weight);
           store(slopes + at, weight * (load(slopes + at) - load(projection + i)));
         }
@@ -221,7 +226,14 @@ class RowBlock {
     for (Index key = first_key_; key < end_key_; key += key_block) {
       const Index count = min(key_block, end_key_ - key);
       score(key, count);
-      for (Index i = 0; i < lanes_; i += lanes<T>) exponentiate(i, count);
+      // Meanwhile, these values and the next keys come from memory.
+      const Index share = padded(count * lanes<T>, lanes_) / lanes_;
+      for (Index i = 0, first = key; i < lanes_; i += lanes<T>, first += share) {
+        prefetch_lines(group_.v, first, min(share, end_key_ - first), 0, width);
+        prefetch_lines(group_.k, first + count, min(share, end_key_ - first - count), 0,
+                       group_.key_width);
+        exponentiate(i, count);
+      }
       const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, width);
       multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width,
                lanes_);
@@ -243,7 +255,7 @@ class RowBlock {
     const V shift = finite_or_zero(top);
     V sum{};
     for (Index j = 0; j < count; ++j) {
-      const V weight = exp(load(scores + j * side) - shift);
+      const V weight = exp_weight(load(scores + j * side) - shift);
       store(scores + j * side, weight);
       sum += weight;
     }

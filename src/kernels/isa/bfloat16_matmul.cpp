@@ -6,6 +6,8 @@
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
+constexpr Index paired_depth = 256;  // A block's depth, in pairs of values.
+
 constexpr Index width = tile_columns<float>;
 using Halves = Vec<std::uint16_t>;
 
@@ -28,11 +30,11 @@ Rows<float> view_pairs(float* buffer, const Lines& lines, Index line, Index heig
     return {reinterpret_cast<const float*>(address(lines, line, k)), lines.stride / 2};
   for (Index i = 0; i < height; ++i) {
     for (Index j = 0; j < depth; j += 2 * lanes<float>) {
-      store_bits(buffer + i * depth_block + j / 2,
+      store_bits(buffer + i * paired_depth + j / 2,
                  load_bits<Halves>(address(lines, line + i, k + j), depth - j));
     }
   }
-  return {buffer, depth_block};
+  return {buffer, paired_depth};
 }
 
 // Pairs up lines `k` and `k + 1`, which run across the depth, and calls `put(i, pairs)`.
@@ -74,16 +76,16 @@ void pack_panels(float* panels, const Lines& b, const Block& block, Index k, Ind
 void packed(float* out, Index stride, const Lines& a, const Lines& b, const Block& block,
             float* scratch) {
   float* panels = scratch;
-  float* buffer = scratch + depth_block * packed_columns;
-  for (Index k = 0; k < block.depth; k += 2 * depth_block) {
-    const Index depth = min(2 * depth_block, block.depth - k);
+  float* buffer = scratch + paired_depth * packed_columns;
+  for (Index k = 0; k < block.depth; k += 2 * paired_depth) {
+    const Index depth = min(2 * paired_depth, block.depth - k);
     const Index pairs = (depth + 1) / 2;
     pack_panels(panels, b, block, k, depth, buffer);
     const Index step = a.along_depth ? tile_rows : gathered_rows;
     for (Index row = 0; row < block.rows; row += step) {
       const Index height = min(step, block.rows - row);
       Product<float> product{
-          out + row * stride, stride, buffer, depth_block, 1, panels, width, pairs, k > 0};
+          out + row * stride, stride, buffer, paired_depth, 1, panels, width, pairs, k > 0};
       if (a.along_depth) {
         const Rows<float> lines = view_pairs(buffer, a, block.row + row, height, k, depth);
         product.a = lines.data;

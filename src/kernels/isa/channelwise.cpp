@@ -152,8 +152,73 @@ void slide(T* out, const T* input, const LineWindows& windows, Fold fold) {
   fold_singly(windows.outputs.end);
 }
 
+// For short dense windows, the outputs abreast share each input, which is loaded once.
+template <int Taps, int Stride>
+void convolve_sharing_inputs(float* out, const float* input, const LineWindows& windows,
+                             const float* weights, Index weight_stride) {
+  constexpr int count = 8;
+  constexpr int span = (count - 1) * Stride + Taps;
+  const Index channels = windows.channels;
+  const Index result_stride = windows.result_stride;
+  for (Index x = windows.outputs.begin; x < windows.outputs.end; x += count) {
+    const Index outputs = min<Index>(count, windows.outputs.end - x);
+    const Index first = windows.axis.input(x, 0);
+    unsigned present = 0;
+    for (Index j = max<Index>(0, -first); j < min<Index>(span, windows.axis.inputs - first); ++j)
+      present |= 1U << j;
+    // The inputs of the next outputs, of which only the last lines are new.
+    const SourceLine* const new_lines = windows.lines + max<Index>(0, windows.line_count - Stride);
+    const Index next = (first + span) * channels;
+    for_each_vector<float>(channels, [&](Index c, auto step) TREADLE_INLINED {
+      for (const SourceLine* line = new_lines; line < windows.lines + windows.line_count; ++line) {
+        const float* ahead = input + (line->offset + next + c * count * Stride);
+        unroll<count * Stride * vector_bytes / 64>(
+            [&](auto i) TREADLE_INLINED { __builtin_prefetch(ahead + 16 * i); });
+      }
+      Vf sums[count] = {};
+      for (const SourceLine* line = windows.lines; line < windows.lines + windows.line_count;
+           ++line) {
+        Vf factors[Taps];
+        const float* weight = weights + line->tap * weight_stride + c;
+        unroll<Taps>([&](auto tap)
+                         TREADLE_INLINED { factors[tap] = load(weight + tap * weight_stride); });
+        Index at = line->offset + first * channels + c;
+        unroll<span>([&]<class J>(J) TREADLE_INLINED {
+          if ((present >> J::value & 1) != 0) [[likely]] {
+            const Vf value = step.load(input + at);
+            unroll<count>([&]<class I>(I) TREADLE_INLINED {
+              constexpr int tap = J::value - I::value * Stride;
+              if constexpr (tap >= 0 && tap < Taps)
+                sums[I::value] = fma(value, factors[tap], sums[I::value]);
+            });
+          }
+          at += channels;
+        });
+      }
+      float* to = out + x * result_stride + c;
+      unroll<count>([&](auto i) TREADLE_INLINED {
+        if (i < outputs) [[likely]]
+          step.store(to + i * result_stride, sums[i]);
+      });
+    });
+  }
+}
+
 template <class T>
 void convolve(T* out, const T* input, const LineWindows& windows, const T* weights, Index stride) {
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr int most_taps = 7;
+    const WindowAxis& axis = windows.axis;
+    if (axis.taps > 1 && axis.taps <= most_taps && axis.stride <= 2 && axis.dilation == 1 &&
+        axis.outputs >= abreast && windows.channels > 1 &&
+        windows.line_count * axis.taps <= summed_apart) {
+      return with_constant<most_taps - 1>(axis.taps - 1, [&]<class More>(More) {
+        constexpr int taps = More::value + 1;
+        (axis.stride == 1 ? convolve_sharing_inputs<taps, 1>
+                          : convolve_sharing_inputs<taps, 2>)(out, input, windows, weights, stride);
+      });
+    }
+  }
   slide(out, input, windows, WeightedSum<T>{weights, stride});
 }
 template <class T>

@@ -1,5 +1,4 @@
-#include "kernels/isa/lanes.h"
-#include "kernels/isa/memory.h"
+#include "kernels/isa/chain.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
@@ -110,62 +109,6 @@ Loop widen(Dtype dtype) {
 
 Loop narrow(Dtype dtype) {
   return visit_element(dtype, []<class S>(S) -> Loop { return convert_loop<S, S, LaneOf<S>>; });
-}
-
-template <int Vectors, bool Whole>
-TREADLE_INLINE void chain_vectors(float* out, const float* x, const Link* link, const Link* end,
-                                  const void* const* operands, Index at, Step<Whole> step) {
-  Vf values[Vectors];
-  unroll<Vectors>([&](auto v)
-                      TREADLE_INLINED { values[v] = step.load(x + at + v * lanes<float>); });
-  for (; link != end; ++link) {
-    const auto change = [&](auto f) TREADLE_INLINED {
-      unroll<Vectors>([&](auto v) TREADLE_INLINED { values[v] = f(values[v]); });
-    };
-    const auto combine = [&](auto f) TREADLE_INLINED {
-      const float* y = static_cast<const float*>(operands[link->operand]) + at;
-      unroll<Vectors>([&](auto v) TREADLE_INLINED {
-        values[v] = f(values[v], step.load(y + v * lanes<float>));
-      });
-    };
-    using enum Link::Op;
-    switch (link->op) {
-      case add: combine([](Vf a, Vf b) { return a + b; }); break;
-      case subtract: combine([](Vf a, Vf b) { return a - b; }); break;
-      case subtract_from: combine([](Vf a, Vf b) { return b - a; }); break;
-      case multiply: combine([](Vf a, Vf b) { return a * b; }); break;
-      case divide: combine([](Vf a, Vf b) { return a / b; }); break;
-      case divide_into: combine([](Vf a, Vf b) { return b / a; }); break;
-      case maximum: combine([](Vf a, Vf b) { return lane::maximum(a, b); }); break;
-      case maximum_with: combine([](Vf a, Vf b) { return lane::maximum(b, a); }); break;
-      case minimum: combine([](Vf a, Vf b) { return lane::minimum(a, b); }); break;
-      case minimum_with: combine([](Vf a, Vf b) { return lane::minimum(b, a); }); break;
-      case square: change([](Vf a) { return a * a; }); break;
-      case round_to_bfloat16:
-        change([](Vf a) { return as<Vf>(TREADLE_ISA::round_to_bfloat16(a) & 0xffff0000); });
-        break;
-      case round_to_float16:
-        change([](Vf a) { return decode<Float16>(encode<Float16>(a)); });
-        break;
-      default: __builtin_unreachable();
-    }
-  }
-  unroll<Vectors>([&](auto v)
-                      TREADLE_INLINED { step.store(out + at + v * lanes<float>, values[v]); });
-}
-
-void chain(float* out, const float* x, const Link* links, Index link_count,
-           const void* const* operands, Index count) {
-  constexpr Index width = lanes<float>;
-  constexpr int most = vector_registers == 32 ? 16 : 8;
-  const Link* end = links + link_count;
-  Index at = 0;
-  unroll<__builtin_ctz(most) + 1>([&]<class Halvings>(Halvings) TREADLE_INLINED {
-    constexpr int vectors = most >> Halvings::value;
-    for (; at + vectors * width <= count; at += vectors * width)
-      chain_vectors<vectors>(out, x, links, end, operands, at, Step<true>{width});
-  });
-  if (at < count) chain_vectors<1>(out, x, links, end, operands, at, Step<false>{count - at});
 }
 
 }  // namespace

@@ -29,6 +29,24 @@ constexpr float round_shift = 0x1.8p23F;
 constexpr float ln2_high = 0x1.62e4p-1F;
 constexpr float ln2_low = 0x1.7f7d1cp-20F;
 
+// The same, and the low bits are then those of a float's exponent.
+constexpr float biased_round_shift = round_shift + 127;
+
+struct Split {
+  Vf whole;
+  Vf power;  ///< Two to the `whole`, which is from -126 to 127; and zero for -127.
+};
+TREADLE_INLINE Split split_exponent(Vf shifted) {
+  return {shifted - biased_round_shift, as<Vf>(as<Vu>(shifted) << 23)};
+}
+
+/// `exp(x) / 2^n`, for the `n` that brings it nearest to one.
+TREADLE_INLINE Vf exp_fraction(Vf x, Vf n) {
+  const Vf r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), x));  // |r| <= ln 2 / 2
+  return polynomial(r, 1.0F, 1.0F, 0.5F, 0.166665196F, 0.0416663922F, 0.00836883578F,
+                    0.00139415381F);
+}
+
 /// Within 2 ulp.
 TREADLE_INLINE Vf exp(Vf x) {
   // Zeros are put in afterwards: a product that underflows is very slow on some processors, and
@@ -37,9 +55,7 @@ TREADLE_INLINE Vf exp(Vf x) {
   x = vanishes ? Vf{} : min(splat(89.0F), x);
   const Vf shifted = fma(x, splat(1.44269504F), splat(round_shift));
   const Vf n = shifted - round_shift;
-  const Vf r = fma(n, splat(-ln2_low), fma(n, splat(-ln2_high), x));  // |r| <= ln 2 / 2
-  const Vf power =
-      polynomial(r, 1.0F, 1.0F, 0.5F, 0.166665196F, 0.0416663922F, 0.00836883578F, 0.00139415381F);
+  const Vf power = exp_fraction(x, n);
 #if defined(__AVX512F__)
   const Vf scaled = _mm512_scalef_ps(power, n);
 #else
@@ -53,6 +69,14 @@ TREADLE_INLINE Vf exp(Vf x) {
 TREADLE_INLINE Vd exp(Vd x) {
   return generate<Vd>([&](int i) { return __builtin_exp(x[i]); });
 }
+
+/// `exp` for `x <= 0`, as a weight beside one of 1: results below 1e-38 may be zero.
+TREADLE_INLINE Vf exp_weight(Vf x) {
+  x = max(splat(-88.0F), x);
+  const Split split = split_exponent(fma(x, splat(1.44269504F), splat(biased_round_shift)));
+  return exp_fraction(x, split.whole) * split.power;
+}
+TREADLE_INLINE Vd exp_weight(Vd x) { return exp(x); }
 
 /// Within 2 ulp.
 TREADLE_INLINE Vf log(Vf x) {
@@ -95,10 +119,12 @@ TREADLE_INLINE Vf erf(Vf x) {
   const Vf a = min(splat(4.0F), abs(x));
   const Vf series = polynomial(a * a, 0.128379166F, -0.376126289F, 0.112836182F, -0.026855126F,
                                0.00519073382F, -0.000803076138F, 7.92036808e-05F);  // a <= 1
-  const Vf log_erfc = polynomial(a - 1.0F, -1.84960556F, -2.63896322F, -0.843161881F,
-                                 -0.0413271599F, 0.00960949808F, -0.00163851352F, 0.000146429244F,
-                                 -1.77178458e-06F);  // 1 <= a <= 4
-  return with_sign_of(a < 1.0F ? fma(series, a, a) : 1.0F - exp(log_erfc), x);
+  const Vf log2_erfc = polynomial(a - 1.0F, -2.66841674F, -3.80721498F, -1.21650314F,
+                                  -0.0592250749F, 0.0130557455F, -0.00167007442F);  // 1 <= a <= 4
+  const Split split = split_exponent(log2_erfc + biased_round_shift);
+  const Vf fraction = polynomial(log2_erfc - split.whole, 1.0F, 0.693147004F, 0.240222469F,
+                                 0.0555071123F, 0.00967129413F, 0.0013269406F);
+  return with_sign_of(a < 1.0F ? fma(series, a, a) : fma(-fraction, split.power, splat(1.0F)), x);
 }
 
 /// Within 4 ulp. `erfinv(x) / x` is smooth in `w = -log(1 - x^2)`, and for large `w` in its root.

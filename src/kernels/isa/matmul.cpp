@@ -74,21 +74,26 @@ constexpr int dot_lines = 4;
 constexpr int dot_rows = vector_registers == 32 ? 4 : 2;
 constexpr Index dot_depth = 4096;
 
-// Dot products of `Rows` rows of `a` with up to `dot_lines` lines of `b`.
-template <int Rows, class T, class S>
+// Dot products of `Rows` rows of `a` with up to `dot_lines` lines of `b`. The first rows to meet
+// those ask for the lines that follow.
+template <int Rows, bool IsFirst, class T, class S>
 void dot_tile(T* out, Index stride, const T* a, Index a_stride, const S* b, Index b_stride,
               Index count, Index depth, bool accumulate) {
   const S* lines[dot_lines];
   unroll<dot_lines>([&](auto j)
                         TREADLE_INLINED { lines[j] = b + min<Index>(j, count - 1) * b_stride; });
-  const Index ahead = (depth <= 256 ? 8 : 1) * dot_lines * b_stride;
+  const Index ahead = (depth <= 64 ? 8 : depth <= 256 ? 2 : 1) * dot_lines * b_stride;
   Vec<T> sums[Rows][dot_lines] = {};
   for_each_vector<T>(depth, [&](Index k, auto step) TREADLE_INLINED {
-    Vec<T> values[dot_lines];
-    unroll<dot_lines>([&](auto j) TREADLE_INLINED {
-      __builtin_prefetch(lines[j] + ahead + k);
-      values[j] = step.load(lines[j] + k);
+    // The lines take turns, so that each cache line is asked for once.
+    constexpr int asked = IsFirst ? max<int>(1, dot_lines * lanes<T> * sizeof(S) / 64) : 0;
+    unroll<asked>([&](auto j) TREADLE_INLINED {
+      const std::size_t turn = static_cast<std::size_t>(k) / lanes<T> * asked % dot_lines + j;
+      __builtin_prefetch(b + ahead + k + turn * b_stride);
     });
+    Vec<T> values[dot_lines];
+    unroll<dot_lines>([&](auto j)
+                          TREADLE_INLINED { values[j] = in_register(step.load(lines[j] + k)); });
     unroll<Rows>([&](auto r) TREADLE_INLINED {
       const Vec<T> x = step.load(a + r * a_stride + k);
       unroll<dot_lines>([&](auto j)
@@ -122,9 +127,13 @@ void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, cons
         for (Index row = 0; row < block.rows; row += dot_rows) {
           with_constant<dot_rows>(
               min<Index>(dot_rows, block.rows - row), [&]<class Count>(Count) TREADLE_INLINED {
-                dot_tile<Count::value>(out + row * stride + j, stride,
-                                       a + (block.row + row) * block.depth + k, block.depth, lines,
-                                       line_stride, count, depth, k > 0);
+                using S = std::remove_cvref_t<decltype(*lines)>;
+                (row == 0
+                     ? dot_tile<Count::value, true, T, S>
+                     : dot_tile<Count::value, false, T, S>)(out + row * stride + j, stride,
+                                                            a + (block.row + row) * block.depth + k,
+                                                            block.depth, lines, line_stride, count,
+                                                            depth, k > 0);
               });
         }
       };

@@ -58,7 +58,8 @@ TREADLE_INLINE void store_bits(void* p, V v, Index count) {
     _mm256_mask_storeu_epi8(p, mask, as<__m256i>(v));
   }
 #else
-  __builtin_memcpy(p, &v, min<std::size_t>(bytes, sizeof v));
+  if (bytes >= Index{sizeof v}) return store_bits(p, v);
+  __builtin_memcpy(p, &v, bytes);
 #endif
 }
 

@@ -17,9 +17,8 @@ void multiply_panels(const PanelProduct<T>& p) {
   if (p.ahead_length == 0) return multiply(product, p.rows, p.columns, p.panel_stride);
   const Index terms = padded(p.rows, tile_rows) / tile_rows * p.depth;
   const Index step = padded(p.ahead_length * static_cast<Index>(sizeof(T)), terms) / terms;
-  multiply(product, p.rows, p.columns, p.panel_stride, [&](Index row, const T* b) {
-    return Prefetch{reinterpret_cast<const char*>(b + p.ahead) + row / tile_rows * p.depth * step,
-                    step};
+  multiply(product, p.rows, p.columns, p.panel_stride, [&](Index row) {
+    return Prefetch{p.ahead * Index{sizeof(T)} + row * p.depth * step / tile_rows, step};
   });
 }
 
@@ -88,7 +87,8 @@ void multiply_rows_by(const PanelProduct<T>& product, Index column) {
     Vec<T> sums[Columns][dot_rows] = {};
     for_each_vector<T>(p.depth, [&](Index k, auto step) TREADLE_INLINED {
       Vec<T> values[dot_rows];
-      unroll<dot_rows>([&](auto r) TREADLE_INLINED { values[r] = step.load(a[r] + k); });
+      unroll<dot_rows>([&](auto r)
+                           TREADLE_INLINED { values[r] = in_register(step.load(a[r] + k)); });
       unroll<Columns>([&](auto j) TREADLE_INLINED {
         const Vec<T> factor = step.load(b + j * p.b_stride + k);
         unroll<dot_rows>([&](auto r)

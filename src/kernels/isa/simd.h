@@ -132,6 +132,15 @@ TREADLE_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};
 }
 
+/// Keeps the compiler from loading `v` again for each use.
+template <class V>
+TREADLE_INLINE V in_register(V v) {
+#if defined(__x86_64__)
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 /// Lane `i` is lane `pick(i)` of `a` followed by `b`. `pick` is a lambda with no captures.
 template <int Count = 0, class V, class Pick>
 TREADLE_INLINE auto shuffle(V a, V b, Pick /*pick*/) {
@@ -242,6 +251,17 @@ TREADLE_INLINE auto sum_lanes(V v) {
   return fold_lanes(v, [](V a, V b) TREADLE_INLINED { return a + b; });
 }
 
+/// One level of `sum_each`. The first levels stay within 16-byte blocks, where shuffles are cheap,
+/// and the others move whole blocks.
+template <int Level, int Odd, class V>
+TREADLE_INLINE V neighbours(V a, V b) {
+  return shuffle(a, b, [](int i) {
+    constexpr int block = 16 / sizeof(ElementOf<V>);
+    if constexpr (1 << Level >= block) return (i / block * 2 + Odd) * block + i % block;
+    return i / block * block + 2 * i % block + Odd + (i % block < block / 2 ? 0 : lanes_of<V>);
+  });
+}
+
 /// `out[i] = sum_lanes(v[i])`, bit for bit but in fewer steps. `Count` is a power of two.
 template <int Count, class V>
 TREADLE_INLINE void sum_each(const V* v, ElementOf<V>* out) {
@@ -257,7 +277,7 @@ TREADLE_INLINE void sum_each(const V* v, ElementOf<V>* out) {
       unroll<max(pairs, 1)>([&](auto i) TREADLE_INLINED {
         const V a = level[2 * i];
         const V b = level[pairs > 0 ? 2 * i + 1 : 0];
-        level[i] = evens(a, b) + odds(a, b);
+        level[i] = neighbours<Step::value, 0>(a, b) + neighbours<Step::value, 1>(a, b);
       });
     });
     __builtin_memcpy(out, &level[0], Count * sizeof *out);

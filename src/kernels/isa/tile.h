@@ -33,82 +33,100 @@ struct MultiplyAdd {
   }
 };
 
-/// Memory that a tile asks for as it goes: `step` bytes more with each term.
+/// Memory that a tile asks for as it goes: from `distance` bytes beyond its panel, and `step` bytes
+/// more with each term.
 struct Prefetch {
-  const char* next;
+  Index distance;
   Index step;
 
-  TREADLE_INLINE void advance() {
+  TREADLE_INLINE void advance(const char*& next) const {
     __builtin_prefetch(next, 0, 2);
     if constexpr (vector_bytes == 64) __builtin_prefetch(next + 64, 0, 2);
     next += step;
   }
 };
 struct NoPrefetch {
-  TREADLE_INLINE void advance() const {}
+  static constexpr Index distance = 0;
+  TREADLE_INLINE void advance(const char*& /*next*/) const {}
 };
 
-template <int Rows, int Vectors, class Op = MultiplyAdd, class T, class Ahead = NoPrefetch>
-__attribute__((noinline)) void multiply_tile(const Product<T>& p, T* c, const T* a, const T* b,
-                                             Index columns, Ahead ahead = {}) {
-  Vec<T> sums[Rows][Vectors] = {};
+/// `count` tiles side by side. The last vector of each has the lanes that `last` covers.
+template <int Rows, int Vectors, class Op, class T, class Ahead, bool Whole>
+__attribute__((noinline)) void multiply_tiles(const Product<T>& p, Index row, Index first,
+                                              Index count, Index panel_stride, Step<Whole> last,
+                                              Ahead ahead) {
   const Index row_stride = p.a_row_stride;
   const Index depth_stride = p.a_depth_stride;
   const Index b_stride = p.b_stride;
-  const Index c_stride = p.c_stride;
-  unroll<Rows * Vectors>([&](auto i) TREADLE_INLINED {
-    __builtin_prefetch(c + i / Vectors * c_stride + i % Vectors * lanes<T>, 1);
-  });
-#pragma GCC unroll 2
-  for (Index k = p.depth; k > 0; --k, a += depth_stride, b += b_stride) {
-    ahead.advance();
-    Vec<T> line[Vectors];
-    unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
-    unroll<Rows>([&](auto r) TREADLE_INLINED {
-      const Vec<T> factor = splat(load_bits<T>(a + r * row_stride));
-      unroll<Vectors>([&](auto v)
-                          TREADLE_INLINED { sums[r][v] = Op::apply(factor, line[v], sums[r][v]); });
+  for (Index panel = first; panel < first + count; ++panel) {
+    T* c = p.c + row * p.c_stride + panel * tile_columns<T>;
+    const T* a = p.a + row * row_stride;
+    const T* b = p.b + panel * panel_stride;
+    const char* next = reinterpret_cast<const char*>(b) + ahead.distance;
+    Vec<T> sums[Rows][Vectors] = {};
+    const T* wanted = c;
+    unroll<Rows>([&](auto) TREADLE_INLINED {
+      unroll<(Vectors * vector_bytes + 63) / 64>([&](auto line) TREADLE_INLINED {
+        __builtin_prefetch(wanted + line * 64 / sizeof(T), 1);
+      });
+      wanted += p.c_stride;
     });
-  }
-  const bool accumulate = p.accumulate;
-  const Index last = columns - (Vectors - 1) * lanes<T>;
-  unroll<Rows * Vectors>([&](auto i) TREADLE_INLINED {
-    T* to = c + i / Vectors * c_stride + i % Vectors * lanes<T>;
-    const Vec<T> sum = sums[i / Vectors][i % Vectors];
-    if (i % Vectors < Vectors - 1 || last == lanes<T>) {
-      store(to, accumulate ? sum + load(to) : sum);
-    } else {
-      store(to, accumulate ? sum + load(to, last) : sum, last);
+#pragma GCC unroll 2
+    for (Index k = p.depth; k > 0; --k, a += depth_stride, b += b_stride) {
+      ahead.advance(next);
+      Vec<T> line[Vectors];
+      unroll<Vectors>([&](auto v) TREADLE_INLINED { line[v] = load(b + v * lanes<T>); });
+      unroll<Rows>([&](auto r) TREADLE_INLINED {
+        const Vec<T> factor = splat(load_bits<T>(a + r * row_stride));
+        unroll<Vectors>(
+            [&](auto v) TREADLE_INLINED { sums[r][v] = Op::apply(factor, line[v], sums[r][v]); });
+      });
     }
-  });
+    const auto for_each_sum = [&, c_stride = p.c_stride](auto f) TREADLE_INLINED {
+      T* to = c;
+      unroll<Rows>([&](auto r) TREADLE_INLINED {
+        unroll<Vectors - 1>([&](auto v) TREADLE_INLINED {
+          f(sums[r][v], to + v * lanes<T>, Step<true>{lanes<T>});
+        });
+        f(sums[r][Vectors - 1], to + (Vectors - 1) * lanes<T>, last);
+        to += c_stride;
+      });
+    };
+    if (p.accumulate)
+      for_each_sum([](Vec<T>& sum, T* at, auto step) TREADLE_INLINED { sum += step.load(at); });
+    for_each_sum([](Vec<T>& sum, T* at, auto step) TREADLE_INLINED { step.store(at, sum); });
+  }
 }
 
 /// Covers `rows` by `columns` with tiles. Each `tile_columns` of `b` start `panel_stride` after the
-/// last; by default they lie side by side. `ahead(row, b)` tells a tile what to prefetch.
+/// last; by default they lie side by side. `ahead(row)` tells a row of tiles what to prefetch.
 template <class Op = MultiplyAdd, class T, class Ahead>
 void multiply(const Product<T>& p, Index rows, Index columns, Index panel_stride, Ahead ahead) {
-  for (Index row = 0; row < rows; row += tile_rows) {
-    const T* b = p.b;
-    for (Index column = 0; column < columns; column += tile_columns<T>, b += panel_stride) {
-      const Index width = min(tile_columns<T>, columns - column);
-      with_constant<tile_rows>(
-          min<Index>(tile_rows, rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-            with_constant<tile_vectors>(
-                padded(width, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
-                  multiply_tile<Rows::value, Vectors::value, Op>(p, p.c + row * p.c_stride + column,
-                                                                 p.a + row * p.a_row_stride, b,
-                                                                 width, ahead(row, b));
-                });
-          });
-    }
+  const Index whole = columns / tile_columns<T>;
+  const Index rest = columns % tile_columns<T>;
+  for (Index row = 0, height = 0; row < rows; row += height) {
+    // A tile of one or two rows would wait for its own sums, so the last two tiles share the rows.
+    const Index left = rows - row;
+    height = left <= tile_rows ? left : left <= tile_rows + 2 ? tile_rows - 2 : tile_rows;
+    with_constant<tile_rows>(height, [&]<class Rows>(Rows) TREADLE_INLINED {
+      if (whole > 0) {
+        multiply_tiles<Rows::value, tile_vectors, Op>(p, row, 0, whole, panel_stride,
+                                                      Step<true>{lanes<T>}, ahead(row));
+      }
+      with_constant<tile_vectors>(padded(rest, lanes<T>) / lanes<T>,
+                                  [&]<class Vectors>(Vectors) TREADLE_INLINED {
+                                    const Step<false> last{rest - (Vectors::value - 1) * lanes<T>};
+                                    multiply_tiles<Rows::value, Vectors::value, Op>(
+                                        p, row, whole, 1, panel_stride, last, ahead(row));
+                                  });
+    });
   }
 }
 
 template <class Op = MultiplyAdd, class T>
 void multiply(const Product<T>& p, Index rows, Index columns,
               Index panel_stride = tile_columns<T>) {
-  multiply<Op>(p, rows, columns, panel_stride,
-               [](Index /*row*/, const T* /*b*/) { return NoPrefetch{}; });
+  multiply<Op>(p, rows, columns, panel_stride, [](Index /*row*/) { return NoPrefetch{}; });
 }
 
 }  // namespace

@@ -27,8 +27,8 @@ def measure(api: Any, name: str) -> dict[str, Any]:
     step = api.train_gpt(*LARGE[name]) if name in LARGE else getattr(api, name)()
     api.finish(step())
     magnitude = api.magnitude(step())
-    median_seconds(api, step, 0.1)
-    seconds = median_seconds(api, step, 0.2)
+    median_seconds(lambda: api.finish(step()), 0.1)
+    seconds = median_seconds(lambda: api.finish(step()), 0.2)
     on_cpu = left_to_cpu(lambda: api.finish(step())) if isinstance(api, Mlx) else []
     return {"seconds": seconds, "magnitude": magnitude, "on_cpu": on_cpu}
 
@@ -42,7 +42,7 @@ def copy_bandwidth() -> float:
     """The bytes that a plain copy reads and writes in a second."""
     api = Mlx(1)
     source = api.mx.arange(1 << 29) + 1
-    return float(2 * source.nbytes / median_seconds(api, lambda: source + 1, 0.1))
+    return float(2 * source.nbytes / median_seconds(lambda: api.finish(source + 1), 0.1))
 
 
 def generation(name: str, prompt_length: int, tokens: int) -> dict[str, Any]:

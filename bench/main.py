@@ -11,9 +11,12 @@ import sys
 from pathlib import Path
 
 import c_interface
+import cores
 import custom_kernels
+import inference
 import layer_graphs
 import llm
+import networks
 import ops
 import ranks
 import torch_interface
@@ -26,8 +29,10 @@ from report import Report
 PARTS = {
     "llm": llm.report_speed,
     "ops": ops.report_speed,
+    "networks": inference.report_speed,
     "generation": llm.report_generation,
     "scaling": ops.report_scaling,
+    "cores": cores.report_scaling,
     "ranks": ranks.report_speed,
     "c": c_interface.report_speed,
     "graph": layer_graphs.report_speed,
@@ -44,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
     add("--torch", metavar="PYTHON", default=own_torch, help="an interpreter with PyTorch")
+    add("--onnx", metavar="PYTHON", help="one with PyTorch, onnx, onnxruntime and openvino")
     add("--mlx", metavar="PYTHON", help="an interpreter with upstream MLX, and without Treadle")
     add(
         "--llama-bench",
@@ -59,6 +65,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help=", ".join(names),
     )
+    nets = list(networks.inputs(1))
+    add("--networks", nargs="+", choices=nets, default=nets, metavar="NAME", help=", ".join(nets))
     add("--shapes", nargs="+", choices=SHAPES, default=["1b", "135m"], help="of the Llama")
     add("--short", action="store_true", help="leave out the long prompts")
     add("--size", type=float, default=1.0, help="scales the workloads' shapes")
@@ -69,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(PARTS)}")
     if args.rounds < 1 or not args.size > 0:
         parser.error("--rounds and --size must be positive")
-    for option in ("torch", "mlx", "llama_bench"):
+    for option in ("torch", "onnx", "mlx", "llama_bench"):
         if program := getattr(args, option):
             setattr(
                 args, option, shutil.which(program) or parser.error(f"{program} is not a program")
@@ -82,7 +90,12 @@ def describe_run(report: Report, args: argparse.Namespace) -> None:
     gflops, bandwidth = machine_limits(threads)
     peers = [
         f"{name} {call('op_runs.version_of', package, python=python)}"
-        for name, package, python in [("PyTorch", "torch", args.torch), ("MLX", "mlx", args.mlx)]
+        for name, package, python in [
+            ("PyTorch", "torch", args.torch),
+            ("ONNX Runtime", "onnxruntime", args.onnx),
+            ("OpenVINO", "openvino", args.onnx),
+            ("MLX", "mlx", args.mlx),
+        ]
         if python
     ]
     peers += ["llama.cpp"] * bool(args.llama_bench)

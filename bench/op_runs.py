@@ -11,11 +11,11 @@ from workloads_mlx import Mlx
 from workloads_torch import Torch
 
 
-def median_seconds(api: Any, step: Step, duration: float = 0.5) -> float:
+def median_seconds(step: Step, duration: float = 0.5) -> float:
     times: list[float] = []
     while len(times) < 3 or sum(times) < duration:
         start = time.perf_counter()
-        api.finish(step())
+        step()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -27,7 +27,7 @@ def measure(engine: str, name: str, size: float, duration: float = 0.5) -> dict[
     step = getattr(api, name)()
     api.finish(step())
     magnitude = api.magnitude(step())  # A training loss shows the first update only now.
-    seconds = median_seconds(api, step, duration)
+    seconds = median_seconds(lambda: api.finish(step()), duration)
     return {
         "seconds": seconds,
         "magnitude": magnitude,
@@ -59,5 +59,5 @@ def attention_cost(length: int) -> dict[str, float]:
     def total(*qkv: Any) -> Any:
         return mx.fast.scaled_dot_product_attention(*qkv, scale=0.125, mask="causal").sum()
 
-    seconds = median_seconds(api, lambda: mx.value_and_grad(total, (0, 1, 2))(*inputs))
+    seconds = median_seconds(lambda: mx.eval(mx.value_and_grad(total, (0, 1, 2))(*inputs)))
     return {"seconds": seconds, "peak": process_bytes("VmHWM") - before}

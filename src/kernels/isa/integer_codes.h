@@ -57,6 +57,23 @@ TREADLE_INLINE Vi dot(Vi sum, Vu codes, Vu values) {
   return dot_small(sum, codes, values);
 }
 
+/// AVX2 multiplies bytes to pairs of 16 bits. Adding those before they are widened saves a
+/// multiply.
+#if defined(__AVX2__) && !defined(__AVX512F__)
+constexpr bool sums_in_pairs = true;
+TREADLE_INLINE Vi add_pairs(Vi pairs, Vu codes, Vu values) {
+  const __m256i products = _mm256_maddubs_epi16(as<__m256i>(codes), as<__m256i>(values));
+  return in_register(as<Vi>(_mm256_add_epi16(as<__m256i>(pairs), products)));
+}
+TREADLE_INLINE Vi widen_pairs(Vi pairs, std::int16_t factor) {
+  return as<Vi>(_mm256_madd_epi16(as<__m256i>(pairs), _mm256_set1_epi16(factor)));
+}
+#else
+constexpr bool sums_in_pairs = false;
+TREADLE_INLINE Vi add_pairs(Vi sum, Vu codes, Vu values) { return dot_small(sum, codes, values); }
+TREADLE_INLINE Vi widen_pairs(Vi sum, std::int16_t factor) { return sum * factor; }
+#endif
+
 /// The byte of each lane that starts at bit `shift`.
 TREADLE_INLINE Vi byte_of(Vu words, std::uint32_t shift) {
 #if defined(__AVX2__)

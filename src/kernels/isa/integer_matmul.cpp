@@ -66,6 +66,17 @@ unsigned pack(void* tile, const Lines& x, Index row, Index /*rows*/, Index depth
 constexpr int lines_at_once = 4;
 constexpr Index prefetch_bytes = 4096;
 
+template <class C>
+TREADLE_INLINE Vi dot_cells(Vu cells, const std::uint32_t* values, Index plane_words) {
+  Vi sum{};
+  unroll<C::planes>([&](auto p) TREADLE_INLINED {
+    const Vu x = load(values + p * plane_words);
+    sum = C::planes > 1 ? add_pairs(sum, C::plane(cells, p), x)
+                        : dot<C::split>(sum, C::plane(cells, p), x);
+  });
+  return C::planes > 1 ? widen_pairs(sum, 1) : sum;
+}
+
 // Past the last of `count` lines, that one is repeated.
 template <class C>
 TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayout& layout,
@@ -109,22 +120,28 @@ TREADLE_INLINE void dot_lines(float* totals_out, const char* tile, const RowLayo
       });
     }
     const Index start = group << cell_shift;
-    for_each_vector<float>(left << cell_shift, [&](Index i, auto step) TREADLE_INLINED {
-      const Index cell = start + i;
-      const Vi lane_groups = (iota<Vi>() + static_cast<int>(i)) >> cell_shift;
-      unroll<(lines_at_once * C::bytes(width) + 63) / 64>([&](auto j) TREADLE_INLINED {
-        __builtin_prefetch(ahead + lines_at_once * C::bytes(cell) + 64 * j);
-      });
-      unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
-        const Vu cells = C::load(lines[j] + C::bytes(cell), step);
-        Vi sum{};
-        unroll<C::planes>([&](auto p) TREADLE_INLINED {
-          sum = dot<C::split>(sum, C::plane(cells, p), load(values + p * plane_words + cell));
+    const auto add_cells = [&](auto factor_of) TREADLE_INLINED {
+      for_each_vector<float>(left << cell_shift, [&](Index i, auto step) TREADLE_INLINED {
+        const Index cell = start + i;
+        unroll<(lines_at_once * C::bytes(width) + 63) / 64>([&](auto j) TREADLE_INLINED {
+          __builtin_prefetch(ahead + lines_at_once * C::bytes(cell) + 64 * j);
         });
-        totals[j] = fma(convert<Vf>(sum) * load(x_scales + cell), permute(factors[j], lane_groups),
-                        totals[j]);
+        unroll<lines_at_once>([&](auto j) TREADLE_INLINED {
+          const Vi sum =
+              dot_cells<C>(C::load(lines[j] + C::bytes(cell), step), values + cell, plane_words);
+          totals[j] = fma(convert<Vf>(sum) * load(x_scales + cell), factor_of(j, i), totals[j]);
+        });
       });
-    });
+    };
+    if (1 << cell_shift >= width) {  // A vector lies in one group, whose scale needs no shuffle.
+      float scales[lines_at_once][width];
+      unroll<lines_at_once>([&](auto j) TREADLE_INLINED { store(scales[j], factors[j]); });
+      add_cells([&](int j, Index i) TREADLE_INLINED { return splat(scales[j][i >> cell_shift]); });
+    } else {
+      add_cells([&](int j, Index i) TREADLE_INLINED {
+        return permute(factors[j], (iota<Vi>() + static_cast<int>(i)) >> cell_shift);
+      });
+    }
   }
   sum_each<lines_at_once>(totals, totals_out);
 }
@@ -282,7 +299,52 @@ class Lookahead {
   Index share_ = 0;
 };
 
-template <bool Split, int Rows>
+// The dot products of one run. Its codes have at most `Bits` bits, which bounds how many steps fit
+// in 16 bits.
+template <int Bits, int Rows>
+TREADLE_INLINE void multiply_run(Vi (&sums)[Rows][tile_vectors], const std::uint32_t* codes,
+                                 const char* values) {
+  const auto for_each_sum = [&](auto f) TREADLE_INLINED {
+    unroll<Rows * tile_vectors>([&](auto i)
+                                    TREADLE_INLINED { f(i / tile_vectors, i % tile_vectors); });
+  };
+  const auto step = [&](int word, auto select, auto add) TREADLE_INLINED {
+    Vu line[tile_vectors];
+    unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
+      line[v] = select(load(codes + word * tile_columns + v * width));
+    });
+    for_each_sum([&](int r, int v) TREADLE_INLINED {
+      add(r, v, line[v], splat(load_bits<std::uint32_t>(values + 32 * r + 4 * word)));
+    });
+  };
+  if constexpr (sums_in_pairs) {
+    constexpr int steps = Bits == 8 ? 8 : 128 >> Bits;
+    unroll<Bits == 8 ? 2 : 8 / steps>([&]<class Part>(Part) TREADLE_INLINED {
+      constexpr int shift = Bits == 8 ? 4 * Part::value : 0;  // Bytes go a nibble at a time.
+      Vi pairs[Rows][tile_vectors] = {};
+      unroll<steps>([&](auto i) TREADLE_INLINED {
+        step(
+            Part::value * steps % 8 + i,
+            [](Vu line) TREADLE_INLINED { return Bits == 8 ? line >> shift & low_nibbles : line; },
+            [&](int r, int v, Vu line, Vu x)
+                TREADLE_INLINED { pairs[r][v] = add_pairs(pairs[r][v], line, x); });
+      });
+      for_each_sum([&](int r, int v)
+                       TREADLE_INLINED { sums[r][v] += widen_pairs(pairs[r][v], 1 << shift); });
+      asm("" : : : "memory");  // Keeps this part's loads from being held for the next.
+    });
+  } else {
+    unroll<8>([&](auto word) TREADLE_INLINED {
+      step(
+          word, [](Vu line) TREADLE_INLINED { return line; },
+          [&](int r, int v, Vu line, Vu x) TREADLE_INLINED {
+            sums[r][v] = dot < Bits == 8 && splits_bytes > (sums[r][v], line, x);
+          });
+    });
+  }
+}
+
+template <int Bits, int Rows>
 __attribute__((noinline)) void multiply_tile(float* out, Index stride, const char* values,
                                              const float* x_scales, const Panel& panel,
                                              Index groups, int group_size, Lookahead& lookahead) {
@@ -295,17 +357,7 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
     Vf earlier[Rows][tile_vectors];
     for (int done = 0; done < group_size; done += 32) {
       Vi sums[Rows][tile_vectors] = {};
-      unroll<8>([&](auto word) TREADLE_INLINED {
-        Vu line[tile_vectors];
-        unroll<tile_vectors>([&](auto v) TREADLE_INLINED {
-          line[v] = load(codes + word * tile_columns + v * width);
-        });
-        unroll<Rows>([&](auto r) TREADLE_INLINED {
-          const Vu x = splat(load_bits<std::uint32_t>(values + 32 * r + 4 * word));
-          unroll<tile_vectors>(
-              [&](auto v) TREADLE_INLINED { sums[r][v] = dot<Split>(sums[r][v], line[v], x); });
-        });
-      });
+      multiply_run<Bits>(sums, codes, values);
       const auto add_sums = [&](auto is_first, auto is_last) TREADLE_INLINED {
         unroll<Rows>([&](auto r) TREADLE_INLINED {
           const Vf x_scale = splat(x_scales[r]);
@@ -336,6 +388,15 @@ __attribute__((noinline)) void multiply_tile(float* out, Index stride, const cha
       x_scales += 2 * tile_rows;
     }
   }
+}
+
+template <int Rows>
+TREADLE_INLINE auto tile_kernel(const Lines& w) {
+  if constexpr (sums_in_pairs) {
+    const int bits = w.coding == Coding::affine ? w.bits : 5;  // E2M1 codes are widened.
+    if (bits <= 5) return bits <= 4 ? multiply_tile<4, Rows> : multiply_tile<5, Rows>;
+  }
+  return w.bits == 8 ? multiply_tile < splits_bytes ? 8 : 6, Rows > : multiply_tile<6, Rows>;
 }
 
 TREADLE_INLINE void add_outliers(float* out, Index stride, const OutlierRange outliers,
@@ -375,14 +436,13 @@ void multiply(float* out, Index stride, const void* tiles, const Lines& w, const
       const char* tile = static_cast<const char*>(tiles);
       for (Index row = 0; row < block.rows; row += tile_rows, tile += tile_stride) {
         const auto* x_scales = reinterpret_cast<const float*>(tile + tile_rows * block.depth);
-        with_constant<tile_rows>(
-            min<Index>(tile_rows, block.rows - row), [&]<class Rows>(Rows) TREADLE_INLINED {
-              const auto kernel = w.bits == 8 ? multiply_tile<splits_bytes, Rows::value>
-                                              : multiply_tile<false, Rows::value>;
-              kernel(out + row * stride + j, stride, tile + tile_rows * k,
-                     x_scales + k / 32 * 2 * tile_rows, panel, depth / w.group_size, w.group_size,
-                     lookahead);
-            });
+        with_constant<tile_rows>(min<Index>(tile_rows, block.rows - row),
+                                 [&]<class Rows>(Rows) TREADLE_INLINED {
+                                   const auto kernel = tile_kernel<Rows::value>(w);
+                                   kernel(out + row * stride + j, stride, tile + tile_rows * k,
+                                          x_scales + k / 32 * 2 * tile_rows, panel,
+                                          depth / w.group_size, w.group_size, lookahead);
+                                 });
         add_outliers(out + row * stride + j, stride,
                      {tile + outliers_at, entries_at, k / depth_block}, panel);
       }

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from llm import REAL_MODEL
+from llm import SMALL_MODEL
 from processes import call
 from report import Report
 
@@ -22,7 +22,7 @@ def from_python() -> dict[str, Any]:
     from mlx_lm import load
     from mlx_lm.generate import generate_step
 
-    folder = snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"])
+    folder = snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "model.safetensors"])
     model, tokenizer = load(folder)
     prompt = tokenizer.encode(PROMPT)
     steps = generate_step(mx.array(prompt), model, max_tokens=TOKENS)
@@ -53,7 +53,7 @@ def report_speed(report: Report, args: argparse.Namespace) -> None:
         bun.append(from_bun(python[0]["folder"], python[0]["prompt"]))
     rates = [max(run["tokens_per_second"] for run in runs) for runs in (bun, python)]
     same = sum(a == b for a, b in zip(bun[0]["tokens"], python[0]["tokens"], strict=True))
-    report.table(f"{REAL_MODEL}, tokens/s", "Bun", "mlx-lm", "Speed-up", "Target")
+    report.table(f"{SMALL_MODEL}, tokens/s", "Bun", "mlx-lm", "Speed-up", "Target")
     report.comparison("decoding from Bun", rates, rates[0] / rates[1], 1)
     return report.row(
         "tokens that agree", str(same), "", "", report.verdict("Bun's tokens", same, TOKENS)

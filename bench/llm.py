@@ -17,10 +17,8 @@ BATCH, BATCH_PROMPT = 8, 32
 LEAST_SPEEDUP = {"1b": 1.5, "135m": 1.2}
 LEAST_LONG_SPEEDUP = 1.1
 CACHE_CAPACITIES = (256, 32768)
-REAL_MODELS = {
-    "openai-community/gpt2": "float16",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "bfloat16",
-}
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_MODELS = {"openai-community/gpt2": "float16", SMALL_MODEL: "bfloat16"}
 
 
 def report_speed(report: Report, args: argparse.Namespace) -> None:

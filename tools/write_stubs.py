@@ -47,6 +47,8 @@ def stub_of(module: ModuleType) -> str:
     stub = generator.get()
     # A signature does not show that `mx.cpu` converts to a `Device`.
     stub = re.sub(r"(?<=\w: )((?:treadle\.core\.)?Device)\b", r"\1 | \1Type", stub)
+    # The text signature of a plain C function cannot hold annotations.
+    stub = re.sub(r"(def savez\w*\(.*\)):", r"\1 -> None:", stub)
     return PREAMBLE + stub + ("\n__version__: str\n" if hasattr(module, "__version__") else "")
 
 

@@ -43,7 +43,7 @@ bool pin(const Array& array) {
 
 // In new memory, with its axes there in the same order.
 Array evaluated_copy(const Array& array) {
-  const Strides strides = array.strides();
+  const Strides& strides = array.strides();
   Axes order = other_axes({}, array.ndim());
   std::ranges::stable_sort(
       order, [&](int a, int b) { return std::abs(strides[a]) > std::abs(strides[b]); });

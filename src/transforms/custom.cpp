@@ -107,7 +107,7 @@ Arrays refuse_exported_rule(const char* rule) {
 }
 
 const Builder custom_builder("custom_outputs", [](const Ingredients& in) {
-  const Arrays outputs = in.inputs(in.index(0));
+  Arrays outputs = in.inputs(in.index(0));
   Arrays arguments = in.inputs();
   arguments.erase(arguments.end() - std::ssize(outputs), arguments.end());
   CustomRules rules;

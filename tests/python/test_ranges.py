@@ -15,11 +15,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 INF = math.inf
 HALVES = [mx.float16, mx.bfloat16]
-UNARY = """square sqrt rsqrt exp expm1 log log2 log10 log1p sigmoid erf erfinv sin cos tan arcsin
-arccos arctan sinh cosh tanh arcsinh arccosh arctanh reciprocal""".split()
-BINARY = "multiply divide power logaddexp arctan2".split()
-ACTIVATIONS = """silu gelu_approx gelu_fast_approx mish softplus log_sigmoid softsign elu selu celu
-hardswish""".split()
+UNARY = [
+    "square", "sqrt", "rsqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf",
+    "erfinv", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh",
+    "arccosh", "arctanh", "reciprocal",
+]  # fmt: skip
+BINARY = ["multiply", "divide", "power", "logaddexp", "arctan2"]
+ACTIVATIONS = [
+    "silu", "gelu_approx", "gelu_fast_approx", "mish", "softplus", "log_sigmoid", "softsign", "elu",
+    "selu", "celu", "hardswish",
+]  # fmt: skip
 
 
 def slopes(function, *inputs):

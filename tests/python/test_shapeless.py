@@ -22,7 +22,11 @@ def image(x):
 
 
 CALLS = {
-    **{f"upsample {m} {s}": nn.Upsample(s, m) for m in ("nearest", "linear", "cubic") for s in (2, 1.5, 0.2)},
+    **{
+        f"upsample {m} {s}": nn.Upsample(s, m)
+        for m in ("nearest", "linear", "cubic")
+        for s in (2, 1.5, 0.2)
+    },
     "batch norm": nn.BatchNorm(6, track_running_stats=False),
     "running statistics": tracked_batch_norm,
     "group norm": nn.GroupNorm(2, 6),
@@ -61,11 +65,15 @@ CALLS = {
     "inner": lambda x: mx.inner(x, x),
     "tensordot": lambda x: mx.tensordot(x, x, [[1], [1]]),
     "integers": lambda x: mx.einsum("bij,bkj->bik", *[x.astype(mx.int32)] * 2),
-    "causal": lambda x: mx.fast.scaled_dot_product_attention(*[image(x)] * 3, scale=1, mask="causal"),
+    "causal": lambda x: mx.fast.scaled_dot_product_attention(
+        *[image(x)] * 3, scale=1, mask="causal"
+    ),
     "gather mm": lambda x: mx.gather_mm(x, mx.swapaxes(x, 1, 2)),
     "meshgrid": lambda x: mx.meshgrid(mx.flatten(x), mx.flatten(x))[0],
     "categorical": lambda x: mx.random.categorical(x, key=mx.random.key(0)),
-    "one categorical": lambda x: mx.random.categorical(mx.flatten(x), num_samples=9, key=mx.random.key(0)),
+    "one categorical": lambda x: mx.random.categorical(
+        mx.flatten(x), num_samples=9, key=mx.random.key(0)
+    ),
     "permutation": lambda x: mx.random.permutation(x, 1, key=mx.random.key(0)),
     "uniform": lambda x: mx.random.bernoulli(mx.sigmoid(x), key=mx.random.key(0)),
     "truncated": lambda x: mx.random.truncated_normal(x, x + 1, key=mx.random.key(0)),
@@ -78,7 +86,7 @@ FUNCTIONS = [(name, lambda x, call=call: [call(x)]) for name, call in CALLS.item
 
 
 def outcomes(function, candidate):
-    """For each shape that `function` takes, its results and those of `candidate`, or its refusal."""
+    """For each shape that `function` takes, its results and `candidate`'s, or its refusal."""
     for shape in SHAPES:
         x = draw(np.random.default_rng(0), shape, "float32")
         try:

@@ -8,7 +8,7 @@ import pytest
 
 import treadle.core as mx
 from comparison import IS_STAND_IN, assert_close, logged, needs_stand_in, results, results_on_gpu
-from support import check, run_python, sample
+from support import check, found_late, run_python, sample
 
 CPU_WORKS = "\nprint(mx.add(mx.array([1]), 2, stream=mx.cpu).item())"
 
@@ -104,7 +104,7 @@ def test_a_compiled_function_replays_as_a_graph_with_new_arguments():
 )
 def test_a_bad_index_spoils_only_what_needs_it(use):
     x = mx.array([1.0, 2, 3, 4])
-    spoiled, sound = use(x, mx.array([1, 6]) + 1) + 1, x + 1
+    spoiled, sound = use(x, found_late(mx.array([2, 7]))) + 1, x + 1
     with pytest.raises(IndexError, match="index 7 is out of bounds for axis . with size 4"):
         mx.eval(sound, spoiled)
     with pytest.raises(IndexError, match="index 7"):
@@ -116,7 +116,7 @@ def test_a_bad_index_spoils_only_what_needs_it(use):
 
 
 def test_a_bad_index_in_the_background_reaches_synchronize():
-    mx.async_eval(mx.array([1.0, 2])[mx.array([1, -4]) + 1])
+    mx.async_eval(mx.array([1.0, 2])[found_late(mx.array([2, -3]))])
     with pytest.raises(IndexError, match="index -3"):
         mx.synchronize()
     mx.synchronize()

@@ -89,10 +89,11 @@ def measure(workload: str, folder: str, counts: list[int], rounds: int) -> dict[
     for _ in range(4):  # By then, weights that do not change are packed.
         build()()
     turns = [[record(build(), n, turn) for n in counts] for turn in range(rounds)]
-    checks = [
-        (record(build(), treadle.thread_count(), turn), timeit.timeit(build(), number=1))
-        for turn in range(2 * rounds)
-    ]
+    checks = []
+    for turn in range(2 * rounds):
+        stages = record(build(), treadle.thread_count(), turn)
+        build()()  # After a recording, the team is asleep and may share one processor.
+        checks.append((stages, timeit.timeit(build(), number=1)))
     return {
         "stages": [typical(list(recordings)) for recordings in zip(*turns, strict=True)],
         "checks": checks,

@@ -61,7 +61,8 @@ def report_scaling(report: Report, args: argparse.Namespace) -> None:
             seconds = {n: simulate(stages[n], n, run["wait"]) for n in counts}
             cells = []
             for n in COUNTS:
-                speedup = seconds[1] / seconds[n]
+                # One core may do better with the tiles of many than with its own.
+                speedup = min(seconds[1], simulate(stages[n], 1, 0)) / seconds[n]
                 target = report.verdict(f"{label} on {n} cores", speedup, least.get(n))
                 cells.append(f"{speedup:.1f}" + f" ({target})" * (n in least))
             report.row(label, *cells)

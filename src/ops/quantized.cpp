@@ -40,11 +40,16 @@ Packing checked_packing(const char* op, const Quantization& format) {
             mode->usual.bits, mode->usual.group_size, format.bits, size);
     return mode->usual;
   }
-  require(size == 32 || size == 64 || size == 128, op,
-          "the group size must be 32, 64 or 128, got {}", size);
+  require(size == 16 || size == 32 || size == 64 || size == 128, op,
+          "the group size must be 16, 32, 64 or 128, got {}", size);
   require(format.bits >= 1 && format.bits <= 8 && format.bits != 7, op,
           "the number of bits must be 1, 2, 3, 4, 5, 6 or 8, got {}", format.bits);
   return {size, format.bits, Coding::affine};
+}
+
+// So many affine codes fill whole words, whatever their bits.
+int row_step(Packing packing) {
+  return packing.coding == Coding::affine ? std::max(packing.group_size, 32) : packing.group_size;
 }
 
 Quantization format_of(Packing packing) {
@@ -90,7 +95,7 @@ struct Weights {
             w.codes.dtype(), shape);
     const Array& biases = w.biases ? *w.biases : w.scales;
     columns = shape.back() * 32 / packing.bits;
-    require(columns * packing.bits == shape.back() * 32 && columns % packing.group_size == 0 &&
+    require(columns * packing.bits == shape.back() * 32 && columns % row_step(packing) == 0 &&
                 w.scales.shape() == with_last(shape, columns / packing.group_size),
             op, "a matrix of shape {} with {} bits and groups of {} does not match scales {}",
             shape, packing.bits, packing.group_size, w.scales.shape());
@@ -269,10 +274,10 @@ QuantizedArray quantize(const Array& w, const Quantization& format,
   const char* op = "quantize";
   const Packing packing = checked_packing(op, format);
   require(is_floating(w.dtype()), op, "the input must be floating, got {}", w.dtype());
-  require(w.ndim() >= 2 && w.shape(-1) % packing.group_size == 0, op,
-          "the input must have at least two axes, the last a multiple of the group size {}, got "
-          "shape {}",
-          packing.group_size, w.shape());
+  require(w.ndim() >= 2 && w.shape(-1) % row_step(packing) == 0, op,
+          "the input must have at least two axes, the last a multiple of {} for the group size {}, "
+          "got shape {}",
+          row_step(packing), packing.group_size, w.shape());
   const StreamScope scope(s);
   const bool is_affine = packing.coding == Coding::affine;
   Array values = is_affine || is_half(w.dtype()) ? w : astype(w, Dtype::float32);

@@ -124,7 +124,7 @@ bool uses_integers(const Job& job) {
   static const bool exact = environment_flag("TREADLE_EXACT");
   const bool is_mxfp4 = job.b.coding == kernels::Coding::microscaled && job.b.bits == 4;
   return !exact && is_half(job.a.dtype) && job.a.along_depth && job.b.along_depth &&
-         job.b.bits != 0 && (is_half(job.b.dtype) || is_mxfp4);
+         job.b.group_size >= 32 && (is_half(job.b.dtype) || is_mxfp4);
 }
 
 void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch) {

@@ -26,6 +26,10 @@ struct Parts {
   }
 };
 
+void require_kernels_for(Packing packing) {
+  if (packing.coding == Coding::affine && packing.group_size < 32) throw Unsupported();
+}
+
 Parts parts_of(std::span<const Array> arrays, Packing packing) {
   const auto at = [&](std::size_t i) {
     return i < packing.parts() ? dense(on_device(node(arrays[i]))) : View{};
@@ -34,6 +38,7 @@ Parts parts_of(std::span<const Array> arrays, Packing packing) {
 }
 
 void quantize(const Quantize& op, const Call& call) {
+  require_kernels_for(op.packing);
   const View values = dense(on_device(call.in()));
   const auto at = [&](std::size_t i) {
     return i < call.outputs.size() ? allocate_on_device(call.out(i)) : View{};
@@ -54,6 +59,7 @@ void decode(const View& out, const Parts& w) {
 }
 
 void dequantize(const Dequantize& op, const Call& call) {
+  require_kernels_for(op.packing);
   decode(allocate_on_device(call.out()), parts_of(call.inputs, op.packing));
 }
 
@@ -92,6 +98,7 @@ void multiply_streamed(const View& out, const View& x, const Parts& w, Index ent
 }
 
 void quantized_matmul(const QuantizedMatmul& op, const Call& call) {
+  require_kernels_for(op.packing);
   if (call.in(0).size == 0 || call.in(1).size == 0) throw Unsupported();
   const View x = on_device(call.in(0));
   const Parts w = parts_of(call.inputs.subspan(1), op.packing);

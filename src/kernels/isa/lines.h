@@ -7,7 +7,7 @@
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
-/// Calls `f(out, words, scale, bias)` for each `Run` codes of a line.
+/// Calls `f(out, words, scales, biases)` for each `Run` codes of a line, from their first group on.
 template <int Bits, int Run, class T, class F>
 TREADLE_INLINE void for_each_run(T* out, const Lines lines, Index line, Index start, Index count,
                                  F f) {
@@ -34,7 +34,7 @@ TREADLE_INLINE void for_each_run(T* out, const Lines lines, Index line, Index st
       const Index group = (k >> group_shift) - first;
       const std::uint32_t* run = words + (k >> __builtin_ctz(Run)) * (Run * Bits / 32);
       __builtin_prefetch(run + 4 * lines.stride);
-      f(out + (k - start), run, scales[group], biases[group]);
+      f(out + (k - start), run, scales + group, biases + group);
     }
   }
 }
@@ -42,17 +42,20 @@ TREADLE_INLINE void for_each_run(T* out, const Lines lines, Index line, Index st
 template <int Bits, class T>
 __attribute__((noinline)) void read_affine(T* out, const Lines& lines, Index line, Index start,
                                            Index count) {
-  for_each_run<Bits, 32>(out, lines, line, start, count,
-                         [](T* to, const std::uint32_t* words, T scale, T bias) TREADLE_INLINED {
-                           unpack_codes<Bits, 32>(words, [&](int i, Vi codes) TREADLE_INLINED {
-                             if constexpr (std::is_same_v<T, float>) {
-                               store(to + i, fma(convert<Vf>(codes), splat(scale), splat(bias)));
-                             } else {
-                               store_bits(to + i,
-                                          convert<Vec<T, lanes<float>>>(codes) * scale + bias);
-                             }
-                           });
-                         });
+  const int second_half = lines.group_size == 16 ? 1 : 0;
+  for_each_run<Bits, 32>(
+      out, lines, line, start, count,
+      [=](T* to, const std::uint32_t* words, const T* scales, const T* biases) TREADLE_INLINED {
+        unpack_codes<Bits, 32>(words, [&](int i, Vi codes) TREADLE_INLINED {
+          const T scale = scales[i / 16 * second_half];
+          const T bias = biases[i / 16 * second_half];
+          if constexpr (std::is_same_v<T, float>) {
+            store(to + i, fma(convert<Vf>(codes), splat(scale), splat(bias)));
+          } else {
+            store_bits(to + i, convert<Vec<T, lanes<float>>>(codes) * scale + bias);
+          }
+        });
+      });
 }
 
 template <class Element, class T>
@@ -60,7 +63,8 @@ __attribute__((noinline)) void read_minifloats(T* out, const Lines& lines, Index
                                                Index count) {
   for_each_run<Element::bits, 16>(
       out, lines, line, start, count,
-      [](T* to, const std::uint32_t* words, T scale, T) TREADLE_INLINED {
+      [](T* to, const std::uint32_t* words, const T* scales, const T*) TREADLE_INLINED {
+        const T scale = *scales;
         unpack_minifloats<Element>(words, [&](int i, Vf values) TREADLE_INLINED {
           store_bits(to + i, convert<Vec<T, lanes<float>>>(values) * scale);
         });

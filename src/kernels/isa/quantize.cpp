@@ -22,25 +22,30 @@ template <class T>
 void affine(std::uint32_t* words, T* scales, T* biases, const T* x, Index count, int bits,
             int group_size) {
   const auto top_code = static_cast<T>((1 << bits) - 1);
-  for (Index group = 0; group < count / group_size; ++group, x += group_size) {
-    const auto value = [=](Index i, auto step) TREADLE_INLINED { return step.load(x + i); };
-    const T low = fold_vectors<T>(group_size, x[0], value, lane::minimum<Vec<T>>);
-    const T high = fold_vectors<T>(group_size, x[0], value, lane::maximum<Vec<T>>);
+  for (Index group = 0; group < count / group_size; ++group) {
+    const T* own = x + group * group_size;
+    const auto value = [=](Index i, auto step) TREADLE_INLINED { return step.load(own + i); };
+    const T low = fold_vectors<T>(group_size, own[0], value, lane::minimum<Vec<T>>);
+    const T high = fold_vectors<T>(group_size, own[0], value, lane::maximum<Vec<T>>);
     const bool from_low = bits == 1 || lane::abs(low) > lane::abs(high);
     const T anchor = from_low ? low : high;
     const T step = max((high - low) / top_code, static_cast<T>(1e-7)) * (from_low ? 1 : -1);
     const T steps_to_zero = lane::round(anchor / step);
-    const T scale = scales[group] = bits == 1 || steps_to_zero == 0 ? step : anchor / steps_to_zero;
-    const T bias = biases[group] = bits > 1 && steps_to_zero == 0 ? 0 : anchor;
-    for (int first = 0; first < group_size; first += 32, words += bits) {
-      std::int32_t codes[32];
-      for (int i = 0; i < 32; ++i) {
-        const T code = lane::round((x[first + i] - bias) / scale);
+    scales[group] = bits == 1 || steps_to_zero == 0 ? step : anchor / steps_to_zero;
+    biases[group] = bits > 1 && steps_to_zero == 0 ? 0 : anchor;
+  }
+  const int group_shift = __builtin_ctz(group_size);
+  for (Index first = 0; first < count; first += 32, words += bits) {
+    std::int32_t codes[32];
+    for (int half = 0; half < 32; half += 16) {
+      const Index group = (first + half) >> group_shift;
+      for (int i = half; i < half + 16; ++i) {
+        const T code = lane::round((x[first + i] - biases[group]) / scales[group]);
         codes[i] = static_cast<std::int32_t>(min(max(code, T{0}), top_code));
       }
-      with_constant<8>(
-          bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
     }
+    with_constant<8>(
+        bits, [&]<class Bits>(Bits) TREADLE_INLINED { pack_codes<Bits::value>(words, codes); });
   }
 }
 

@@ -40,7 +40,7 @@ PUBLIC_HEADERS = {
     "src/special": "matrix_forms special",
     "src/nn": "nn",
     "src/optim": "optim",
-    "src/io": "exporting io profile zip",
+    "src/io": "exporting gguf io profile zip",
     "src/distributed": "distributed",
     "frontends/layer_graph": "graph",
 }

@@ -61,20 +61,38 @@ class HeaderReader {
       : input_(std::move(reader), FileFormat::gguf) {}
 
   Gguf read() {
-    read_version();
-    const auto tensor_count = number<U64>();
-    for (auto left = number<U64>(); left > 0; --left) {
-      const std::string key = text();
-      const bool is_new = contents_.metadata.emplace(key, value(key)).second;
-      input_.check(is_new, "it has the key '{}' twice", key);
+    NamedArrays arrays;
+    for (const Tensor& tensor : read_header()) {
+      const auto [offset, dtype, blocks] = locate(tensor);
+      if (blocks == nullptr) {
+        add(arrays, tensor.name, input_.array(offset, {tensor.shape, dtype}, is_big_endian_));
+        continue;
+      }
+      input_.check(blocks->decode != nullptr, "tensor '{}' has the unsupported type {}",
+                   tensor.name, blocks->name);
+      const Arrays parts = read_blocks(input_, offset, tensor.shape, *blocks);
+      add(arrays, tensor.name, parts[0]);
+      if (parts.size() == 1) continue;
+      std::string stem = tensor.name;
+      if (stem.ends_with(".weight")) stem.resize(stem.rfind('.'));
+      add(arrays, stem + ".scales", parts[1]);
+      add(arrays, stem + ".biases", parts[2]);
     }
-    std::vector<Tensor> tensors;
-    while (tensors.size() < tensor_count) tensors.push_back(describe_tensor());
-    const std::optional<Index> alignment = alignment_in(contents_.metadata);
-    input_.check(alignment.has_value(), "its {} is no integer from 1 to {}", alignment_key,
-                 most_alignment);
-    for (const Tensor& tensor : tensors) add(tensor, round_up(position_, *alignment));
-    return std::move(contents_);
+    return {std::move(arrays), std::move(metadata_)};
+  }
+
+  GgufCodes read_with_codes() {
+    std::map<std::string, GgufTensor> tensors;
+    for (const Tensor& tensor : read_header()) {
+      const auto [offset, dtype, blocks] = locate(tensor);
+      if (blocks != nullptr) {
+        add(tensors, tensor.name, read_codes(input_, offset, tensor.shape, *blocks));
+      } else {
+        const Array elements = input_.array(offset, {tensor.shape, dtype}, is_big_endian_);
+        add(tensors, tensor.name, GgufTensor{"", tensor.shape, {elements}});
+      }
+    }
+    return {std::move(tensors), std::move(metadata_)};
   }
 
  private:
@@ -84,6 +102,30 @@ class HeaderReader {
     U32 type = 0;
     U64 offset = 0;
   };
+
+  // Where a tensor is in the file, and its blocks or else its dtype.
+  struct Location {
+    Index offset = 0;
+    Dtype dtype = Dtype::uint8;
+    const BlockType* blocks = nullptr;
+  };
+
+  std::vector<Tensor> read_header() {
+    read_version();
+    const auto tensor_count = number<U64>();
+    for (auto left = number<U64>(); left > 0; --left) {
+      const std::string key = text();
+      const bool is_new = metadata_.emplace(key, value(key)).second;
+      input_.check(is_new, "it has the key '{}' twice", key);
+    }
+    std::vector<Tensor> tensors;
+    while (tensors.size() < tensor_count) tensors.push_back(describe_tensor());
+    const std::optional<Index> alignment = alignment_in(metadata_);
+    input_.check(alignment.has_value(), "its {} is no integer from 1 to {}", alignment_key,
+                 most_alignment);
+    data_start_ = round_up(position_, *alignment);
+    return tensors;
+  }
 
   // The next bytes, which last until the next call.
   char* take(U64 count, U64 size = 1) {
@@ -157,25 +199,19 @@ class HeaderReader {
     return tensor;
   }
 
-  void add(const Tensor& tensor, Index data_start) {
+  Location locate(const Tensor& tensor) const {
     const std::string label = "tensor '" + tensor.name + "'";
     const Index count = input_.element_count(tensor.shape, label);
     input_.check(tensor.offset < (U64{1} << 62), "{} has the impossible offset {}", label,
                  tensor.offset);
-    const Index offset = data_start + static_cast<Index>(tensor.offset);
+    const Index offset = data_start_ + static_cast<Index>(tensor.offset);
     if (const std::optional<Dtype> dtype = dtype_with_id(tensor_types, tensor.type)) {
       input_.check_present(offset, count * size_of(*dtype), label);
-      return add_array(tensor.name, input_.array(offset, {tensor.shape, *dtype}, is_big_endian_));
+      return {.offset = offset, .dtype = *dtype};
     }
     const BlockType& type = readable_block_type(tensor, label);
     input_.check_present(offset, count / type.elements * type.bytes, label);
-    const Arrays parts = read_blocks(input_, offset, tensor.shape, type);
-    add_array(tensor.name, parts[0]);
-    if (type.affine_bits == 0) return;
-    std::string stem = tensor.name;
-    if (stem.ends_with(".weight")) stem.resize(stem.rfind('.'));
-    add_array(stem + ".scales", parts[1]);
-    add_array(stem + ".biases", parts[2]);
+    return {.offset = offset, .blocks = &type};
   }
 
   const BlockType& readable_block_type(const Tensor& tensor, const std::string& label) const {
@@ -190,16 +226,16 @@ class HeaderReader {
     return *type;
   }
 
-  void add_array(const std::string& name, const Array& array) {
-    input_.check(contents_.arrays.emplace(name, array).second, "it gives the name '{}' twice",
-                 name);
+  void add(auto& named, const std::string& name, const auto& value) const {
+    input_.check(named.emplace(name, value).second, "it gives the name '{}' twice", name);
   }
 
   Input input_;
   std::string header_;
   Index position_ = 0;
+  Index data_start_ = 0;
   bool is_big_endian_ = false;
-  Gguf contents_;
+  GgufMetadata metadata_;
 };
 
 constexpr const char* save_op = "save_gguf";
@@ -262,6 +298,10 @@ Gguf load_gguf(std::shared_ptr<const ByteReader> reader) {
 }
 
 Gguf load_gguf(const std::string& path) { return load_gguf(open_file(path)); }
+
+GgufCodes load_gguf_codes(std::shared_ptr<const ByteReader> reader) {
+  return HeaderReader(std::move(reader)).read_with_codes();
+}
 
 void save_gguf(ByteWriter& writer, const NamedArrays& arrays, const GgufMetadata& metadata) {
   const std::optional<Index> alignment = alignment_in(metadata);

@@ -7,11 +7,20 @@
 #include "kernels/reader.h"
 
 namespace treadle {
+
+// An element is its level times its group's scale, plus that group's bias.
+struct DecodedBlock {
+  static constexpr int most_elements = 256;
+  static constexpr int most_groups = 16;
+
+  std::int8_t levels[most_elements];
+  float scales[most_groups];
+  float biases[most_groups];
+};
+
 namespace {
 
 using Byte = std::uint8_t;
-
-constexpr Index most_block_elements = 256;
 
 float half_at(const Byte* bytes) { return number_at<Float16>(bytes); }
 
@@ -34,28 +43,60 @@ struct Fields {
   Byte values[Count];
 };
 
-// Writes `scale * code(i) + bias` for the elements of one group.
 template <int Size>
-void write_group(float* out, int group, float scale, float bias, const auto& code) {
+void write_group(DecodedBlock& out, int group, float scale, float bias, const auto& level) {
+  out.scales[group] = scale;
+  out.biases[group] = bias;
   for (int i = group * Size; i < (group + 1) * Size; ++i)
-    out[i] = scale * static_cast<float>(code(i)) + bias;
+    out.levels[i] = static_cast<std::int8_t>(level(i));
 }
 
-void expand_five_bits(const Byte* codes, float scale, float bias, int zero, float* out) {
+// For a block of `Count` elements with one scale.
+template <int Count>
+void write_block(DecodedBlock& out, float scale, const auto& level) {
+  for (int group = 0; group < Count / 32; ++group) write_group<32>(out, group, scale, 0, level);
+}
+
+void decode_q1_0(const Byte* block, DecodedBlock& out) {
+  const Fields<128, 1, 1> signs(block + 2);
+  write_block<128>(out, half_at(block), [&](int i) { return 2 * signs[i] - 1; });
+}
+
+void decode_q2_0(const Byte* block, DecodedBlock& out) {
+  const Fields<64, 2, 1> codes(block + 2);
+  write_block<64>(out, half_at(block), [&](int i) { return codes[i] - 1; });
+}
+
+void decode_q4_0(const Byte* block, DecodedBlock& out) {
+  const Fields<32, 4, 16> codes(block + 2);
+  write_block<32>(out, half_at(block), [&](int i) { return codes[i] - 8; });
+}
+
+void decode_q4_1(const Byte* block, DecodedBlock& out) {
+  const Fields<32, 4, 16> codes(block + 4);
+  write_group<32>(out, 0, half_at(block), half_at(block + 2), [&](int i) { return codes[i]; });
+}
+
+void decode_five_bits(const Byte* codes, float scale, float bias, int zero, DecodedBlock& out) {
   const Fields<32, 1, 1> high(codes);
   const Fields<32, 4, 16> low(codes + 4);
   write_group<32>(out, 0, scale, bias, [&](int i) { return (low[i] | high[i] << 4) - zero; });
 }
 
-void expand_q5_0(const Byte* block, float* out) {
-  expand_five_bits(block + 2, half_at(block), 0, 16, out);
+void decode_q5_0(const Byte* block, DecodedBlock& out) {
+  decode_five_bits(block + 2, half_at(block), 0, 16, out);
 }
 
-void expand_q5_1(const Byte* block, float* out) {
-  expand_five_bits(block + 4, half_at(block), half_at(block + 2), 0, out);
+void decode_q5_1(const Byte* block, DecodedBlock& out) {
+  decode_five_bits(block + 4, half_at(block), half_at(block + 2), 0, out);
 }
 
-void expand_q2_k(const Byte* block, float* out) {
+void decode_q8_0(const Byte* block, DecodedBlock& out) {
+  write_block<32>(out, half_at(block),
+                  [&](int i) { return number_at<std::int8_t>(block + 2 + i); });
+}
+
+void decode_q2_k(const Byte* block, DecodedBlock& out) {
   const Fields<256, 2, 32> codes(block + 16);
   for (int group = 0; group < 16; ++group) {
     write_group<16>(out, group, half_at(block + 80) * static_cast<float>(block[group] & 15),
@@ -64,7 +105,7 @@ void expand_q2_k(const Byte* block, float* out) {
   }
 }
 
-void expand_q3_k(const Byte* block, float* out) {
+void decode_q3_k(const Byte* block, DecodedBlock& out) {
   const Fields<256, 1, 32> high(block);
   const Fields<256, 2, 32> low(block + 32);
   const Fields<16, 4, 8> low_scales(block + 96);
@@ -78,7 +119,7 @@ void expand_q3_k(const Byte* block, float* out) {
 
 // Q4_K and Q5_K start with two factors, and a 6-bit scale and offset for each of 8 groups. Those of
 // the last four groups keep their top bits above those of the first four.
-void expand_offset_groups(const Byte* block, float* out, const auto& code) {
+void decode_offset_groups(const Byte* block, DecodedBlock& out, const auto& code) {
   const Byte* packed = block + 4;
   for (int group = 0; group < 8; ++group) {
     const int scale =
@@ -90,18 +131,18 @@ void expand_offset_groups(const Byte* block, float* out, const auto& code) {
   }
 }
 
-void expand_q4_k(const Byte* block, float* out) {
+void decode_q4_k(const Byte* block, DecodedBlock& out) {
   const Fields<256, 4, 32> codes(block + 16);
-  expand_offset_groups(block, out, [&](int i) { return codes[i]; });
+  decode_offset_groups(block, out, [&](int i) { return codes[i]; });
 }
 
-void expand_q5_k(const Byte* block, float* out) {
+void decode_q5_k(const Byte* block, DecodedBlock& out) {
   const Fields<256, 1, 32> high(block + 16);
   const Fields<256, 4, 32> low(block + 48);
-  expand_offset_groups(block, out, [&](int i) { return low[i] | high[i] << 4; });
+  decode_offset_groups(block, out, [&](int i) { return low[i] | high[i] << 4; });
 }
 
-void expand_q6_k(const Byte* block, float* out) {
+void decode_q6_k(const Byte* block, DecodedBlock& out) {
   const Fields<256, 4, 64> low(block);
   const Fields<256, 2, 32> high(block + 128);
   for (int group = 0; group < 16; ++group) {
@@ -114,12 +155,12 @@ void expand_q6_k(const Byte* block, float* out) {
 constexpr int nonlinear_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                       1,    13,   25,  38,  53,  69,  89,  113};
 
-void expand_iq4_nl(const Byte* block, float* out) {
+void decode_iq4_nl(const Byte* block, DecodedBlock& out) {
   const Fields<32, 4, 16> codes(block + 2);
   write_group<32>(out, 0, half_at(block), 0, [&](int i) { return nonlinear_levels[codes[i]]; });
 }
 
-void expand_iq4_xs(const Byte* block, float* out) {
+void decode_iq4_xs(const Byte* block, DecodedBlock& out) {
   const Fields<8, 2, 1> high_scales(block + 2);
   const Fields<8, 4, 1> low_scales(block + 4);
   const Fields<256, 4, 16> codes(block + 8);
@@ -131,33 +172,35 @@ void expand_iq4_xs(const Byte* block, float* out) {
 }
 
 // A byte is a fraction of 256 whose first digits in base three are the codes.
-void expand_tq1_0(const Byte* block, float* out) {
+void decode_tq1_0(const Byte* block, DecodedBlock& out) {
   const float scale = half_at(block + 52);
+  int codes[256];
+  int* next = codes;
   for (const auto& [width, digits] : {std::pair{32, 5}, {16, 5}, {4, 4}}) {
     for (int digit = 0, power = 1; digit < digits; ++digit, power *= 3) {
-      for (int i = 0; i < width; ++i)
-        *out++ = scale * static_cast<float>(((block[i] * power & 255) * 3 >> 8) - 1);
+      for (int i = 0; i < width; ++i) *next++ = (block[i] * power & 255) * 3 >> 8;
     }
     block += width;
   }
+  write_block<256>(out, scale, [&](int i) { return codes[i] - 1; });
 }
 
-void expand_tq2_0(const Byte* block, float* out) {
+void decode_tq2_0(const Byte* block, DecodedBlock& out) {
   const Fields<256, 2, 32> codes(block);
-  write_group<256>(out, 0, half_at(block + 64), 0, [&](int i) { return codes[i] - 1; });
+  write_block<256>(out, half_at(block + 64), [&](int i) { return codes[i] - 1; });
 }
 
 // Twice the values of E2M1.
 constexpr int doubled_fp4[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-void expand_mxfp4(const Byte* block, float* out) {
+void decode_mxfp4(const Byte* block, DecodedBlock& out) {
   const Fields<32, 4, 16> codes(block + 1);
   write_group<32>(out, 0, std::ldexp(0.5F, block[0] - 127), 0,
                   [&](int i) { return doubled_fp4[codes[i]]; });
 }
 
 // Each scale is an unsigned E4M3, whose NaN counts as zero.
-void expand_nvfp4(const Byte* block, float* out) {
+void decode_nvfp4(const Byte* block, DecodedBlock& out) {
   const Fields<64, 4, 8> codes(block + 4);
   for (int group = 0; group < 4; ++group) {
     const int exponent = block[group] >> 3 & 15;
@@ -168,72 +211,121 @@ void expand_nvfp4(const Byte* block, float* out) {
 }
 
 constexpr BlockType block_types[] = {
-    {2, "Q4_0", 32, 18, nullptr, 4, 8},
-    {3, "Q4_1", 32, 20, nullptr, 4},
-    {6, "Q5_0", 32, 22, expand_q5_0},
-    {7, "Q5_1", 32, 24, expand_q5_1},
-    {8, "Q8_0", 32, 34, nullptr, 8, 128},
+    {2, "Q4_0", 32, 18, decode_q4_0, 32, 4, 8},
+    {3, "Q4_1", 32, 20, decode_q4_1, 32, 4, 0},
+    {6, "Q5_0", 32, 22, decode_q5_0, 32, 5, 16},
+    {7, "Q5_1", 32, 24, decode_q5_1, 32, 5, 0},
+    {8, "Q8_0", 32, 34, decode_q8_0, 32, 8, 128},
     {9, "Q8_1"},
-    {10, "Q2_K", 256, 84, expand_q2_k},
-    {11, "Q3_K", 256, 110, expand_q3_k},
-    {12, "Q4_K", 256, 144, expand_q4_k},
-    {13, "Q5_K", 256, 176, expand_q5_k},
-    {14, "Q6_K", 256, 210, expand_q6_k},
+    {10, "Q2_K", 256, 84, decode_q2_k, 16, 2, 0},
+    {11, "Q3_K", 256, 110, decode_q3_k, 16, 3, 4},
+    {12, "Q4_K", 256, 144, decode_q4_k, 32, 4, 0},
+    {13, "Q5_K", 256, 176, decode_q5_k, 32, 5, 0},
+    {14, "Q6_K", 256, 210, decode_q6_k, 16, 6, 32},
     {15, "Q8_K"},
-    {16, "IQ2_XXS"},
-    {17, "IQ2_XS"},
-    {18, "IQ3_XXS"},
-    {19, "IQ1_S"},
-    {20, "IQ4_NL", 32, 18, expand_iq4_nl},
-    {21, "IQ3_S"},
-    {22, "IQ2_S"},
-    {23, "IQ4_XS", 256, 136, expand_iq4_xs},
-    {29, "IQ1_M"},
-    {34, "TQ1_0", 256, 54, expand_tq1_0},
-    {35, "TQ2_0", 256, 66, expand_tq2_0},
-    {39, "MXFP4", 32, 17, expand_mxfp4},
-    {40, "NVFP4", 64, 36, expand_nvfp4},
-    {41, "Q1_0"},
+    {16, "IQ2_XXS", 256, 66},
+    {17, "IQ2_XS", 256, 74},
+    {18, "IQ3_XXS", 256, 98},
+    {19, "IQ1_S", 256, 50},
+    {20, "IQ4_NL", 32, 18, decode_iq4_nl, 32, 8, 128},
+    {21, "IQ3_S", 256, 110},
+    {22, "IQ2_S", 256, 82},
+    {23, "IQ4_XS", 256, 136, decode_iq4_xs, 32, 8, 128},
+    {29, "IQ1_M", 256, 56},
+    {34, "TQ1_0", 256, 54, decode_tq1_0, 32, 8, 128},
+    {35, "TQ2_0", 256, 66, decode_tq2_0, 32, 8, 128},
+    {39, "MXFP4", 32, 17, decode_mxfp4, 32, 8, 128},
+    {40, "NVFP4", 64, 36, decode_nvfp4, 16, 8, 128},
+    {41, "Q1_0", 128, 18, decode_q1_0, 32, 8, 128},
+    {42, "Q2_0", 64, 18, decode_q2_0, 32, 8, 128},
+    {43, "F8_E4M3"},
 };
 
-// Such a block is a scale, perhaps a bias, and 32 codes. `out` is the codes, scales and biases.
-void repack(const BlockType& type, const Byte* block, Index index, std::span<char* const> out) {
-  const auto scale = number_at<Float16>(block);
-  reinterpret_cast<Float16*>(out[1])[index] = scale;
-  reinterpret_cast<Float16*>(out[2])[index] =
-      type.zero_code ? Float16(static_cast<float>(-*type.zero_code) * scale)
-                     : number_at<Float16>(block + 2);
-  const Index code_bytes = type.elements * type.affine_bits / 8;
-  const Byte* source = block + type.bytes - code_bytes;
-  Byte* codes = reinterpret_cast<Byte*>(out[0]) + index * code_bytes;
-  if (type.affine_bits == 8) {
-    for (int i = 0; i < 32; ++i) codes[i] = source[i] ^ 0x80;  // From signed.
-  } else {
-    const Fields<32, 4, 16> fields(source);
-    for (int i = 0; i < 16; ++i) codes[i] = fields[2 * i] | fields[2 * i + 1] << 4;
+// Writes the block of this index into the arrays whose elements are at `out`.
+using Store = void (*)(const BlockType& type, const Byte* block, Index index,
+                       std::span<char* const> out);
+
+void store_float16(const BlockType& type, const Byte* block, Index index,
+                   std::span<char* const> out) {
+  DecodedBlock decoded;
+  type.decode(block, decoded);
+  float values[DecodedBlock::most_elements];
+  for (int group = 0, i = 0; i < type.elements; ++group) {
+    for (const int end = i + type.group_size; i < end; ++i) {
+      values[i] =
+          decoded.scales[group] * static_cast<float>(decoded.levels[i]) + decoded.biases[group];
+    }
+  }
+  kernels::Writer(out[0], Dtype::float16).write(index * type.elements, type.elements, values);
+}
+
+// Eight codes fill `Bits` bytes, from the low end.
+template <int Bits>
+void pack(const auto* levels, Index count, int zero_code, char* out) {
+  for (Index first = 0; first < count; first += 8, out += Bits) {
+    std::uint64_t codes = 0;
+    for (int i = 0; i < 8; ++i)
+      codes |= static_cast<std::uint64_t>(levels[first + i] + zero_code) << (i * Bits);
+    std::memcpy(out, &codes, Bits);
   }
 }
 
-void convert(const BlockType& type, const Byte* blocks, Index first, Index count,
-             std::span<char* const> out) {
-  if (type.affine_bits != 0) {
-    for (Index i = 0; i < count; ++i) repack(type, blocks + i * type.bytes, first + i, out);
-    return;
+template <class Scale>
+void store_affine(const BlockType& type, const Byte* block, Index index,
+                  std::span<char* const> out) {
+  DecodedBlock decoded;
+  type.decode(block, decoded);
+  char* codes = out[0] + index * type.elements * type.bits / 8;
+  switch (type.bits) {
+    case 2: pack<2>(decoded.levels, type.elements, type.zero_code, codes); break;
+    case 3: pack<3>(decoded.levels, type.elements, type.zero_code, codes); break;
+    case 4: pack<4>(decoded.levels, type.elements, type.zero_code, codes); break;
+    case 5: pack<5>(decoded.levels, type.elements, type.zero_code, codes); break;
+    case 6: pack<6>(decoded.levels, type.elements, type.zero_code, codes); break;
+    default: pack<8>(decoded.levels, type.elements, type.zero_code, codes);
   }
-  const kernels::Writer writer(out[0], Dtype::float16);
-  float values[most_block_elements];
-  for (Index i = 0; i < count; ++i) {
-    type.expand(blocks + i * type.bytes, values);
-    writer.write((first + i) * type.elements, type.elements, values);
+  const Index groups = type.elements / type.group_size;
+  for (Index group = 0; group < groups; ++group) {
+    // No type has both signed levels and a bias.
+    const float scale = decoded.scales[group];
+    const float bias =
+        type.zero_code != 0 ? static_cast<float>(-type.zero_code) * scale : decoded.biases[group];
+    reinterpret_cast<Scale*>(out[1])[index * groups + group] = Scale(scale);
+    reinterpret_cast<Scale*>(out[2])[index * groups + group] = Scale(bias);
   }
 }
 
-std::vector<Spec> specs_for(const BlockType& type, const Shape& shape) {
-  if (type.affine_bits == 0) return {{shape, Dtype::float16}};
-  const Shape rows = part(shape, 0, -1);
-  const Spec per_block{join(rows, {shape.back() / type.elements}), Dtype::float16};
-  return {
-      {join(rows, {shape.back() * type.affine_bits / 32}), Dtype::uint32}, per_block, per_block};
+// The mxfp4 mode has the same codes and scales, with the codes in another order.
+void store_mxfp4(const BlockType& /*type*/, const Byte* block, Index index,
+                 std::span<char* const> out) {
+  pack<4>(Fields<32, 4, 16>(block + 1).values, 32, 0, out[0] + index * 16);
+  out[1][index] = static_cast<char>(block[0]);
+}
+
+// An array with the rows of `shape`, each `length` long.
+Spec rows_of(const Shape& shape, Index length, Dtype dtype) {
+  return {join(part(shape, 0, -1), {length}), dtype};
+}
+
+std::vector<Spec> affine_specs(const BlockType& type, const Shape& shape, Dtype dtype) {
+  const Spec groups = rows_of(shape, shape.back() / type.group_size, dtype);
+  return {rows_of(shape, shape.back() * type.bits / 32, Dtype::uint32), groups, groups};
+}
+
+Arrays stored(const Input& input, Index offset, const Shape& shape, const BlockType& type,
+              const std::vector<Spec>& specs, Store store) {
+  const Index count = element_count(shape) / type.elements;
+  const auto fill = [&type, offset, count, store](const Input& source, std::span<char* const> out) {
+    const Index per_piece = (256 << 10) / type.bytes;
+    source.for_each(ceil_div(count, per_piece), [&](Index piece) {
+      const Index first = piece * per_piece;
+      const Index length = std::min(per_piece, count - first);
+      std::vector<Byte> blocks(length * type.bytes);
+      source.read(blocks.data(), offset + first * type.bytes, std::ssize(blocks));
+      for (Index i = 0; i < length; ++i) store(type, &blocks[i * type.bytes], first + i, out);
+    });
+  };
+  return input.arrays(offset, count * type.bytes, specs, fill);
 }
 
 }  // namespace
@@ -244,18 +336,29 @@ const BlockType* block_type(std::uint32_t id) {
 }
 
 Arrays read_blocks(const Input& input, Index offset, const Shape& shape, const BlockType& type) {
-  const Index count = element_count(shape) / type.elements;
-  const auto fill = [&type, offset, count](const Input& source, std::span<char* const> out) {
-    const Index per_piece = (256 << 10) / type.bytes;
-    source.for_each(ceil_div(count, per_piece), [&](Index piece) {
-      const Index first = piece * per_piece;
-      const Index length = std::min(per_piece, count - first);
-      std::vector<Byte> blocks(length * type.bytes);
-      source.read(blocks.data(), offset + first * type.bytes, std::ssize(blocks));
-      convert(type, blocks.data(), first, length, out);
-    });
-  };
-  return input.arrays(offset, count * type.bytes, specs_for(type, shape), fill);
+  const std::string_view name = type.name;
+  if (name == "Q4_0" || name == "Q4_1" || name == "Q8_0") {  // As in MLX.
+    return stored(input, offset, shape, type, affine_specs(type, shape, Dtype::float16),
+                  store_affine<Float16>);
+  }
+  return stored(input, offset, shape, type, {{shape, Dtype::float16}}, store_float16);
+}
+
+GgufTensor read_codes(const Input& input, Index offset, const Shape& shape, const BlockType& type) {
+  const Index blocks = shape.back() / type.elements;
+  if (type.decode == nullptr) {
+    const Spec bytes = rows_of(shape, blocks * type.bytes, Dtype::uint8);
+    return {type.name, shape, {input.array(offset, bytes)}};
+  }
+  if (type.decode == decode_mxfp4) {
+    const std::vector<Spec> specs{rows_of(shape, 4 * blocks, Dtype::uint32),
+                                  rows_of(shape, blocks, Dtype::uint8)};
+    return {type.name, shape, stored(input, offset, shape, type, specs, store_mxfp4),
+            Quantization::of("mxfp4")};
+  }
+  const std::vector<Spec> specs = affine_specs(type, shape, Dtype::float32);
+  return {type.name, shape, stored(input, offset, shape, type, specs, store_affine<float>),
+          Quantization{type.group_size, type.bits}};
 }
 
 }  // namespace treadle

@@ -3,8 +3,11 @@
 // GGUF's quantized tensors, which cut each row into blocks of a fixed size.
 
 #include "io/input.h"
+#include "treadle/gguf.h"
 
 namespace treadle {
+
+struct DecodedBlock;
 
 struct BlockType {
   std::uint32_t id;
@@ -12,19 +15,21 @@ struct BlockType {
   /// Zero for a type that is not read.
   Index elements = 0;
   Index bytes = 0;
-  /// Writes the elements of one block, for a type that is read as float16.
-  void (*expand)(const std::uint8_t* block, float* out) = nullptr;
-  /// Not zero for a type that is read as affine codes of so many bits.
-  int affine_bits = 0;
-  /// The code that stands for zero, unless the block stores a bias.
-  std::optional<int> zero_code = std::nullopt;
+  /// Null for a type that is read only as its bytes.
+  void (*decode)(const std::uint8_t* block, DecodedBlock& out) = nullptr;
+  /// The affine format that holds the type: its groups, its bits, and the code of level zero.
+  int group_size = 0;
+  int bits = 0;
+  int zero_code = 0;
 };
 
 /// Null if there is none.
 const BlockType* block_type(std::uint32_t id);
 
-/// The float16 elements, or the affine codes, scales and biases, of the blocks at `offset`. The
-/// last axis of `shape` is a multiple of the block.
+/// The blocks at `offset` as `load_gguf` gives them: float16 elements, or affine codes with float16
+/// scales and biases. The last axis of `shape` is a multiple of the block, and the type decodes.
 Arrays read_blocks(const Input& input, Index offset, const Shape& shape, const BlockType& type);
+/// The same blocks as `load_gguf_codes` gives them. The type need not decode.
+GgufTensor read_codes(const Input& input, Index offset, const Shape& shape, const BlockType& type);
 
 }  // namespace treadle

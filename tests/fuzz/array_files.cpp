@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "targets.h"
+#include "treadle/gguf.h"
 #include "treadle/treadle.h"
 #include "treadle/zip.h"
 
@@ -62,6 +63,11 @@ bool zip(std::string_view input) {
 }
 
 bool gguf(std::string_view input) {
+  accepts(input, [](const Reader& reader) {
+    for (const auto& [name, tensor] : load_gguf_codes(reader).tensors) {
+      for (const Array& part : tensor.parts) read_all({{name, part}});
+    }
+  });
   return accepts(input, [](const Reader& reader) {
     const Gguf file = load_gguf(reader);
     read_all(file.arrays);

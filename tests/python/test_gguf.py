@@ -110,6 +110,16 @@ def test_simple_blocks_stay_quantized(path, name, tensor):
         check(values, gguf.dequantize(blocks, Type[name]), 1e-6)
 
 
+@pytest.mark.parametrize(("kind", "bits", "levels"), [(41, 1, [-1, 1]), (42, 2, [-1, 0, 1, 2])])
+def test_q1_0_and_q2_0_have_their_codes_in_order(path, kind, bits, levels):
+    """The package decodes neither."""
+    codes = np.random.default_rng(0).integers(0, 1 << bits, 128 // bits)
+    packed = sum(int(code) << (i * bits) for i, code in enumerate(codes)).to_bytes(16, "little")
+    header = contents([tensor((len(codes),), kind)])[:64]
+    path.write_bytes(header + struct.pack("<e", 0.25) + packed)
+    check(mx.load(path)["x"], 0.25 * np.array(levels)[codes], dtype=mx.float16)
+
+
 def test_an_unsupported_type_is_named(path):
     write_random_blocks(path, Type.IQ2_XXS)
     with pytest.raises(mx.FileError, match="layer.weight.*IQ2_XXS"):

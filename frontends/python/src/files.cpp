@@ -1,5 +1,6 @@
 #include "bindings.h"
 #include "file_objects.h"
+#include "treadle/gguf.h"
 
 namespace treadle::python {
 namespace {
@@ -109,6 +110,21 @@ nb::object load_any(nb::handle file, const std::optional<std::string>& format_na
   return return_metadata ? nb::make_tuple(arrays, dict_of(contents.named.metadata)) : arrays;
 }
 
+nb::object load_codes(const nb::bytes& path) {
+  const std::string name(path.c_str(), path.size());
+  GgufCodes file;
+  without_gil([&] { file = load_gguf_codes(open_file(name)); });
+  const nb::dict tensors;
+  for (const auto& [key, tensor] : file.tensors) {
+    nb::object format = nb::none();
+    if (const std::optional<Quantization>& f = tensor.format)
+      format = nb::make_tuple(f->group_size, f->bits, f->mode);
+    const std::vector<Index> shape(tensor.shape.begin(), tensor.shape.end());
+    tensors[decoded(key)] = nb::make_tuple(tensor.type, shape, tensor.parts, format);
+  }
+  return nb::make_tuple(tensors, dict_of(file.metadata));
+}
+
 // `write` takes a path or a writer, and saves `arrays` there.
 void save_to(const char* op, nb::handle file, const NamedArrays& arrays, const auto& write) {
   if (const std::optional<std::string> path = as_path(op, file, "write"))
@@ -210,6 +226,9 @@ void bind_files(nb::module_& core) {
       "save_gguf", save_model, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
       "Writes a dict of arrays as GGUF. A value of the metadata is a string, a list of strings "
       "or an array of at most one axis.");
+  core.def_submodule("_gguf", "The reader behind `treadle convert`.")
+      .def("load_codes", load_codes, nb::sig("def load_codes(path: bytes, /) -> typing.Any"),
+           "The tensors, each as (type, shape, parts, format), and the metadata.");
 }
 
 }  // namespace treadle::python

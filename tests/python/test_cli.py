@@ -67,6 +67,7 @@ def test_no_command_shows_the_commands():
     assert re.findall(r"^    (\w+) ", done.stdout, re.MULTILINE) == [
         "info",
         "config",
+        "convert",
         "demo",
         "launch",
     ]

@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import signal
 import sys
 from pathlib import Path
 
@@ -67,6 +68,19 @@ def _config(folder: str, level: str) -> None:
     print(path)
 
 
+def _convert(args: argparse.Namespace) -> None:
+    # Unwinding removes the unfinished folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        from treadle._convert import run
+
+        run(args.model, args.folder, args.dtype, args.force)
+    except ModuleNotFoundError as error:
+        raise RuntimeError(
+            f"convert needs the package {error.name}, which the extra treadle[convert] installs"
+        ) from None
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, got {text!r}")
@@ -95,6 +109,16 @@ def _parser() -> argparse.ArgumentParser:
             option, dest="folder", action="store_const", const=folder, help=f"holds {contents}"
         )
     config.add_argument("--level", choices=["0.7", "0.6"], default="0.7", help="of mlx-c")
+    summary = "turn a GGUF model into a folder that mlx-lm loads, without quantizing it again"
+    convert = commands.add_parser("convert", help=summary, description=summary)
+    convert.add_argument("model", type=Path, help="a .gguf file, or any part of a split one")
+    convert.add_argument("folder", type=Path, help="the folder to make")
+    convert.add_argument(
+        "--dtype",
+        choices=["float16", "bfloat16", "float32"],
+        help="of scales, other floats and activations (default: chosen for the model)",
+    )
+    convert.add_argument("--force", action="store_true", help="replace a model in that folder")
     summary = "train a small transformer, then quantize, save, reload and sample from it"
     demo = commands.add_parser("demo", help=summary, description=summary)
     demo.add_argument(
@@ -119,6 +143,8 @@ def main() -> int:
             _info()
         elif args.command == "config":
             _config(args.folder, args.level)
+        elif args.command == "convert":
+            _convert(args)
         elif args.command == "demo":
             from treadle._demo import run
 

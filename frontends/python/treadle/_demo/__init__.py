@@ -11,7 +11,7 @@ import treadle
 import treadle.core as mx
 from treadle import nn, optimizers
 from treadle._demo.model import CONTEXT, LAYERS, Transformer, new_caches
-from treadle._demo.progress import ProgressBar
+from treadle._progress import ProgressBar
 from treadle.utils import tree_flatten
 
 DEFAULT_STEPS = 500

@@ -48,8 +48,10 @@ inline constexpr int most_links = 96;
 /// Rows of lanes. With a stride of zero, one row serves for all.
 struct LaneRows {
   const char* data;
-  Index stride;  ///< In bytes.
+  Index stride : 63;   ///< In bytes.
+  bool is_column : 1;  ///< Whether each row is one lane, which serves for all columns.
 };
+static_assert(sizeof(LaneRows) == 16, "calls pass it in registers");
 /// A chain is fastest on multiples of so many rows.
 inline constexpr Index chained_rows = 4;
 
@@ -86,6 +88,11 @@ inline constexpr Index scan_state_bytes = 16;
 struct FoldKernels {
   /// `*out = x[0] fn x[1] fn ...`, for `count` of at least one.
   void (*reduce)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
+  /// The sum of `a * b` along each row of floats, with the bits that `reduce` gives for the rounded
+  /// products. Only `b` may be a column.
+  void (*sum_rows)(float* out, LaneRows a, LaneRows b, Index rows, Index columns);
+  /// The same down each column, where the rows are added one by one.
+  void (*sum_columns)(float* out, LaneRows a, LaneRows b, Index rows, Index columns);
   /// Running totals down the columns of a row-major block. `state` carries them from one block to
   /// the next, in more precision than the lanes have, and takes `scan_state_bytes` for each column.
   /// `out` may equal `x`.

@@ -9,33 +9,6 @@ namespace treadle::cpu {
 namespace {
 
 using Op = kernels::Link::Op;
-static_assert(2 * Program::most_instructions <= kernels::most_links);
-
-// Whether a result is sure to be a value of its dtype, even though it was computed in a wider lane.
-bool needs_no_rounding(const Program::Instruction& instruction) {
-  const Fn fn = instruction.fn;
-  return lane_dtype(instruction.dtype) == instruction.dtype || info(fn).result == Result::truth ||
-         info(fn).domain == Domain::boolean || fn == Fn::astype || fn == Fn::full ||
-         fn == Fn::where || fn == Fn::maximum || fn == Fn::minimum;
-}
-
-// The link for `fn`, in which the chain's value is the first operand or the second.
-std::optional<Op> link_for(Fn fn, bool is_first) {
-  switch (fn) {
-    case Fn::add: return Op::add;
-    case Fn::multiply: return Op::multiply;
-    case Fn::subtract: return is_first ? Op::subtract : Op::subtract_from;
-    case Fn::divide: return is_first ? Op::divide : Op::divide_into;
-    case Fn::maximum: return is_first ? Op::maximum : Op::maximum_with;
-    case Fn::minimum: return is_first ? Op::minimum : Op::minimum_with;
-    case Fn::square: return Op::square;
-    case Fn::exp: return Op::exp;
-    case Fn::erf: return Op::erf;
-    case Fn::sigmoid: return Op::sigmoid;
-    case Fn::tanh: return Op::tanh;
-    default: return std::nullopt;
-  }
-}
 
 // A cheaper link, if the other operand is the number `y`.
 Op link_with_number(Op op, float y) {
@@ -61,21 +34,23 @@ Interpreter::Interpreter(const Call& call, Scratch& scratch, const Role& role)
     : program_(static_cast<const Program&>(call.primitive)),
       call_(call),
       size_(call.out().size),
-      is_epilogue_(role.is_epilogue) {
-  last_use_.resize(call.inputs.size() + program_.instructions.size(), none);
-  for (int i = 0; i < std::ssize(program_.instructions); ++i) {
-    const Program::Instruction& instruction = program_.instructions[i];
-    for (int j = 0; j < info(instruction.fn).arity; ++j) last_use_[instruction.operands[j]] = i;
+      is_epilogue_(role.is_epilogue),
+      code_(program_, call.inputs.size(), {.rounds_outputs = role.streamed != none}) {
+  for (const Program::Instruction& instruction : program_.instructions) {
     if (size_of(instruction.dtype) == 8 || size_of(instruction.operand_dtype) == 8) lane_size_ = 8;
   }
   if (role.streamed != none) {
     streamed_value_ = static_cast<int>(call.inputs.size()) + program_.outputs[role.streamed];
     streamed_size_ = static_cast<Index>(size_of(lane_dtype(call.out(role.streamed).dtype)));
-    last_use_[streamed_value_] = Program::most_instructions;
+    code_.last_use[streamed_value_] = Program::most_instructions;
   }
   for (const Array& input : call.inputs) inputs_.push_back(read(node(input), role, scratch));
+  for (auto& [op, operand] : code_.links) {
+    if (op < Op::square && operand < inputs_.size() && inputs_[operand].period == 1)
+      op = link_with_number(op, *reinterpret_cast<const float*>(inputs_[operand].lanes));
+  }
   slots_ = static_cast<int>(readers_.size());
-  translate(role);
+  place_results(role);
 }
 
 // A number, or a row that repeats as a gain for each channel does, is read once: far enough for a
@@ -106,76 +81,16 @@ Interpreter::Input Interpreter::read(const Node& in, const Role& role, Scratch& 
   return {lanes, period, lane_size, none};
 }
 
-// Appends the links that take `value` through an instruction. False if there are none such.
-bool Interpreter::add_links(int instruction, int value) {
-  const auto& [fn, dtype, operand_dtype, operands] = program_.instructions[instruction];
-  if (lane_dtype(dtype) != Dtype::float32 || lane_dtype(operand_dtype) != Dtype::float32)
-    return false;
-  const bool is_first = operands[0] == value;
-  const bool is_second = info(fn).arity == 2 && operands[1] == value;
-  if (fn != Fn::astype) {
-    const std::optional<Op> op = link_for(fn, is_first);
-    if (!op || !(is_first || is_second) || (is_first && is_second && fn != Fn::multiply))
-      return false;
-    kernels::Link link{*op, operands[is_first ? 1 : 0]};
-    if (is_first && is_second) {
-      link = {Op::square, 0};
-    } else if (link.operand < inputs_.size() && inputs_[link.operand].period == 1 &&
-               info(fn).arity == 2) {
-      link.op = link_with_number(*op, *reinterpret_cast<const float*>(inputs_[link.operand].lanes));
-    }
-    links_.push_back(link);
-  } else if (!is_first) {
-    return false;
-  }
-  const bool is_read = last_use_[inputs_.size() + instruction] != none;
-  if (is_half(dtype) && is_read && fn != Fn::maximum && fn != Fn::minimum)
-    links_.push_back({dtype == Dtype::bfloat16 ? Op::round_to_bfloat16 : Op::round_to_float16, 0});
-  return true;
-}
-
-// Returns the last instruction that the step takes in. A chain goes on while nothing but the next
-// instruction reads its value.
-int Interpreter::add_step(int first_instruction) {
-  const Program::Instruction& first = program_.instructions[first_instruction];
-  const int inputs = static_cast<int>(inputs_.size());
-  Step step{nullptr,
-            nullptr,
-            {first.operands[0], first.operands[1], first.operands[2]},
-            static_cast<int>(links_.size()),
-            0,
-            0,
-            0,
-            0,
-            none};
-  int last = first_instruction;
-  const auto is_handed_on = [&] {
-    return last_use_[inputs + last] == last + 1 && last + 1 < std::ssize(program_.instructions) &&
-           std::ranges::count(program_.outputs, last) == 0;
-  };
-  if (program_.instructions.size() > 1 && add_links(last, first.operands[0])) {
-    while (is_handed_on() && add_links(last + 1, inputs + last)) ++last;
-    step.link_count = static_cast<int>(links_.size()) - step.first_link;
-  } else {
-    const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
-    step.compute = first.fn == Fn::astype ? loops.cast(first.dtype, first.operand_dtype)
-                                          : loops.function(first.fn, first.operand_dtype);
-    if (last_use_[inputs + last] != none && !needs_no_rounding(first))
-      step.round = loops.cast(first.dtype, first.dtype);
-  }
-  step.result = inputs + last;
-  step.lane_size = static_cast<int>(size_of(lane_dtype(program_.instructions[last].dtype)));
-  steps_.push_back(step);
-  return last;
-}
-
-void Interpreter::translate(const Role& role) {
+void Interpreter::place_results(const Role& role) {
   const int inputs = static_cast<int>(inputs_.size());
   SmallVector<int, 16> free_slots;
-  SmallVector<int, 32> slot_of(last_use_.size(), none);
+  SmallVector<int, 32> slot_of(code_.last_use.size(), none);
   std::size_t outputs = 0;
-  for (int first = 0, last = 0; first < std::ssize(program_.instructions); first = last + 1) {
-    last = add_step(first);
+  int first = 0;
+  for (const Pass& pass : code_.passes) {
+    const int last = pass.last_instruction;
+    const int lane_size = static_cast<int>(size_of(lane_dtype(program_.instructions[last].dtype)));
+    steps_.push_back({inputs + last, lane_size, none, none});
     Step& step = steps_.back();
     if (free_slots.empty()) free_slots.push_back(slots_++);
     slot_of[step.result] = step.slot = free_slots.back();
@@ -186,7 +101,7 @@ void Interpreter::translate(const Role& role) {
         if (!donate(out, last)) {
           allocate(out);
           for (int i = 0; i < inputs && !is_epilogue_; ++i) {
-            if (last_use_[i] <= last &&
+            if (code_.last_use[i] <= last &&
                 call_.inputs[i].nbytes() == call_.outputs[outputs - 1].nbytes() &&
                 !call_.in(i).buffer.is_exclusive())
               note_lost_donation(out, call_.inputs[i]);
@@ -196,11 +111,11 @@ void Interpreter::translate(const Role& role) {
         writers_.push_back({out.data, out.dtype});
       }
     }
-    for (int i = first; i <= last; ++i) {
+    for (int i = std::exchange(first, last + 1); i <= last; ++i) {
       const Program::Instruction& instruction = program_.instructions[i];
       for (int j = 0; j < info(instruction.fn).arity; ++j) {
         const int operand = instruction.operands[j];
-        if (slot_of[operand] != none && last_use_[operand] == i)
+        if (slot_of[operand] != none && code_.last_use[operand] == i)
           free_slots.push_back(std::exchange(slot_of[operand], none));
       }
     }
@@ -210,7 +125,8 @@ void Interpreter::translate(const Role& role) {
 bool Interpreter::donate(Node& out, int after_instruction) const {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const Node& in = call_.in(i);
-    if (last_use_[i] > after_instruction || item_size(in) != item_size(out) || !is_dense(in, size_))
+    if (code_.last_use[i] > after_instruction || item_size(in) != item_size(out) ||
+        !is_dense(in, size_))
       continue;
     const bool is_unfinished = in.state.load(std::memory_order_relaxed) == State::scheduled;
     if (is_epilogue_ ? is_unfinished && is_private(call_.inputs[i]) && in.buffer.is_exclusive()
@@ -220,6 +136,14 @@ bool Interpreter::donate(Node& out, int after_instruction) const {
     }
   }
   return false;
+}
+
+bool Interpreter::gathers() const {
+  return std::ranges::any_of(readers_, [](const Reader& in) {
+    const Layout& layout = in.layout();
+    return !layout.is_contiguous() && lane_dtype(in.dtype()) == in.dtype() &&
+           (layout.strides.back() == 0 || layout.strides.back() == 1);
+  });
 }
 
 // Rows stay apart if that lets them share the operands that repeat from row to row.
@@ -236,7 +160,7 @@ void Interpreter::run(Index start, Index count, Index rows, Index stride, void* 
   are_alike = are_alike && rows > 1;
   // One chain from memory to memory has no slots that must stay in cache.
   const bool has_slots = steps_.size() > 1 || !readers_.empty() || is_half(call_.out().dtype) ||
-                         steps_[0].compute != nullptr;
+                         code_.passes[0].compute != nullptr;
   const Index width =
       std::min(count, are_alike && has_slots ? most_lanes / kernels::chained_rows : tile);
   const Index most_rows = most_lanes / kernels::chained_rows / width * kernels::chained_rows;
@@ -265,33 +189,22 @@ void Interpreter::run_tile(const Tile& part, char* slots, Index slot_bytes, char
     if (input.reader != none) {
       values[i] = read_tile(readers_[input.reader], part, slots + input.reader * slot_bytes);
     } else if (input.period == 0) {
-      values[i] = {input.lanes + start * input.lane_size, stride * input.lane_size};
+      values[i] = {input.lanes + start * input.lane_size, stride * input.lane_size, false};
     } else {
       if (input.period > 1 && input.period != period) phase = start % (period = input.period);
-      values[i] = {input.lanes + (input.period > 1 ? phase * input.lane_size : 0), 0};
+      values[i] = {input.lanes + (input.period > 1 ? phase * input.lane_size : 0), 0, false};
     }
   }
+  const Pass* pass = code_.passes.begin();
   for (const Step& step : steps_) {
     const Writer* writer = step.writer != none ? &writers_[step.writer] : nullptr;
     char* const slot = step.result == streamed_value_ ? streamed : slots + step.slot * slot_bytes;
     char* const out = writer != nullptr && slot != streamed ? writer->target(start, slot) : slot;
     const Index out_stride = (out == slot ? columns : stride) * step.lane_size;
-    const auto& [a, b, c] = step.operands;
-    if (step.compute == nullptr) {
-      kernels::active().elementwise->chain(out, out_stride, values[a],
-                                           links_.data() + step.first_link, step.link_count, values,
-                                           rows, columns);
-    } else {
-      for (Index row = 0; row < rows; ++row) {
-        const auto of = [&](int value) { return values[value].data + row * values[value].stride; };
-        char* const own = out + row * out_stride;
-        step.compute(own, of(a), of(b), of(c), columns);
-        if (step.round != nullptr) step.round(own, own, nullptr, nullptr, columns);
-      }
-    }
+    (pass++)->run(out, out_stride, values, code_.links.data(), rows, columns);
     for (Index row = 0; writer != nullptr && out == slot && row < rows; ++row)
       writer->write(start + row * stride, columns, out + row * out_stride);
-    values[step.result] = {out, out_stride};
+    values[step.result] = {out, out_stride, false};
   }
 }
 
@@ -300,10 +213,10 @@ kernels::LaneRows Interpreter::read_tile(const Reader& in, const Tile& part, cha
   for (Index row = 0; row < part.rows; ++row) {
     char* const own = slot + row * row_bytes;
     const char* lanes = in.lanes(part.start + row * part.stride, part.columns, own);
-    if (part.rows == 1) return {lanes, 0};
+    if (part.rows == 1) return {lanes, 0, false};
     if (lanes != own) std::memcpy(own, lanes, row_bytes);
   }
-  return {slot, row_bytes};
+  return {slot, row_bytes, false};
 }
 
 Source::Source(const Node& in, const Prologue* prologue, const Axes& order, Scratch& scratch)

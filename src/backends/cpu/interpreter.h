@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "backends/cpu/backend.h"
-#include "core/program.h"
+#include "backends/cpu/passes.h"
 
 namespace treadle::cpu {
 
@@ -36,6 +36,8 @@ class Interpreter {
 
   /// For one element.
   Index cost() const { return static_cast<Index>(program_.instructions.size() + inputs_.size()); }
+  /// Whether it copies rows, or a value for each row, that could be read where they are.
+  bool gathers() const;
   /// Computes `rows` runs of `count` elements, `stride` apart, in row-major order from `start`.
   void run(Index start, Index count, Index rows = 1, Index stride = 0,
            void* streamed = nullptr) const;
@@ -50,13 +52,8 @@ class Interpreter {
     int lane_size;
     int reader;
   };
-  /// One instruction, or a chain of several.
+  /// Where the result of a pass goes.
   struct Step {
-    kernels::Loop compute;  ///< Null for a chain.
-    kernels::Loop round;
-    std::uint8_t operands[3];
-    int first_link;
-    int link_count;
     int result;
     int lane_size;
     int slot;
@@ -70,9 +67,7 @@ class Interpreter {
   };
 
   Input read(const Node& in, const Role& role, Scratch& scratch);
-  bool add_links(int instruction, int value);
-  int add_step(int first_instruction);
-  void translate(const Role& role);
+  void place_results(const Role& role);
   void run_tile(const Tile& part, char* slots, Index slot_bytes, char* streamed) const;
   static kernels::LaneRows read_tile(const Reader& in, const Tile& part, char* slot);
 
@@ -81,15 +76,14 @@ class Interpreter {
   Index size_;
   Index lane_size_ = 4;
   bool is_epilogue_;
+  Translation code_;
   int streamed_value_ = none;
   Index streamed_size_ = 0;
   int slots_ = 0;
-  SmallVector<int, 32> last_use_;
   SmallVector<Input, 8> inputs_;
   SmallVector<Reader, 4> readers_;
   SmallVector<Writer, 4> writers_;
   SmallVector<Step, 16> steps_;
-  SmallVector<kernels::Link, 32> links_;
 };
 
 /// A program, one of whose outputs is the first input of the op that runs with it.

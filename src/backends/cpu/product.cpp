@@ -56,11 +56,11 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
 
 void add_to_rows(void* sums, Index stride, const void* row, Index rows, Index columns) {
   const kernels::Link add{kernels::Link::Op::add, 0};
-  const kernels::LaneRows operand{static_cast<const char*>(row), 0};
+  const kernels::LaneRows operand{static_cast<const char*>(row), 0, false};
   const Index bytes = stride * Index{sizeof(float)};
   kernels::active().elementwise->chain(static_cast<char*>(sums), bytes,
-                                       {static_cast<char*>(sums), bytes}, &add, 1, &operand, rows,
-                                       columns);
+                                       {static_cast<char*>(sums), bytes, false}, &add, 1, &operand,
+                                       rows, columns);
 }
 
 // One matmul of a stage. It takes each block through alpha, the addend and the rounding while that

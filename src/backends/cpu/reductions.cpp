@@ -1,20 +1,13 @@
+#include "backends/cpu/reductions.h"
+
 #include <cstring>
 
 #include "backends/cpu/joined.h"
-#include "ops/reduce.h"
 #include "ops/scan.h"
 
 namespace treadle::cpu {
 namespace {
 
-// An array seen as (outer, length, inner), to be folded or scanned along the middle.
-struct Extent {
-  Index outer;
-  Index length;
-  Index inner;
-};
-
-constexpr Index row_block = 8192;
 constexpr Index column_block = 256;
 constexpr Index column_tile = 4096;
 constexpr Index narrow_row = 64;
@@ -29,6 +22,25 @@ void fold_by_halves(kernels::Loop combine, char* totals, const char* lanes, Inde
     combine(totals, lanes, lanes + rows / 2 * row_bytes, nullptr, rows / 2 * columns);
     if (rows % 2 == 1) combine(totals, totals, lanes + (rows - 1) * row_bytes, nullptr, columns);
   }
+}
+
+// Sums of short rows, many for each call.
+void sum_short_rows(const Writer& out, const Source& in, Index rows, Index length) {
+  static constexpr float one = 1;
+  const Index height = column_tile / length;
+  parallel_ranges(rows, length * (1 + in.cost()) + 8, [&](Index begin, Index end) {
+    Scratch scratch;
+    auto* buffer = scratch.take<float>(height * length);
+    auto* totals = scratch.take<float>(height);
+    for (Index row = begin; row < end; row += height) {
+      const Index count = std::min(height, end - row);
+      const float* lanes = in.lanes(row * length, count * length, buffer);
+      kernels::active().fold->sum_rows(
+          totals, {reinterpret_cast<const char*>(lanes), length * in.lane_size(), false},
+          {reinterpret_cast<const char*>(&one), 0, true}, count, length);
+      out.write(row, count, totals);
+    }
+  });
 }
 
 // Folds each `block` along the middle to one value, which gives (outer, blocks, inner).
@@ -69,36 +81,6 @@ void fold_blocks(const Writer& out, const Source& in, Fn fn, const Extent& exten
       out.write(result * extent.inner + column, columns, totals);
     }
   });
-}
-
-// A tree of fixed shape, so the result depends neither on the threads nor on the layout.
-void fold(const Writer& out, const Source& in, Fn fn, Extent extent) {
-  const Index block = extent.inner == 1 ? row_block : column_block;
-  if (extent.length <= block) return fold_blocks(out, in, fn, extent, block);
-  const Dtype lane = lane_dtype(in.dtype());
-  const Index blocks = ceil_div(extent.length, block);
-  const Index count = extent.outer * blocks * extent.inner;
-  Scratch scratch;
-  void* partials = scratch.take(count * in.lane_size());
-  fold_blocks({partials, lane}, in, fn, extent, block);
-  fold(out, Source(Reader(partials, lane, {count}, {1})), fn, {extent.outer, blocks, extent.inner});
-}
-
-// The input as an extent, with the order of its axes that gives that.
-struct Folded {
-  Extent extent;
-  Axes order;  // Empty for the plain one.
-};
-
-Folded folded(const Reduce& op, const Call& call) {
-  const Node& in = call.in();
-  const int past = op.axes.back() + 1;
-  Axes order = other_axes(op.axes, past);
-  order.append(op.axes.begin(), op.axes.end());
-  for (int axis = past; axis < std::ssize(in.shape); ++axis) order.push_back(axis);
-  if (std::ranges::is_sorted(order)) order.clear();
-  const Index inner = element_count(part(in.shape, past));
-  return {{call.out().size / inner, in.size / call.out().size, inner}, std::move(order)};
 }
 
 void reduce(const Reduce& op, const Call& call) {
@@ -143,7 +125,12 @@ void scan(const Scan& op, const Call& call) {
   const Extent extent{element_count(part(shape, 0, axis)), shape[axis],
                       element_count(part(shape, axis + 1))};
   const Reader in = reader(call.in());
-  const Writer out = writer(call.out());
+  if (in.layout().is_contiguous() && is_donatable(call.inputs[0])) {
+    share(call.out(), call.in(), row_major_strides(shape));
+  } else {
+    allocate(call.out());
+  }
+  const Writer out(call.out().data, call.out().dtype);
   const kernels::FoldKernels& kernels = *kernels::active().fold;
   const Index tiles = ceil_div(extent.inner, column_tile);
   const Index width = std::min(extent.inner, column_tile);
@@ -169,6 +156,42 @@ void scan(const Scan& op, const Call& call) {
 }
 
 }  // namespace
+
+void fold(const Writer& out, const Source& in, Fn fn, Extent extent) {
+  constexpr Index short_row = 256;
+  if (fn == Fn::add && lane_dtype(in.dtype()) == Dtype::float32 && extent.inner == 1 &&
+      extent.length <= short_row)
+    return sum_short_rows(out, in, extent.outer, extent.length);
+  const Index block = extent.inner == 1 ? row_block : column_block;
+  if (extent.length <= block) return fold_blocks(out, in, fn, extent, block);
+  const Dtype lane = lane_dtype(in.dtype());
+  const Index blocks = ceil_div(extent.length, block);
+  const Index count = extent.outer * blocks * extent.inner;
+  Scratch scratch;
+  void* partials = scratch.take(count * in.lane_size());
+  fold_blocks({partials, lane}, in, fn, extent, block);
+  fold(out, Source(Reader(partials, lane, {count}, {1})), fn, {extent.outer, blocks, extent.inner});
+}
+
+Folded folded(const Reduce& op, const Call& call) {
+  const Node& in = call.in();
+  const int past = op.axes.back() + 1;
+  Axes order = other_axes(op.axes, past);
+  order.append(op.axes.begin(), op.axes.end());
+  for (int axis = past; axis < std::ssize(in.shape); ++axis) order.push_back(axis);
+  if (std::ranges::is_sorted(order)) order.clear();
+  const Index inner = element_count(part(in.shape, past));
+  return {{call.out().size / inner, in.size / call.out().size, inner}, std::move(order)};
+}
+
+ProductSum product_sum_for(const Extent& extent) {
+  const auto [outer, length, inner] = extent;
+  const kernels::FoldKernels& kernels = *kernels::active().fold;
+  if (inner == 1 && length <= row_block) return {kernels.sum_rows, length};
+  if (outer == 1 && inner > narrow_row && length <= column_block)
+    return {kernels.sum_columns, inner};
+  return {};
+}
 
 bool reduce_with_prologue(const Call& call, const Prologue& prologue, bool is_reshaped) {
   const auto& op = static_cast<const Reduce&>(call.primitive);

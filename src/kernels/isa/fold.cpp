@@ -58,6 +58,63 @@ void reduce(Fn function, Dtype dtype, void* result, const void* values, Index co
         });
 }
 
+// Calls `f(terms_of)`, where `terms_of(row)(column, step)` is a vector of `a * b`.
+template <class F>
+TREADLE_INLINE void visit_products(LaneRows a, LaneRows b, F f) {
+  const auto call = [&]<bool IsColumn>() TREADLE_INLINED {
+    f([=](Index row) TREADLE_INLINED {
+      const auto* x = reinterpret_cast<const float*>(a.data + row * a.stride);
+      const auto* y = reinterpret_cast<const float*>(b.data + row * b.stride);
+      return [=](Index column, auto step) TREADLE_INLINED {
+        return step.load(x + column) * (IsColumn ? splat(*y) : step.load(y + column));
+      };
+    });
+  };
+  b.is_column ? call.template operator()<true>() : call.template operator()<false>();
+}
+
+void sum_rows(float* out, LaneRows a, LaneRows b, Index rows, Index columns) {
+  constexpr int together = lanes<float>;
+  visit_products(a, b, [=](auto terms_of) TREADLE_INLINED {
+    for (Index first = 0; first < rows; first += together) {
+      const Index count = min<Index>(together, rows - first);
+      Vf totals[together];
+      for (Index i = 0; i < count; ++i)
+        totals[i] = fold_to_vector<float>(columns, 0, terms_of(first + i), Combine<Fn::add>{});
+      if (count == together) {
+        sum_each<together>(totals, out + first);
+      } else {
+        for (Index i = 0; i < count; ++i) out[first + i] = sum_lanes(totals[i]);
+      }
+    }
+  });
+}
+
+void sum_columns(float* out, LaneRows a, LaneRows b, Index rows, Index columns) {
+  visit_products(a, b, [=](auto terms_of) TREADLE_INLINED {
+    const auto sum = [&]<int Vectors>(Index first, auto step) TREADLE_INLINED {
+      Vf totals[Vectors];
+      unroll<Vectors>(
+          [&](auto i) TREADLE_INLINED { totals[i] = terms_of(0)(first + i * lanes<float>, step); });
+      for (Index row = 1; row < rows; ++row) {
+        unroll<Vectors>([&](auto i) TREADLE_INLINED {
+          totals[i] += terms_of(row)(first + i * lanes<float>, step);
+        });
+      }
+      unroll<Vectors>(
+          [&](auto i) TREADLE_INLINED { step.store(out + first + i * lanes<float>, totals[i]); });
+    };
+    constexpr int together = 8;
+    constexpr Index width = Index{together} * lanes<float>;
+    Index first = 0;
+    for (; first + width <= columns; first += width)
+      sum.template operator()<together>(first, Step<true>{lanes<float>});
+    for_each_vector<float>(columns - first, [&](Index i, auto step) TREADLE_INLINED {
+      sum.template operator()<1>(first + i, step);
+    });
+  });
+}
+
 // The state of a scan by `fn`. Only an integer or an extreme is kept as a lane.
 template <Fn fn, class T>
 struct Running {
@@ -223,6 +280,6 @@ void combine_rows(Dtype dtype, void* out, const void* a, const void* b, Index b_
 
 }  // namespace
 
-const FoldKernels fold = {reduce, scan, scatter, find, combine_rows};
+const FoldKernels fold = {reduce, sum_rows, sum_columns, scan, scatter, find, combine_rows};
 
 }  // namespace treadle::kernels::TREADLE_ISA

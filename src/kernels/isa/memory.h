@@ -174,7 +174,7 @@ TREADLE_INLINE void for_each_vector(Index count, F f) {
 /// Combines, by `combine`, the vectors `term(i, step)` over `count` values. Blocks are combined
 /// apart, which keeps a long sum accurate, and on four chains, which hides latency.
 template <class T, class Term, class Combine>
-TREADLE_INLINE T fold_vectors(Index count, T identity, Term term, Combine combine) {
+TREADLE_INLINE Vec<T> fold_to_vector(Index count, T identity, Term term, Combine combine) {
   constexpr Index stride = 4 * lanes<T>;
   Vec<T> total = splat(identity);
   Index i = 0;
@@ -190,7 +190,11 @@ TREADLE_INLINE T fold_vectors(Index count, T identity, Term term, Combine combin
   for_each_vector<T>(count - i, [&](Index j, auto step) TREADLE_INLINED {
     total = combine(total, step.keep(term(i + j, step), identity));
   });
-  return fold_lanes(total, combine);
+  return total;
+}
+template <class T, class Term, class Combine>
+TREADLE_INLINE T fold_vectors(Index count, T identity, Term term, Combine combine) {
+  return fold_lanes(fold_to_vector<T>(count, identity, term, combine), combine);
 }
 
 template <class T, class Term>

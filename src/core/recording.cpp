@@ -69,15 +69,19 @@ void Recorder::record(std::span<const Call> calls, std::chrono::steady_clock::ti
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   thread_local const int thread = gettid();
   Event event{{}, {}, start, taken.count(), {}, get_active_memory(), thread};
+  constexpr std::ptrdiff_t most_named = 8;
   for (const Call& call : calls) {
     const bool is_first = &call == calls.data();
-    event.name += (is_first ? "" : "+") + name_of_call(call);
-    event.operands += (is_first ? "" : "; ") + operands_of(call);
+    if (&call - calls.data() < most_named) {
+      event.name += (is_first ? "" : "+") + name_of_call(call);
+      event.operands += (is_first ? "" : "; ") + operands_of(call);
+    }
     if (outcome == Outcome::view) continue;
     const Work work = call.primitive.work(call);
     event.work.operations += work.operations;
     event.work.bytes += work.bytes;
   }
+  if (std::ssize(calls) > most_named) event.name += "+...";
   if (outcome == Outcome::left_to_cpu) event.name += " (on the CPU)";
   const std::lock_guard lock(mutex());
   for (Recorder* recorder : active_recorders()) recorder->add(event);

@@ -15,6 +15,8 @@ struct Task {
   SmallVector<Array, 1> outputs;
   /// How many of the tasks that follow may run as one with this.
   int joined = 0;
+  /// The same for a longer run, which is tried first.
+  int chained = 0;
 };
 using Schedule = std::vector<Task>;
 

@@ -216,7 +216,9 @@ Errors run_in_order(Schedule& tasks, std::optional<StopFlags> stop) {
       const auto end = next + 1 + next->joined;
       if (end != tasks.end()) prefetch(*end);
       std::exception_ptr error;
-      if (next->joined > 0 && run_together({next, end}, error)) {
+      if (next->chained > 0 && run_together({next, next + 1 + next->chained}, error)) {
+        next += 1 + next->chained;
+      } else if (next->joined > 0 && run_together({next, end}, error)) {
         next = end;
       } else {
         error = run(*next, stop.has_value());

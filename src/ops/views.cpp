@@ -10,25 +10,6 @@
 namespace treadle {
 namespace {
 
-struct Broadcast final : Differentiable {
-  const char* name() const override { return "Broadcast"; }
-  Recipe recipe(const Site& site) const override { return {"broadcast_to", {site.output.shape()}}; }
-  bool evaluate_directly(const Call& call) const override {
-    share(call.out(), call.in(),
-          broadcast_strides(call.in().shape, call.in().strides, call.out().shape));
-    return true;
-  }
-  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent,
-                          std::size_t /*input*/) const override {
-    return cotangent;
-  }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
-                             const Flags& /*batched*/) const override {
-    return reapply_batched(site, {align_batch(inputs[0], true, site.output.ndim())},
-                           inputs[0].shape(0));
-  }
-};
-
 // Its input is row-major and 1-d.
 struct AsStrided final : Differentiable {
   AsStrided(Strides steps, Index start) : strides(std::move(steps)), offset(start) {}
@@ -88,39 +69,6 @@ struct View final : Constant {
   }
 };
 
-// Has the value of its last input, and waits for the others.
-struct Alias : Differentiable {
-  const char* name() const override { return "Depends"; }
-  Recipe recipe(const Site& /*site*/) const override { return {"depends", {}}; }
-  bool adapts_to_shapes() const override { return true; }
-  bool evaluate_directly(const Call& call) const override {
-    const Node& last = node(call.inputs.back());
-    share(call.out(), last, last.strides);
-    return true;
-  }
-  OptionalArray pull_back(const Site& site, const Array& cotangent,
-                          std::size_t input) const override {
-    return input + 1 == site.inputs.size() ? OptionalArray(cotangent) : std::nullopt;
-  }
-  OptionalArray push_forward(const Site& site, const Array& tangent,
-                             std::size_t input) const override {
-    return pull_back(site, tangent, input);
-  }
-  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
-                             const Flags& batched) const override {
-    const Index size = batch_size(inputs, batched);
-    Inputs all = inputs;
-    all.back() = with_batch(inputs.back(), batched.back(), size);
-    return reapply_batched(site, std::move(all), size);
-  }
-};
-
-struct StopGradient final : Alias {
-  const char* name() const override { return "StopGradient"; }
-  Recipe recipe(const Site& /*site*/) const override { return {"stop_gradient", {}}; }
-  bool is_differentiable() const override { return false; }
-};
-
 template <class P>
 Array view_as(const Array& a, Shape shape, Stream s) {
   Trace::fix_shapes();
@@ -152,6 +100,36 @@ Shape infer_length(const char* op, const Shape& shape, Index size, const Shape& 
 }
 
 }  // namespace
+
+bool Alias::evaluate_directly(const Call& call) const {
+  const Node& last = node(call.inputs.back());
+  share(call.out(), last, last.strides);
+  return true;
+}
+
+OptionalArray Alias::pull_back(const Site& site, const Array& cotangent, std::size_t input) const {
+  return input + 1 == site.inputs.size() ? OptionalArray(cotangent) : std::nullopt;
+}
+
+std::optional<Arrays> Alias::vmap(const Site& site, const Inputs& inputs,
+                                  const Flags& batched) const {
+  const Index size = batch_size(inputs, batched);
+  Inputs all = inputs;
+  all.back() = with_batch(inputs.back(), batched.back(), size);
+  return reapply_batched(site, std::move(all), size);
+}
+
+bool Broadcast::evaluate_directly(const Call& call) const {
+  share(call.out(), call.in(),
+        broadcast_strides(call.in().shape, call.in().strides, call.out().shape));
+  return true;
+}
+
+std::optional<Arrays> Broadcast::vmap(const Site& site, const Inputs& inputs,
+                                      const Flags& /*batched*/) const {
+  return reapply_batched(site, {align_batch(inputs[0], true, site.output.ndim())},
+                         inputs[0].shape(0));
+}
 
 bool Transpose::evaluate_directly(const Call& call) const {
   share(call.out(), call.in(), permuted(call.in().strides, order));

@@ -6,6 +6,40 @@
 
 namespace treadle {
 
+/// Has the value of its last input, and waits for the others.
+struct Alias : Differentiable {
+  const char* name() const override { return "Depends"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"depends", {}}; }
+  bool adapts_to_shapes() const override { return true; }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override;
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override {
+    return pull_back(site, tangent, input);
+  }
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
+};
+
+struct StopGradient final : Alias {
+  const char* name() const override { return "StopGradient"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"stop_gradient", {}}; }
+  bool is_differentiable() const override { return false; }
+};
+
+struct Broadcast final : Differentiable {
+  const char* name() const override { return "Broadcast"; }
+  Recipe recipe(const Site& site) const override { return {"broadcast_to", {site.output.shape()}}; }
+  bool evaluate_directly(const Call& call) const override;
+  OptionalArray pull_back(const Site& /*site*/, const Array& cotangent,
+                          std::size_t /*input*/) const override {
+    return cotangent;
+  }
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override;
+};
+
 struct Transpose final : Differentiable {
   explicit Transpose(Axes axes) : order(std::move(axes)) {}
   const char* name() const override { return "Transpose"; }

@@ -68,6 +68,7 @@ void read_form(std::span<const Array> roots, Form& form, std::vector<Node*>& nod
                         .is_root = false,
                         .is_visible = false,
                         .is_large = met.size >= large_size,
+                        .is_exchange = Exchange::of(&primitive) != nullptr,
                         .unused_bits = 0,
                         .unused = 0});
     nodes.push_back(&met);

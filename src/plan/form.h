@@ -35,7 +35,9 @@ struct Form {
     bool is_visible : 1;
     /// Too large to stay in a cache.
     bool is_large : 1;
-    std::uint8_t unused_bits : 4;
+    /// Other processes count on its place among its kind.
+    bool is_exchange : 1;
+    std::uint8_t unused_bits : 3;
     std::uint8_t unused;
 
     bool is_elementwise() const { return type == nullptr; }

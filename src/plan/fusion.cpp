@@ -70,6 +70,7 @@ class Fusion {
 
   Plan steps() {
     Plan plan;
+    plan.reserve(form_.ops.size());
     for (int i = 0; i < form_.size(); ++i) {
       if (!form_.ops[i].is_elementwise()) {
         Step& step = plan.emplace_back(Step{nullptr, {}, {i}});

@@ -19,6 +19,8 @@ struct Step {
   SmallVector<int, 1> outputs;
   /// How many of the steps that follow may run as one with this.
   int joined = 0;
+  /// The same for a slice chain, which is tried first.
+  int chained = 0;
 };
 using Plan = std::vector<Step>;
 

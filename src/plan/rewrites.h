@@ -20,6 +20,14 @@ using Rewrite = void (*)(Draft& draft, int step);
 inline constexpr Rewrite rewrites[] = {take_views_early, join_epilogue, join_shared_input,
                                        join_prologue};
 
+// These follow, on the whole plan. They keep together what the table has joined, for a back end
+// that declines a chain.
+
+/// A reduction that is the last to read a large value runs right after that is computed.
+void take_reductions_early(const Form& form, Plan& plan);
+/// Programs and reductions that feed each other run slice by slice, in cache.
+void chain_slices(const Form& form, Plan& plan);
+
 /// The most places by which a rewrite delays a step, whose inputs stay alive meanwhile.
 inline constexpr int longest_delay = 16;
 

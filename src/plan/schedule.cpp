@@ -39,6 +39,8 @@ class Planner {
         for (int step = 0; step < draft.size(); ++step) rewrite(draft, step);
       }
       made = draft.finish();
+      plan::take_reductions_early(form, made);
+      plan::chain_slices(form, made);
     }
     kept_ops_ += form.ops.size();
     return plans_.emplace(form, std::move(made)).first->second;
@@ -101,7 +103,8 @@ Schedule schedule(std::span<const Array> roots, std::uint64_t job) {
     for (const auto& [value, reader, position] : step.inputs)
       task->inputs.push_back(nodes[reader]->inputs[position]);
     for (const int output : step.outputs) task->outputs.push_back(handle_to(*nodes[output]));
-    (task++)->joined = step.joined;
+    task->joined = step.joined;
+    (task++)->chained = step.chained;
   }
   for (const Task& made : tasks) {
     for (const Array& output : made.outputs) {

@@ -86,6 +86,21 @@ def test_an_interrupted_array_is_finished_when_it_is_needed():
     assert run(program) == "True\n400.0 400.0"
 
 
+def test_an_interrupted_slice_chain_is_finished_when_it_is_needed():
+    program = """
+        def steps(x, count):
+            for _ in range(count):
+                x = x + mx.cos(0 * x).mean(-1, keepdims=True)
+            return x
+
+        result = steps(mx.zeros((4096, 256)), 300)
+        after = steps(result, 10_000)
+        print(is_interrupted(lambda: mx.eval(after), 0.15))
+        print(result.min().item(), result.max().item())
+    """
+    assert run(program) == "True\n300.0 300.0"
+
+
 def test_a_handler_of_the_programs_own_lets_the_evaluation_finish():
     program = """
         mx.eval(mx.ones(3) + 1)

@@ -33,6 +33,8 @@ bool run_with_prologue(std::span<const Call> calls) {
 
 bool run_joined(std::span<const Call> calls) {
   const std::type_info& first = typeid(calls[0].primitive);
+  const auto is_reduce = [](const Call& call) { return typeid(call.primitive) == typeid(Reduce); };
+  if (std::ranges::any_of(calls.first(calls.size() - 1), is_reduce)) return run_by_slices(calls);
   if (first == typeid(Program)) return run_with_prologue(calls);
   if (first != typeid(Convolution)) return multiply_together(calls);
   convolve_with_epilogue(calls[0], calls[1]);

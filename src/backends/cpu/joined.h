@@ -10,6 +10,9 @@ namespace treadle::cpu {
 /// Any that the planner joins.
 bool run_joined(std::span<const Call> calls);
 
+/// Programs, and the reductions, reshapes and broadcasts between them. Outputs that have no memory
+/// yet are given it. A single program may run this way too.
+bool run_by_slices(std::span<const Call> calls);
 /// Matmuls, and programs that read some of their results.
 bool multiply_together(std::span<const Call> calls);
 void convolve_with_epilogue(const Call& convolution, const Call& epilogue);

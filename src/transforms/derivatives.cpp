@@ -6,6 +6,7 @@
 #include "ops/slicing.h"
 #include "ops/views.h"
 #include "transforms/passing.h"
+#include "transforms/recomputation.h"
 
 namespace treadle {
 namespace {
@@ -180,8 +181,10 @@ Partials backpropagate(const Tape& tape, const Partials& cotangents) {
     accumulate(table[tape.output_sources[i]], 0, astype(*cotangent, tape.outputs[i].dtype()));
   }
 
-  for (std::size_t step = tape.steps.size(); step-- > 0;) {
-    const auto& [site, sources] = tape.steps[step];
+  Recomputation recomputation(tape);
+  for (int step = static_cast<int>(tape.steps.size()); step-- > 0;) {
+    const Site& site = recomputation.site_of(step, table);
+    const SmallVector<int, 4>& sources = tape.steps[step].sources;
     Partials incoming = std::move(table[tape.tracer_count + step]);
     if (incoming.empty()) continue;
     if (const Output* output = as_output(site)) {

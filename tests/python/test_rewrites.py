@@ -7,7 +7,7 @@ import pytest
 
 import treadle
 import treadle.core as mx
-from support import each_named, sample
+from support import each_named, found_late, sample
 from treadle import nn
 
 FLOATS = [mx.float32, mx.bfloat16, mx.float16, mx.float64]
@@ -121,6 +121,85 @@ def test_a_sum_over_a_broadcast_takes_no_memory_for_its_terms():
     assert mx.get_peak_memory() - before < 200 * 200 * 256 * 4 / 10
 
 
+def delta_rule(state, keys, values, decays):
+    outputs = []
+    for t in range(len(keys)):
+        key = keys[t][:, None]
+        state = state * decays[t][:, None, None]
+        state = state + key * (values[t] - (state * key).sum(-1))[..., None]
+        outputs.append((state * key).sum(-1))
+    return [mx.stack(outputs), state]
+
+
+def delta_rule_operands(steps, heads, rows, columns, dtype=mx.float32):
+    shapes = [(heads, rows, columns), (steps, heads, columns), (steps, heads, rows), (steps, heads)]
+    state, keys, values, decays = (ready(*shape, dtype=dtype) for shape in shapes)
+    keys = keys / columns**0.5
+    mx.eval(keys)
+    return state, keys, values, decays
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(8, 128, 128), (23, 75, 83), (160, 32, 32)], ids=str)
+def test_a_recurrence_over_heads_is_one_step(shape, dtype):
+    operands = delta_rule_operands(5, *shape, dtype)
+    steps = rewritten_steps(lambda: delta_rule(*operands))
+    assert len([step for step in steps if "Sum" in step]) == 1
+
+
+def test_a_recurrence_keeps_no_states_if_the_last_is_asked_for_first():
+    operands = delta_rule_operands(40, 8, 128, 128)
+    rewritten_steps(lambda: delta_rule(*operands)[::-1])
+    mx.reset_peak_memory()
+    before = mx.get_active_memory()
+    mx.eval(delta_rule(*operands)[::-1])
+    assert mx.get_peak_memory() - before < 8 * operands[0].nbytes
+
+
+def test_a_chain_without_independent_slices_keeps_its_prologues():
+    x = ready(512, 256)
+    steps = rewritten_steps(lambda: [x * x + mx.exp(x).sum()])
+    assert steps == ["Exp+Sum", "Multiply+Add"]
+
+
+def test_a_failed_input_of_a_chain_spoils_only_what_reads_it():
+    state, keys, values, decays = delta_rule_operands(2, 8, 128, 128)
+    sound = delta_rule(state, keys, values, decays)[1]
+    spoiled = delta_rule(sound, keys, values[found_late(mx.array([0, 9]))], decays)[1]
+    with pytest.raises(IndexError):
+        mx.eval(spoiled)
+    assert bytes(sound) == bytes(delta_rule(state, keys, values, decays)[1])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_gradient_of_a_long_recurrence_keeps_few_states(compiled):
+    steps = 200
+    operands = delta_rule_operands(steps, 8, 128, 128)
+    gradient = mx.grad(lambda *all: mx.square(delta_rule(*all)[0]).sum(), argnums=(0, 1, 2, 3))
+    mx.reset_peak_memory()
+    before = mx.get_active_memory()
+    mx.eval((mx.compile(gradient) if compiled else gradient)(*operands))
+    assert mx.get_peak_memory() - before < steps / 3 * operands[0].nbytes
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+@pytest.mark.parametrize("shape", [(8, 128, 128), (23, 75, 83), (40, 64, 64)], ids=str)
+def test_states_that_are_computed_again_keep_the_gradients_bits(shape, dtype):
+    operands = delta_rule_operands(30, *shape, dtype)
+
+    def gradients(keeps_states):
+        def loss(*all):
+            outputs, state = delta_rule(*all)
+            if keeps_states:  # What has been evaluated is not computed again.
+                mx.eval(outputs)
+            return mx.square(outputs).sum() + state.sum()
+
+        return mx.grad(loss, argnums=(0, 1, 2, 3))(*operands)
+
+    rewritten_steps(lambda: gradients(False))
+    assert list(map(bytes, gradients(False))) == list(map(bytes, gradients(True)))
+
+
 def test_a_view_of_a_weight_does_not_part_two_matmuls():
     x, both = ready(9, 32), ready(64, 32)
     assert rewritten_steps(lambda: [x @ both[:32].T, x @ both[32:].T]) == ["Matmul+Matmul"]
@@ -189,5 +268,49 @@ def test_a_random_graph_keeps_its_bits(seed):
             x, other = (values[-rng.integers(1, min(len(values), most) + 1)] for most in (2, 6))
             values.append(LAYERS[rng.integers(len(LAYERS))](x, other, w))
         return [values[-1], values[-2], values[rng.integers(len(values))]]
+
+    rewritten_steps(build)
+
+
+# Each keeps the shape (heads, rows, columns).
+SLICE_OPS = [
+    lambda x, other, w: x * w["head"],
+    lambda x, other, w: w["column"] * w["row"] + x,
+    lambda x, other, w: w["column"] - x * other,
+    lambda x, other, w: mx.tanh(x) / (2 + w["column"]),
+    lambda x, other, w: mx.where(w["column"] > 0, x, other),
+    lambda x, other, w: mx.maximum(x, w["transposed"].swapaxes(1, 2)),
+    lambda x, other, w: (x.astype(mx.float32) * 0.3).astype(x.dtype),
+    lambda x, other, w: other + mx.tanh((x * w["row"]).sum(-1))[..., None] * w["row"],
+    lambda x, other, w: other - (x * w["column"]).mean(1, keepdims=True),
+    lambda x, other, w: other * mx.rsqrt(mx.square(x).mean(-1, keepdims=True) + 1),
+    lambda x, other, w: x - (x * other).mean((1, 2), keepdims=True),
+    lambda x, other, w: x - mx.broadcast_to(other.max(-1, keepdims=True), x.shape),
+    lambda x, other, w: x * ((other > 0).sum(-1, keepdims=True) % 2).astype(x.dtype),
+    lambda x, other, w: x + mx.abs(other).reshape(len(x), -1).min(-1).reshape(-1, 1, 1),
+    lambda x, other, w: x + mx.sin(other).mean(-1, keepdims=True)[:, ::-1],
+    lambda x, other, w: x - mx.cos(other).mean(0),
+]
+SLICE_SHAPES = [(8, 128, 128), (23, 75, 83), (160, 32, 32), (3, 300, 150), (37, 3, 1200)]
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_random_chain_keeps_its_bits(seed):
+    dtype, (heads, rows, columns) = FLOATS[seed % 4], SLICE_SHAPES[seed % 5]
+    first = ready(heads, rows, columns, dtype=dtype)
+    w = {
+        "head": ready(heads, 1, 1, dtype=dtype),
+        "row": ready(heads, 1, columns, dtype=dtype),
+        "column": ready(heads, rows, 1, dtype=dtype),
+        "transposed": ready(heads, columns, rows, dtype=dtype),
+    }
+
+    def build():
+        rng = np.random.default_rng(seed)
+        values = [first]
+        for _ in range(10):
+            x, other = (values[-rng.integers(1, min(len(values), most) + 1)] for most in (2, 4))
+            values.append(SLICE_OPS[rng.integers(len(SLICE_OPS))](x, other, w))
+        return [values[-1], values[-2].sum(-1), values[rng.integers(len(values))]]
 
     rewritten_steps(build)

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "kernels/fourier.h"
+#include "kernels/gated_delta.h"
 #include "kernels/hadamard.h"
 #include "kernels/kernels.h"
 #include "kernels/windows.h"
@@ -17,29 +18,31 @@
 #endif
 
 // A base has every table, with those of the families that have their own headers.
-#define TREADLE_DECLARE_BASE(isa)                    \
-  TREADLE_DECLARE_KERNELS(isa)                       \
-  TREADLE_DECLARE_WINDOW_KERNELS(isa)                \
-  namespace isa {                                    \
-  extern const FourierKernels fourier;               \
-  extern const Precisions<HadamardKernels> hadamard; \
+#define TREADLE_DECLARE_BASE(isa)                         \
+  TREADLE_DECLARE_KERNELS(isa)                            \
+  TREADLE_DECLARE_WINDOW_KERNELS(isa)                     \
+  namespace isa {                                         \
+  extern const FourierKernels fourier;                    \
+  extern const Precisions<HadamardKernels> hadamard;      \
+  extern const Precisions<GatedDeltaKernels> gated_delta; \
   }
 
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                                      \
-  FullSet {                                                                                    \
-    {#variant,                                                                                 \
-     &base::elementwise,                                                                       \
-     &base::copy,                                                                              \
-     &base::fold,                                                                              \
-     &base::sort,                                                                              \
-     &base::random,                                                                            \
-     &base::rows,                                                                              \
-     &base::matmul,                                                                            \
-     &base::quantize,                                                                          \
-     &base::attention,                                                                         \
-     &variant::integer_matmul},                                                                \
-        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard \
+#define TREADLE_KERNEL_SET(base, variant)                                                       \
+  FullSet {                                                                                     \
+    {#variant,                                                                                  \
+     &base::elementwise,                                                                        \
+     &base::copy,                                                                               \
+     &base::fold,                                                                               \
+     &base::sort,                                                                               \
+     &base::random,                                                                             \
+     &base::rows,                                                                               \
+     &base::matmul,                                                                             \
+     &base::quantize,                                                                           \
+     &base::attention,                                                                          \
+     &variant::integer_matmul},                                                                 \
+        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
+        &base::gated_delta                                                                      \
   }
 
 namespace treadle {
@@ -62,6 +65,7 @@ struct FullSet : KernelSet {
   WindowKernels windows;
   const FourierKernels* fourier;
   const Precisions<HadamardKernels>* hadamard;
+  const Precisions<GatedDeltaKernels>* gated_delta;
 };
 
 std::vector<FullSet> supported_sets() {
@@ -116,6 +120,7 @@ const KernelSet& active() { return chosen(); }
 const WindowKernels& active_window_kernels() { return chosen().windows; }
 const FourierKernels& fourier_kernels() { return *chosen().fourier; }
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
+const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
 
 }  // namespace kernels
 

@@ -34,6 +34,7 @@ void add_copies(Routines& routines);
 void add_custom_kernel(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_fft(Routines& routines);
+void add_gated_delta(Routines& routines);
 void add_generators(Routines& routines);
 void add_hadamard(Routines& routines);
 void add_indexing(Routines& routines);

@@ -30,9 +30,16 @@ Array diagonal_numbers(const char* op, Index rows, Index columns) {
   return positions(columns, 1, 2) - positions(rows, 0, 2);
 }
 
-Array diagonal_numbers_of(const char* op, const Array& x) {
+// `x` up to diagonal `k`, or from it on, and zero elsewhere.
+Array triangle(const char* op, const Array& x, Index k, bool is_lower) {
   require(x.ndim() >= 2, op, "the input must have at least two axes, got shape {}", x.shape());
-  return diagonal_numbers(op, x.shape(-2), x.shape(-1));
+  Trace::fix_shapes();
+  const Index lowest = 1 - x.shape(-2);
+  const Index highest = x.shape(-1) - 1;
+  if (is_lower ? k >= highest : k <= lowest) return x;
+  if (is_lower ? k < lowest : k > highest) return zeros_like(x);
+  const Array numbers = diagonal_numbers(op, x.shape(-2), x.shape(-1));
+  return where(is_lower ? numbers <= k : numbers >= k, x, false);
 }
 
 }  // namespace
@@ -122,12 +129,12 @@ Array tri(Index n, std::optional<Index> m, Index k, Dtype dtype, Stream s) {
 
 Array tril(const Array& x, Index k, Stream s) {
   const StreamScope scope(s);
-  return where(diagonal_numbers_of("tril", x) <= k, x, false);
+  return triangle("tril", x, k, true);
 }
 
 Array triu(const Array& x, Index k, Stream s) {
   const StreamScope scope(s);
-  return where(diagonal_numbers_of("triu", x) >= k, x, false);
+  return triangle("triu", x, k, false);
 }
 
 }  // namespace treadle

@@ -2,6 +2,7 @@
 
 #include <complex>
 
+#include "core/trace.h"
 #include "ops/indexing.h"
 #include "ops/known_indices.h"
 #include "treadle/ops/partial_matmul.h"
@@ -68,6 +69,34 @@ Array complex_product(const Array& a, const Array& b, Stream s, Product product)
   const Array re = product(real(a), real(b)) - product(imag(a), imag(b));
   const Array im = product(real(a), imag(b)) + product(imag(a), real(b));
   return re + im * std::complex<float>(0, 1);
+}
+
+// `a @ b`, where `b` has one column. It is formed transposed, since kernels stream the right
+// operand. All vectors that meet one matrix are the rows of one product.
+Array matrices_times_vectors(const Array& a, const Array& b, const Shape& batch) {
+  const int rank = static_cast<int>(batch.size());
+  const auto own_batch = [&](const Array& x) {
+    return join(Shape(rank + 2 - x.ndim(), 1), part(x.shape(), 0, -2));
+  };
+  const Shape a_batch = own_batch(a);
+  Shape b_batch = own_batch(b);
+  Axes shared;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (a_batch[axis] == 1) shared.push_back(axis);
+  }
+  Axes order = other_axes(shared, rank);
+  order.append(shared.begin(), shared.end());
+  order.push_back(rank);
+  const Array vectors = transpose(reshape(b, join(b_batch, {a.shape(-1)})), order);
+  const Index rows = element_count(permuted(batch, shared));
+  Shape product_batch = batch;
+  for (const int axis : shared) b_batch[axis] = product_batch[axis] = 1;
+  const Array product =
+      make_array(join(product_batch, {rows, a.shape(-2)}), a.dtype(), shared_primitive<Matmul>(),
+                 {reshape(vectors, join(b_batch, {rows, a.shape(-1)})), transposed(a)}, {});
+  const Shape shape = join(batch, {a.shape(-2)});
+  return expand_dims(
+      transpose(reshape(product, permuted(shape, order)), inverse_permutation(order)), -1);
 }
 
 // Whether the product of `x` and `y` is larger than the two, matrix for matrix. A sum of many such
@@ -241,6 +270,13 @@ Array any_matmul(const Array& a, const Array& b, Stream s) {
     return complex_product(astype(a, dtype, s), astype(b, dtype, s), s,
                            [](const Array& x, const Array& y) { return matmul(x, y); });
   }
+  const StreamScope scope(s);
+  const bool may_use_lengths = is_floating(dtype) && !Trace::is_shapeless();
+  // An outer product is elementwise, and so fuses with what reads it.
+  if (may_use_lengths && f.a.shape(-1) == 1)
+    return f.without_gained_axes(astype(widened(f.a) * widened(f.b), dtype), s);
+  if (may_use_lengths && f.b.shape(-1) == 1 && f.a.shape(-2) > 1)
+    return f.without_gained_axes(matrices_times_vectors(f.a, f.b, part(f.matrix_shape, 0, -2)), s);
   return f.without_gained_axes(
       make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s), s);
 }

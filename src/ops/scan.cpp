@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/trace.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/slicing.h"
@@ -32,6 +33,7 @@ Array scan(const char* op, Fn fn, const Array& a, std::optional<int> given_axis,
         {full(first, identity_of(fn, x.dtype()), x.dtype()), slice_axis(x, axis, {.stop = -1})},
         axis);
   }
+  if (x.shape(axis) == 1 && !Trace::is_shapeless()) return x;
   x = make_array(x.shape(), x.dtype(), primitive<Scan>(fn, axis - x.ndim()), {x}, {});
   return reverse ? flip(x, axis) : x;
 }

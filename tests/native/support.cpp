@@ -225,7 +225,8 @@ Array array_of(const Dense& values, Dtype dtype, Layout layout) {
 }
 
 Array late_indices(const Values& values) {
-  return astype(matmul(reshape(vector_of(values), {-1, 1}), ones({1})), Dtype::int32);
+  const Array twice = repeat(reshape(vector_of(values), {-1, 1}), 2, 1);
+  return astype(matmul(twice, full({2}, 0.5)), Dtype::int32);
 }
 
 Array vector_of(const Values& values, Dtype dtype) {

@@ -48,7 +48,8 @@ def check(actual, expected, tolerance=0.0, dtype=None):
 
 def found_late(indices):
     """The same integers, which are not known before they are evaluated."""
-    return (indices.astype(mx.float32)[..., None] @ mx.ones(1)).astype(indices.dtype)
+    twice = mx.repeat(indices.astype(mx.float32)[..., None], 2, -1)
+    return (twice @ mx.full(2, 0.5)).astype(indices.dtype)
 
 
 def labelled(cases):

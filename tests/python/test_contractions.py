@@ -54,6 +54,25 @@ def test_random_equations(dtype):
         check(mx.einsum(equation, *to_mx(inputs)), np.einsum(equation, *inputs))
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(5, 4), (4,)],
+        [(2, 1, 3, 2, 5, 4), (2, 3, 3, 1, 4, 1)],
+        [(3, 5, 4), (2, 1, 4, 1)],
+        [(2, 3, 5, 4), (4, 1)],
+        [(1, 5, 0), (2, 0, 1)],
+        [(2, 1, 5, 1), (3, 1, 4)],
+        [(1,), (1,)],
+    ],
+    ids=str,
+)
+def test_matmuls_of_one_column_or_of_depth_one(shapes):
+    inputs = points(*shapes)
+    check(mx.matmul(*to_mx(inputs)), np.matmul(*inputs), 1e-13, mx.float64)
+    check_gradients(mx.matmul, inputs)
+
+
 def test_an_ellipsis_that_the_output_lacks_is_summed():
     x = sample(2, 3, 4)
     check(mx.einsum("...i->i", mx.array(x)), x.sum((0, 1)), 1e-6)

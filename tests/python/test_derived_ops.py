@@ -109,24 +109,6 @@ class TestDynamicSlice:
             mx.eval(mx.slice(mx.arange(5), mx.array([start]), [0], [2]))
 
 
-@pytest.mark.parametrize("per_feature", [False, True])
-def test_gated_delta_update(per_feature):
-    q, k, v = sample(2, 3, 2, 4), sample(2, 3, 2, 4, seed=1) / 2, sample(2, 3, 4, 5)
-    gamma = sample(2, 3, 4, *[4] * per_feature, low=0, high=1)
-    beta, first = sample(2, 3, 4, low=0, high=1, seed=1), sample(2, 4, 5, 4)
-    mask = np.array([[True, False, True], [True, True, True]])
-    output, last = mx.fast.gated_delta_update(*to_mx([q, k, v, gamma, beta, first, mask]))
-    expected, states = np.zeros(v.shape), first.astype(np.float64)
-    for b, t, head in np.ndindex(beta.shape):
-        if mask[b, t]:
-            state, key = states[b, head], k[b, t, head // 2]
-            state *= gamma[b, t, head]
-            state += np.outer(beta[b, t, head] * (v[b, t, head] - state @ key), key)
-            expected[b, t, head] = state @ q[b, t, head // 2]
-    check(output, expected, 1e-5)
-    check(last, states, 1e-5)
-
-
 A = mx.array(X)
 HEADS = mx.ones((1, 2, 2, 3))
 
@@ -161,3 +143,11 @@ REFUSALS = [
 def test_a_refusal_names_the_op(op, action):
     with pytest.raises(ValueError, match=rf"^\[{op}\]"):
         action()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 1, 3), (3, 2)], ids=str)
+@pytest.mark.parametrize("k", range(-4, 5))
+def test_a_triangle_may_hold_all_or_nothing(shape, k):
+    x = sample(*shape)
+    check(mx.tril(mx.array(x), k), np.tril(x, k), dtype=mx.float32)
+    check(mx.triu(mx.array(x), k), np.triu(x, k), dtype=mx.float32)

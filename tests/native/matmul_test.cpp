@@ -51,6 +51,15 @@ TEST(Matmul, FewRowsOrColumnsInEveryTransposition) {
   }
 }
 
+TEST(Matmul, AFewRowsMeetALargeWeight) {
+  for (Index rows = 1; rows <= 8; ++rows) {
+    const Dtype dtype = float_dtypes[rows % 4];
+    check_matmul({rows, 300}, {300, 2003}, dtype, Layout::borrowed, Layout::transposed);
+    check_matmul({rows, 4107}, {4107, 271}, dtype, Layout::borrowed, Layout::transposed);
+    check_matmul({rows, 333}, {333, 120}, dtype, Layout::borrowed, Layout::borrowed);
+  }
+}
+
 TEST(Matmul, EveryRemainderOfATile) {
   for (Dtype dtype : float_dtypes) {
     for (Index rows = 12; rows < 18; ++rows) {

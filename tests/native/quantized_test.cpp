@@ -318,6 +318,20 @@ TEST(QuantizedMatmul, ManyRowsAndColumns) {
   }
 }
 
+TEST(QuantizedMatmul, AFewRowsWeighShortLines) {
+  int turn = 0;
+  for (int bits : {4, 8}) {
+    for (const auto& [width, group_size] :
+         {std::pair{32, 16}, {96, 32}, {64, 64}, {256, 64}, {384, 128}}) {
+      for (Index rows = 1; rows <= 8; ++rows) {
+        const Index depth = ++turn % 3 == 0 ? 64 : 7 + 13 * rows;
+        check_product({rows, depth}, {depth, width}, false, float_dtypes[turn / 2 % 3],
+                      {group_size, bits}, Layout::borrowed, nth_layout(turn / 3));
+      }
+    }
+  }
+}
+
 TEST(QuantizedMatmul, EveryLayoutAndBatch) {
   for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
     for (int i = 0; i < std::size(layouts); ++i) {

@@ -1,9 +1,44 @@
 #include "kernels/reader.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace treadle::kernels {
+namespace {
+
+// Calls `f(run, done, length)` as `Layout::for_each_run` does, with the address of each run. Short
+// runs that lie apart, as transposed heads do, are asked for ahead: the processor guesses only
+// within a page.
+template <class F>
+void for_each_run(const char* data, Index size, const Layout& layout, Index start, Index count,
+                  const F& f) {
+  constexpr Index longest_asked_for = 2048;
+  constexpr Index runs_ahead = 16;
+  const std::size_t axes = layout.shape.size();
+  if (axes == 1) return f(data + start * layout.strides[0] * size, 0, count);
+  const Index row = layout.shape[axes - 1];
+  const Index rows = layout.shape[axes - 2];
+  const Index step = layout.strides[axes - 2] * size;
+  const Index row_bytes = row * size;
+  const bool is_asked_for = layout.strides.back() == 1 && row_bytes <= longest_asked_for &&
+                            std::abs(step) > std::max<Index>(row_bytes, 64);
+  for (Index done = 0; done < count;) {
+    const Index number = (start + done) / row;
+    Index column = (start + done) % row;
+    const char* line = data + layout.offset(number * row) * size;
+    for (Index left = rows - number % rows; left > 0 && done < count; --left, line += step) {
+      for (Index i = 0; is_asked_for && i < row_bytes; i += 64)
+        __builtin_prefetch(line + runs_ahead * step + i, 0, 2);
+      const Index length = std::min(row - column, count - done);
+      f(line + column * layout.strides.back() * size, done, length);
+      done += length;
+      column = 0;
+    }
+  }
+}
+
+}  // namespace
 
 Reader::Reader(const void* data, Dtype dtype, const Shape& shape, const Strides& strides)
     : data_(static_cast<const char*>(data)),
@@ -15,23 +50,34 @@ const void* Reader::elements(Index start, Index count, void* buffer) const {
   const auto size = static_cast<Index>(size_of(dtype_));
   if (layout_.is_contiguous()) return data_ + start * size;
   const Index stride = layout_.strides.back();
-  const Index row = layout_.shape.back();
-  if (stride == 1 && start % row + count <= row) return data_ + layout_.offset(start) * size;
   const auto copy = active().copy->strided;
-  layout_.for_each_run(start, count, [&](Index offset, Index done, Index length) {
-    copy(static_cast<char*>(buffer) + done * size, 1, data_ + offset * size, stride, length, size);
+  const void* result = buffer;
+  for_each_run(data_, size, layout_, start, count, [&](const char* run, Index done, Index length) {
+    if (stride == 1 && length == count) {
+      result = run;
+    } else {
+      copy(static_cast<char*>(buffer) + done * size, 1, run, stride, length, size);
+    }
   });
-  return buffer;
+  return result;
 }
 
 const void* Reader::lanes(Index start, Index count, void* buffer) const {
   if (widen_ == nullptr) return elements(start, count, buffer);
+  const auto widen = [&, lane = lane_size()](const void* run, Index done, Index length) {
+    widen_(static_cast<char*>(buffer) + done * lane, run, nullptr, nullptr, length);
+  };
+  // Shorter runs are gathered first, since each would end in a part of a vector.
+  constexpr Index shortest_widened = 32;
+  if (layout_.strides.back() == 1 && layout_.shape.back() >= shortest_widened) {
+    for_each_run(data_, static_cast<Index>(size_of(dtype_)), layout_, start, count, widen);
+    return buffer;
+  }
   constexpr Index staged = 2048;
   std::uint16_t staging[staged];
   for (Index done = 0; done < count; done += staged) {
     const Index length = std::min(staged, count - done);
-    widen_(static_cast<char*>(buffer) + done * lane_size(), elements(start + done, length, staging),
-           nullptr, nullptr, length);
+    widen(elements(start + done, length, staging), done, length);
   }
   return buffer;
 }

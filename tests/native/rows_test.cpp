@@ -241,6 +241,22 @@ TEST(Rope, LongEmptyAndTransposedSequences) {
   EXPECT_TRUE(rotates(swapaxes(random_array({2, 9, 4, 32}, Dtype::bfloat16), 1, 2), {32}));
 }
 
+TEST(Rows, TransposedHeadsGiveWhatTheirCopyDoes) {
+  for (Dtype dtype : float_dtypes) {
+    for (Index width : {6, 40, 64, 258}) {
+      const Array heads =
+          swapaxes(random_array({2, 71, 3, width}, dtype, {.layout = Layout::borrowed}), 1, 2);
+      const Array copy = array_of(heads, dtype);
+      const Array weight = random_array({width}, dtype, {.seed = 1});
+      const auto turned = [=](const Array& x) { return fast::rope(x, 6, false, 100, 1, 3); };
+      EXPECT_TRUE(identical(heads * 0.3, copy * 0.3));
+      EXPECT_TRUE(
+          identical(fast::rms_norm(heads, weight, 1e-3), fast::rms_norm(copy, weight, 1e-3)));
+      EXPECT_TRUE(identical(turned(heads), turned(copy)));
+    }
+  }
+}
+
 TEST(Rope, AnInfinitePeriodTurnsNothing) {
   const Array x = random_array({1, 5, 4}, Dtype::float32);
   EXPECT_TRUE(rotates(x, {4, false, 1, {7}, vector_of({3, inf})}));

@@ -80,7 +80,7 @@ const double* rope_frequencies(const Rope& op, const Call& call, Scratch& scratc
   return frequencies;
 }
 
-// Angles are computed once for each position, and serve all heads.
+// Angles are computed once for a few positions, and serve all heads.
 template <class T>
 void rope_as(const Rope& op, const Call& call) {
   const Node& x = call.in();
@@ -94,23 +94,33 @@ void rope_as(const Rope& op, const Call& call) {
   const double* frequencies = rope_frequencies(op, call, shared);
   const auto* offsets = read_all<Index>(call.in(1), shared);
   const kernels::RowKernels<T>& kernels = row_kernels<T>();
+  const Index most = std::clamp<Index>(2048 / width, 1, length);
 
   parallel_ranges(x.shape[0] * length, heads * (2 * width + 128), [&](Index begin, Index end) {
     Scratch scratch;
-    T* cos = scratch.take<T>(pairs);
-    T* sin = scratch.take<T>(pairs);
-    T* buffer = scratch.take<T>(width);
-    for (Index i = begin; i < end; ++i) {
+    T* cos = scratch.take<T>(most * pairs);
+    T* sin = scratch.take<T>(most * pairs);
+    T* buffer = scratch.take<T>(most * width);
+    for (Index i = begin, count = 0; i < end; i += count) {
       const Index batch = i / length;
+      const Index position = i % length;
+      count = std::min({most, length - position, end - i});
       const auto offset = static_cast<double>(offsets[call.in(1).size == 1 ? 0 : batch]);
-      kernels.angles(cos, sin, frequencies, offset + static_cast<double>(i % length), pairs);
+      for (Index j = 0; j < count; ++j) {
+        kernels.angles(cos + j * pairs, sin + j * pairs, frequencies,
+                       offset + static_cast<double>(position + j), pairs);
+      }
       for (Index head = 0; head < heads; ++head) {
-        const Index start = ((batch * heads + head) * length + i % length) * width;
-        const T* values = in.lanes(start, width, buffer);
+        const Index start = ((batch * heads + head) * length + position) * width;
+        const T* values = in.lanes(start, count * width, buffer);
         T* results = out.target(start, buffer);
-        kernels.rotate(results, values, cos, sin, op.traditional, pairs);
-        if (results != values) std::copy(values + op.dims, values + width, results + op.dims);
-        out.write(start, width, results);
+        for (Index j = 0; j < count; ++j) {
+          const T* from = values + j * width;
+          T* to = results + j * width;
+          kernels.rotate(to, from, cos + j * pairs, sin + j * pairs, op.traditional, pairs);
+          if (to != from) std::copy(from + op.dims, from + width, to + op.dims);
+        }
+        out.write(start, count * width, results);
       }
     }
   });

@@ -9,23 +9,33 @@ const kernels::RowKernels<T>& row_kernels() {
   return kernels::active().rows->of<T>();
 }
 
-/// Calls `f(row, values, buffer)` for each row along the last axis of `x`. The buffer has room for
-/// a row, and may be where the values are. `cost` is for one element.
+/// Calls `f(row, count, values, buffer)` for each batch of rows along the last axis of `x`. Short
+/// rows share the cost of a read. The buffer has room for the batch, and may be where the values
+/// are. `cost` is for one element.
 template <class T, class F>
-void for_each_row(const Node& x, const Source& in, Index cost, const F& f) {
+void for_each_batch(const Node& x, const Source& in, Index cost, const F& f) {
+  constexpr Index batch_lanes = 1024;
   const Index length = x.shape.back();
+  const Index batch = std::max<Index>(1, batch_lanes / std::max<Index>(1, length));
   parallel_ranges(element_count(part(x.shape, 0, -1)), (cost + in.cost()) * length + 128,
                   [&](Index begin, Index end) {
                     Scratch scratch;
-                    T* buffer = scratch.take<T>(length);
-                    for (Index row = begin; row < end; ++row)
-                      f(row, in.lanes(row * length, length, buffer), buffer);
+                    T* buffer = scratch.take<T>(batch * length);
+                    for (Index row = begin; row < end; row += batch) {
+                      const Index count = std::min(batch, end - row);
+                      f(row, count, in.lanes(row * length, count * length, buffer), buffer);
+                    }
                   });
 }
 
+/// Calls `f(row, values)` for each row.
 template <class T, class F>
 void for_each_row(const Node& x, Index cost, const F& f) {
-  for_each_row<T>(x, Source(reader(x)), cost, f);
+  const Index length = x.shape.back();
+  for_each_batch<T>(x, Source(reader(x)), cost,
+                    [&](Index row, Index count, const T* values, T* /*buffer*/) {
+                      for (Index i = 0; i < count; ++i) f(row + i, values + i * length);
+                    });
 }
 
 /// The same for `f(row, values, results)`, which makes each row of the call's output from that of
@@ -44,10 +54,10 @@ void map_rows(const Call& call, Index cost, const F& f, const Prologue* prologue
   }
   const Writer out(result.data, result.dtype);
   const Index length = x.shape.back();
-  for_each_row<T>(x, in, cost, [&](Index row, const T* values, T* buffer) {
+  for_each_batch<T>(x, in, cost, [&](Index row, Index count, const T* values, T* buffer) {
     T* results = out.target(row * length, buffer);
-    f(row, values, results);
-    out.write(row * length, length, results);
+    for (Index i = 0; i < count; ++i) f(row + i, values + i * length, results + i * length);
+    out.write(row * length, count * length, results);
   });
 }
 

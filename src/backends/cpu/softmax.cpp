@@ -24,7 +24,7 @@ void logsumexp(const LogSumExp& /*op*/, const Call& call) {
   const Index length = call.in().shape.back();
   const Writer out = writer(call.out());
   visit_precision(call.in().dtype, [&]<class T>(T) {
-    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
+    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x) {
       const T result = row_kernels<T>().logsumexp(x, 0, length);
       out.write(row, 1, &result);
     });
@@ -46,7 +46,7 @@ void cross_entropy(const CrossEntropy& /*op*/, const Call& call) {
   const Index* targets = checked_targets(call, scratch);
   const Writer out = writer(call.out());
   visit_precision(call.in().dtype, [&]<class T>(T) {
-    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x, T* /*buffer*/) {
+    for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x) {
       const T loss = row_kernels<T>().logsumexp(x, x[targets[row]], length);
       out.write(row, 1, &loss);
     });

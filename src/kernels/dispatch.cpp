@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kernels/attention.h"
 #include "kernels/fourier.h"
 #include "kernels/gated_delta.h"
 #include "kernels/hadamard.h"
@@ -24,25 +25,17 @@
   namespace isa {                                         \
   extern const FourierKernels fourier;                    \
   extern const Precisions<HadamardKernels> hadamard;      \
+  extern const Precisions<AttentionKernels> attention;    \
   extern const Precisions<GatedDeltaKernels> gated_delta; \
   }
 
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                                       \
-  FullSet {                                                                                     \
-    {#variant,                                                                                  \
-     &base::elementwise,                                                                        \
-     &base::copy,                                                                               \
-     &base::fold,                                                                               \
-     &base::sort,                                                                               \
-     &base::random,                                                                             \
-     &base::rows,                                                                               \
-     &base::matmul,                                                                             \
-     &base::quantize,                                                                           \
-     &base::attention,                                                                          \
-     &variant::integer_matmul},                                                                 \
-        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
-        &base::gated_delta                                                                      \
+#define TREADLE_KERNEL_SET(base, variant)                                                          \
+  FullSet {                                                                                        \
+    {#variant,      &base::elementwise, &base::copy,   &base::fold,     &base::sort,               \
+     &base::random, &base::rows,        &base::matmul, &base::quantize, &variant::integer_matmul}, \
+        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard,    \
+        &base::gated_delta, &base::attention                                                       \
   }
 
 namespace treadle {
@@ -66,6 +59,7 @@ struct FullSet : KernelSet {
   const FourierKernels* fourier;
   const Precisions<HadamardKernels>* hadamard;
   const Precisions<GatedDeltaKernels>* gated_delta;
+  const Precisions<AttentionKernels>* attention;
 };
 
 std::vector<FullSet> supported_sets() {
@@ -121,6 +115,7 @@ const WindowKernels& active_window_kernels() { return chosen().windows; }
 const FourierKernels& fourier_kernels() { return *chosen().fourier; }
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
+const Precisions<AttentionKernels>& attention_kernels() { return *chosen().attention; }
 
 }  // namespace kernels
 

@@ -241,55 +241,6 @@ struct IntegerMatmulKernels {
   IntegerProduct packed;
 };
 
-/// Rows of features for each position and head.
-struct HeadRows {
-  void* data = nullptr;
-  Index head_stride = 0;
-  Index position_stride = 0;
-};
-
-/// One key head with the `heads` query heads that share it. Row `r` is head `r % heads` at position
-/// `r / heads`. All arrays have the dtype of `k`, though the mask may be bool.
-struct AttentionGroup {
-  HeadRows q;
-  HeadRows out;  ///< Or, for the gradient, its cotangent.
-  Lines k;
-  Lines v;
-  HeadRows mask;  ///< Its features are the keys.
-  bool mask_is_bool = false;
-  const void* sinks = nullptr;
-  Index heads = 1;
-  Index queries = 0;
-  Index keys = 0;
-  Index key_width = 0;
-  Index value_width = 0;
-  double scale = 1;
-  /// A query sees the keys up to this far before and after its own position.
-  Index behind = 0;
-  Index ahead = 0;
-
-  __attribute__((always_inline)) Index offset(const HeadRows& rows, Index row) const {
-    return row % heads * rows.head_stride + row / heads * rows.position_stride;
-  }
-};
-inline constexpr Index attention_rows = 64;
-/// The elements of scratch space that attention needs.
-static constexpr Index attention_scratch(Index key_width, Index value_width) {
-  return 384 * (key_width + value_width + 96);
-}
-
-template <class T>
-struct AttentionKernels {
-  /// Computes `attention_rows` rows from `row` on, or as many as are left.
-  void (*attend)(const AttentionGroup& group, Index row, T* scratch);
-  /// For the same rows, writes the gradient for `q`, and adds those for `k` and `v` to row-major
-  /// sums.
-  void (*attend_gradient)(const AttentionGroup& group, Index row, const HeadRows& q_gradient,
-                          T* k_gradient, T* v_gradient, T* scratch);
-  /// Applies the mask and the window to one row's scores for `count` keys from `key` on.
-  void (*mask_row)(T* scores, const AttentionGroup& group, Index row, Index key, Index count);
-};
-
 /// One family of kernels in both precisions.
 template <template <class> class Family>
 struct Precisions {
@@ -307,19 +258,18 @@ struct Precisions {
 };
 
 /// What each instruction set's sources export.
-#define TREADLE_DECLARE_KERNELS(isa)                   \
-  namespace isa {                                      \
-  extern const ElementwiseKernels elementwise;         \
-  extern const CopyKernels copy;                       \
-  extern const FoldKernels fold;                       \
-  extern const SortKernels sort;                       \
-  extern const PackedBFloat16 packed_bfloat16;         \
-  extern const RandomKernels random;                   \
-  extern const Precisions<RowKernels> rows;            \
-  extern const Precisions<MatmulKernels> matmul;       \
-  extern const Precisions<QuantizeKernels> quantize;   \
-  extern const Precisions<AttentionKernels> attention; \
-  extern const IntegerMatmulKernels integer_matmul;    \
+#define TREADLE_DECLARE_KERNELS(isa)                 \
+  namespace isa {                                    \
+  extern const ElementwiseKernels elementwise;       \
+  extern const CopyKernels copy;                     \
+  extern const FoldKernels fold;                     \
+  extern const SortKernels sort;                     \
+  extern const PackedBFloat16 packed_bfloat16;       \
+  extern const RandomKernels random;                 \
+  extern const Precisions<RowKernels> rows;          \
+  extern const Precisions<MatmulKernels> matmul;     \
+  extern const Precisions<QuantizeKernels> quantize; \
+  extern const IntegerMatmulKernels integer_matmul;  \
   }
 
 struct KernelSet {
@@ -332,7 +282,6 @@ struct KernelSet {
   const Precisions<RowKernels>* rows;
   const Precisions<MatmulKernels>* matmul;
   const Precisions<QuantizeKernels>* quantize;
-  const Precisions<AttentionKernels>* attention;
   const IntegerMatmulKernels* integer_matmul;
   PackedBFloat16 packed_bfloat16 = nullptr;  ///< If the processor multiplies them natively.
 };

@@ -208,6 +208,71 @@ TEST(Attention, HiddenPaddingChangesNoBitOfADecodingStep) {
   }
 }
 
+/// Whether a query sees a key. `line` counts the heads of all batch entries.
+using Pattern = bool (*)(Index line, Index position, Index key);
+const Pattern sparse_patterns[] = {
+    [](Index, Index position, Index key) { return key <= position && position - key < 70; },
+    [](Index, Index position, Index key) { return key < 3 || std::abs(position - key) < 20; },
+    [](Index line, Index position, Index key) { return position / (130 + line) == key / 130; },
+    [](Index line, Index, Index key) { return key >= 64 * line + line % 2; },
+    [](Index line, Index position, Index key) {
+      return (key / 64 + position / 16 + line) % 5 == 0;
+    },
+    [](Index line, Index position, Index key) { return key == (97 * position + line) % 1000; },
+    [](Index, Index, Index) { return true; },
+    [](Index, Index, Index) { return false; },
+};
+
+/// An additive mask has a bias for a few of the keys that it shows.
+Array mask_of(Pattern sees, const Shape& shape, Dtype dtype) {
+  Dense mask(shape);
+  const Index queries = shape[2];
+  const Index keys = shape[3];
+  for (Index i = 0; i < mask.size(); ++i) {
+    const bool shown = sees(i / keys / queries, keys - queries + i / keys % queries, i % keys);
+    mask[i] = dtype == Dtype::bool_ ? shown : !shown ? -inf : i % 1709 == 0 ? 1.5 : 0;
+  }
+  return array_of(mask, dtype, Layout::padded);
+}
+
+TEST(Attention, MasksHideAndShowWholeTiles) {
+  int turn = 0;
+  for (const Pattern pattern : sparse_patterns) {
+    for (Index queries : {1, 5, 14, 30, 95}) {
+      for (const Shape& lines : {Shape{1, 1, queries}, {2, 1, 1}, {2, 6, queries}}) {
+        const Dtype dtype = float_dtypes[++turn / 2 % 4];
+        const Index keys = turn % 7 < 3 ? 576 : 601;
+        const Array mask = mask_of(pattern, {lines[0], lines[1], lines[2], keys},
+                                   turn % 2 == 0 ? dtype : Dtype::bool_);
+        EXPECT_TRUE(
+            attends({queries, keys, 8, 8, 6, 2, 2}, dtype, {.causal = turn % 5 == 0, .mask = mask}))
+            << "pattern " << (turn - 1) / 15 << "; " << describe(mask);
+      }
+    }
+  }
+}
+
+TEST(Attention, PaddingAtEitherEndIsNotRead) {
+  constexpr Index keys = 700;
+  const Array seen = (arange(keys) >= 141) & (arange(keys) < 650);
+  const Array cache =
+      where(expand_dims(seen, 1), random_array({1, 1, keys, 8}, Dtype::float32), nan);
+  for (Index queries : {1, 40, 300}) {
+    const Array q = random_array({1, 2, queries, 8}, Dtype::float32, {.seed = 1});
+    EXPECT_TRUE(attends(q, cache, cache, 0.3, {.mask = seen}));
+    EXPECT_TRUE(attends(q, cache, cache, 0.3, {.mask = where(seen, zeros({keys}), -inf)}));
+  }
+}
+
+TEST(Attention, AFewPositionsOverALongCache) {
+  for (Index queries = 1; queries <= 24; ++queries) {
+    const Dtype dtype = float_dtypes[queries % 4];
+    const Array sinks = array_of({{3}, {-inf, 0.5, 6}}, dtype);
+    EXPECT_TRUE(attends({queries, 1090, 24, 48, 3, 1}, dtype, {.causal = true, .sinks = sinks},
+                        Layout::borrowed));
+  }
+}
+
 TEST(Attention, SinksTakeTheirShare) {
   for (Dtype dtype : float_dtypes) {
     const Array sinks = array_of({{4}, {-inf, 0.5, 6, 30}}, dtype, Layout::reversed);

@@ -97,5 +97,24 @@ TEST(Backward, Attention) {
   }
 }
 
+TEST(Backward, AttentionWhoseMaskHidesWholeTiles) {
+  constexpr Index length = 290;
+  const Array key = arange(length);
+  const Array query = expand_dims(key, 1);
+  const Array window = (key <= query) & ((query - key < 40) | (key < 2));
+  for (const Array& seen :
+       {window, floor_divide(query, 128) == floor_divide(key, 128), key >= 140}) {
+    check_backward(
+        [&](const Arrays& x) {
+          return fast::scaled_dot_product_attention(x[0], x[1], x[2], 0.2, {.mask = seen});
+        },
+        [&](const Arrays& x) {
+          const Array scores = matmul(x[0], swapaxes(x[1], 2, 3)) * 0.2;
+          return matmul(plain_softmax(where(seen, scores, -inf)), x[2]);
+        },
+        {{1, 3, length, 8}, {1, 1, length, 8}, {1, 1, length, 5}});
+  }
+}
+
 }  // namespace
 }  // namespace treadle::test

@@ -1,8 +1,9 @@
 #include "ops/attention.h"
 
-#include <cmath>
+#include <atomic>
 
-#include "backends/cpu/rows.h"
+#include "backends/cpu/backend.h"
+#include "kernels/attention.h"
 #include "runtime/stop.h"
 
 namespace treadle::cpu {
@@ -11,9 +12,13 @@ namespace {
 using kernels::AttentionGroup;
 using kernels::HeadRows;
 
-// With so few rows for each key head, as in decoding, most lanes of a tile would be idle.
-constexpr Index few_rows = 8;
-constexpr Index key_chunk = 512;
+// Up to this many rows for each key head, as in decoding, the tiles alone are too few to share.
+constexpr Index most_chunked_rows = 4 * kernels::attention_rows;
+
+template <class T>
+const kernels::AttentionKernels<T>& attention_kernels() {
+  return kernels::attention_kernels().of<T>();
+}
 
 // The result is usually transposed to (batch, length, heads, features) next, so it is stored so.
 void allocate_by_position(Node& out) {
@@ -22,13 +27,22 @@ void allocate_by_position(Node& out) {
   out.strides = permuted(row_major_strides(permuted(out.shape, swap)), swap);
 }
 
-// Splits a call into one group for each batch entry and key head.
+// An array that broadcasts to (batch, query heads, queries, any).
+struct HeadArray {
+  char* data = nullptr;
+  Index item_size = 0;
+  Strides strides = {0, 0, 0, 0};
+};
+
+// Splits a call into one group for each batch entry and key head. It must not outlive `scratch`.
 class Groups {
  public:
-  Groups(const AttentionKind& kind, const Call& call)
+  Groups(const AttentionKind& kind, const Call& call, const Node& out, Scratch& scratch)
       : q_(with_adjacent_rows(call.inputs[0])),
         k_(with_adjacent_rows(call.inputs[1])),
         v_(with_adjacent_rows(call.inputs[2])),
+        q_rows_(by_heads(node(q_))),
+        out_rows_(by_heads(out)),
         key_heads_(k_.shape()[1]) {
     common_.heads = q_.shape()[1] / key_heads_;
     common_.queries = q_.shape()[2];
@@ -44,32 +58,41 @@ class Groups {
           !mask.shape.empty() && mask.shape.back() == common_.keys && mask.strides.back() == 1;
       mask_ = adjacent ? call.inputs[3]
                        : dense_copy(mask, join(part(mask.shape, 0, -1), {common_.keys}));
-      common_.mask_is_bool = mask.dtype == Dtype::bool_;
+      mask_rows_ = by_heads(node(*mask_));
+      common_.mask_dtype = mask.dtype;
+      summarize_mask(scratch);
     }
     if (kind.has_sinks) sinks_ = with_adjacent_rows(call.inputs[kind.has_mask ? 4 : 3]);
   }
 
   Index count() const { return q_.shape()[0] * key_heads_; }
   Index rows() const { return common_.heads * common_.queries; }
+  Index tiles() const { return ceil_div(rows(), kernels::attention_rows); }
   const AttentionGroup& common() const { return common_; }
 
-  /// The group's rows of an array that broadcasts to (batch, query heads, queries, any).
-  HeadRows rows_of(const Node& array, Index group) const {
-    const Strides strides = broadcast_strides(array.shape, array.strides, q_.shape());
+  HeadArray by_heads(const Node& array) const {
+    return {array.data, item_size(array),
+            broadcast_strides(array.shape, array.strides, q_.shape())};
+  }
+  HeadRows rows_of(const HeadArray& array, Index group) const {
+    const Strides& strides = array.strides;
     const Index offset =
         group / key_heads_ * strides[0] + group % key_heads_ * common_.heads * strides[1];
-    return {array.data + offset * item_size(array), strides[1], strides[2]};
+    return {array.data + offset * array.item_size, strides[1], strides[2]};
   }
 
-  AttentionGroup at(Index group, const Node& out) const {
+  AttentionGroup at(Index group) const {
     AttentionGroup result = common_;
-    result.q = rows_of(node(q_), group);
-    result.out = rows_of(out, group);
+    result.q = rows_of(q_rows_, group);
+    result.out = rows_of(out_rows_, group);
     result.k = lines_of(node(k_), group, true);
     result.v = lines_of(node(v_), group, false);
-    if (mask_) result.mask = rows_of(node(*mask_), group);
+    if (mask_) {
+      result.mask = rows_of(mask_rows_, group);
+      result.summary = rows_of(summary_, group);
+    }
     if (sinks_)
-      result.sinks = node(*sinks_).data + group % key_heads_ * common_.heads * item_size(out);
+      result.sinks = node(*sinks_).data + group % key_heads_ * common_.heads * q_rows_.item_size;
     return result;
   }
 
@@ -80,186 +103,175 @@ class Groups {
     return {array.data + offset * item_size(array), array.dtype, array.strides[2], along_depth};
   }
 
+  // The summary is broadcast as the mask is, so each line of the mask is read once.
+  void summarize_mask(Scratch& scratch) {
+    const Strides& strides = mask_rows_.strides;
+    const auto distinct = [&](int axis) { return strides[axis] == 0 ? 1 : q_.shape()[axis]; };
+    const Index heads = distinct(1);
+    const Index queries = distinct(2);
+    const Index bands = ceil_div(queries, kernels::cell_queries);
+    const Index cells = ceil_div(common_.keys, kernels::cell_keys);
+    const Shape shape{distinct(0), heads, bands, cells};
+    auto* summary = scratch.take<std::uint8_t>(element_count(shape));
+    summary_ = {reinterpret_cast<char*>(summary), 1, row_major_strides(shape)};
+    for (int axis = 0; axis < 3; ++axis) {
+      if (shape[axis] == 1) summary_.strides[axis] = 0;
+    }
+    const Index band_bytes =
+        std::min(queries, kernels::cell_queries) * common_.keys * mask_rows_.item_size;
+    parallel_ranges(shape[0] * heads * bands, band_bytes / 4 + 64, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        const Index query = i % bands * kernels::cell_queries;
+        const Index offset =
+            i / bands / heads * strides[0] + i / bands % heads * strides[1] + query * strides[2];
+        attention_kernels<float>().summarize(
+            summary + i * cells,
+            {mask_rows_.data + offset * mask_rows_.item_size, common_.mask_dtype, strides[2]},
+            std::min(kernels::cell_queries, queries - query), common_.keys);
+      }
+    });
+  }
+
   Array q_;
   Array k_;
   Array v_;
   OptionalArray mask_;
   OptionalArray sinks_;
+  HeadArray q_rows_;
+  HeadArray out_rows_;
+  HeadArray mask_rows_;
+  HeadArray summary_;
   Index key_heads_;
   AttentionGroup common_;
 };
 
-// Attends to each chunk of keys apart, so that a long cache spreads over the threads, and then
-// weighs the chunks' results by a softmax of their log-sums.
 template <class T>
-class ChunkedAttention {
- public:
-  ChunkedAttention(const Groups& groups, Node& out)
-      : groups_(groups),
-        out_(out),
-        rows_(groups.rows()),
-        width_(groups.common().value_width),
-        first_key_(std::max<Index>(
-            0, groups.common().keys - groups.common().queries - groups.common().behind)),
-        chunks_(ceil_div(groups.common().keys - first_key_, key_chunk)),
-        results_(shared_.take<T>(groups.count() * chunks_ * rows_ * width_)),
-        log_sums_(shared_.take<T>(groups.count() * rows_ * (chunks_ + 1))) {}
+T* kernel_space(const AttentionGroup& group, Scratch& scratch) {
+  return scratch.take<T>(kernels::attention_scratch(group.key_width, group.value_width));
+}
 
-  void run() const {
-    const AttentionGroup& common = groups_.common();
-    const Index cost =
-        std::min(key_chunk, common.keys) * (common.key_width + width_) * (2 + rows_) / 2;
-    parallel_ranges(groups_.count() * chunks_, cost, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        attend(i / chunks_, i % chunks_);
-        if (chunks_ == 1) merge(i);
-      }
-    });
-    parallel_ranges(chunks_ > 1 ? groups_.count() : 0, rows_ * (chunks_ * width_ + 512),
-                    [&](Index begin, Index end) {
-                      for (Index group = begin; group < end; ++group) merge(group);
-                    });
+bool is_streamed(const AttentionGroup& group) {
+  return group.heads * group.queries <= kernels::streamed_attention_rows;
+}
+
+// The keys that some query's position lets it see, cut at places that do not depend on how many
+// there are. Long chunks stream best and leave few parts. The first are halves, so that a short
+// cache too is shared evenly.
+class Chunks {
+ public:
+  explicit Chunks(const AttentionGroup& group)
+      : first_key_(std::max<Index>(0, group.keys - group.queries - group.behind)),
+        keys_(group.keys),
+        half_(kernels::longest_chunk / (is_streamed(group) ? 4 : 2)) {}
+
+  Index count() const {
+    const Index halves = ceil_div(keys_ - first_key_, half_);
+    return halves <= halved ? halves : halved + ceil_div(halves - halved, 2);
   }
+  Index usual_length() const { return (keys_ - first_key_) / count(); }
+  kernels::KeyRange operator[](Index i) const { return {start(i), std::min(keys_, start(i + 1))}; }
 
  private:
-  void attend(Index number, Index chunk) const {
-    AttentionGroup group = groups_.at(number, out_);
-    const Index key = first_key_ + chunk * key_chunk;
-    const Index count = without_padding(group, key, std::min(key_chunk, group.keys - key));
-    Scratch scratch;
-    T* space = scratch.take<T>(kernels::product_scratch);
-    T* q = scratch.take<T>(rows_ * group.key_width);
-    T* scores = scratch.take<T>(rows_ * count);
-    for (Index row = 0; row < rows_; ++row) {
-      matmul_.read(q + row * group.key_width, {group.q.data, out_.dtype}, 0,
-                   group.offset(group.q, row), group.key_width);
-    }
-    for (Index i = 0; i < rows_ * group.key_width; ++i) q[i] *= static_cast<T>(group.scale);
-    std::fill_n(scores, group.key_width == 0 ? rows_ * count : 0, 0);
-    matmul_.streamed(scores, count, q, from_key(group.k, key),
-                     {0, rows_, 0, count, group.key_width}, space);
+  static constexpr Index halved = 4;
 
-    for (Index row = 0; row < rows_; ++row) {
-      T* weights = scores + row * count;
-      kernels::active().attention->of<T>().mask_row(weights, group, row, key, count);
-      log_sums_[(number * rows_ + row) * (chunks_ + 1) + chunk] = softmax_or_zeros(weights, count);
-    }
-    matmul_.streamed(results_ + (number * chunks_ + chunk) * rows_ * width_, width_, scores,
-                     from_key(group.v, key), {0, rows_, 0, width_, count}, space);
-  }
+  Index start(Index i) const { return first_key_ + half_ * (i + std::max<Index>(0, i - halved)); }
 
-  // How many of `count` keys are left without those at the end that the mask hides from every row.
-  // A padded cache then costs what a trimmed one does, and rounds as it does.
-  Index without_padding(const AttentionGroup& group, Index key, Index count) const {
-    if (!group.mask_is_bool) return count;
-    Index kept = 1;
-    for (Index row = 0; row < rows_; ++row) {
-      const auto* allowed =
-          static_cast<const std::uint8_t*>(group.mask.data) + group.offset(group.mask, row) + key;
-      Index end = count;
-      while (end > kept && allowed[end - 1] == 0) --end;
-      kept = end;
-    }
-    return kept;
-  }
-
-  void merge(Index number) const {
-    const AttentionGroup group = groups_.at(number, out_);
-    const Writer out(group.out.data, out_.dtype);
-    Scratch scratch;
-    T* space = scratch.take<T>(kernels::product_scratch);
-    T* merged = scratch.take<T>(width_);
-    for (Index row = 0; row < rows_; ++row) {
-      const T* results = results_ + (number * chunks_ * rows_ + row) * width_;
-      if (chunks_ > 1 || group.sinks != nullptr) {
-        T* weights = log_sums_ + (number * rows_ + row) * (chunks_ + 1);
-        weights[chunks_] = -HUGE_VALF;
-        if (group.sinks != nullptr)
-          matmul_.read(weights + chunks_, {group.sinks, out_.dtype}, 0, row % group.heads, 1);
-        softmax_or_zeros(weights, chunks_ + 1);
-        matmul_.streamed(merged, width_, weights, {results, dtype_of<T>(), rows_ * width_, false},
-                         {0, 1, 0, width_, chunks_}, space);
-        results = merged;
-      }
-      out.write(group.offset(group.out, row), width_, results);
-    }
-  }
-
-  static T softmax_or_zeros(T* scores, Index count) {
-    const T log_sum = row_kernels<T>().softmax(scores, scores, 1, count);
-    if (log_sum == -HUGE_VALF) std::fill_n(scores, count, 0);
-    return log_sum;
-  }
-
-  kernels::Lines from_key(kernels::Lines lines, Index key) const {
-    lines.data = static_cast<const char*>(lines.data) + key * lines.stride * item_size(out_);
-    return lines;
-  }
-
-  const kernels::MatmulKernels<T>& matmul_ = kernels::active().matmul->of<T>();
-  Scratch shared_;
-  const Groups& groups_;
-  const Node& out_;
-  Index rows_;
-  Index width_;
   Index first_key_;
-  Index chunks_;
-  T* results_;
-  T* log_sums_;
+  Index keys_;
+  Index half_;
 };
+
+// Attends to each chunk of keys apart, so that a long cache spreads over the threads. Whichever
+// ends a tile's last chunk merges the parts, always in the same order.
+template <class T>
+void attend_in_chunks(const Groups& groups, const Chunks& cut) {
+  const AttentionGroup& common = groups.common();
+  const Index tiles = groups.count() * groups.tiles();
+  const Index chunks = cut.count();
+  const Index rows = std::min(groups.rows(), kernels::attention_rows);
+  const Index part = kernels::attention_part(rows, common.value_width);
+  Scratch shared;
+  T* parts = shared.take<T>(tiles * chunks * part);
+  auto* unfinished = shared.take<std::atomic<Index>>(tiles);
+  for (Index tile = 0; tile < tiles; ++tile) std::construct_at(unfinished + tile, chunks);
+
+  const Index cost =
+      cut.usual_length() * (common.key_width + common.value_width) * (4 + rows) / 4 + 1024;
+  parallel_ranges(tiles * chunks, cost, [&](Index begin, Index end) {
+    Scratch scratch;
+    T* space = kernel_space<T>(common, scratch);
+    for (Index tile = begin / chunks; tile * chunks < end; ++tile) {
+      const AttentionGroup group = groups.at(tile / groups.tiles());
+      const Index row = tile % groups.tiles() * kernels::attention_rows;
+      T* own = parts + tile * chunks * part;
+      const Index first = std::max<Index>(0, begin - tile * chunks);
+      const Index count = std::min(chunks, end - tile * chunks) - first;
+      for (Index chunk = first; chunk < first + count; ++chunk)
+        attention_kernels<T>().attend_chunk(own + chunk * part, group, row, cut[chunk], space);
+      if (unfinished[tile].fetch_sub(count, std::memory_order_acq_rel) == count)
+        attention_kernels<T>().merge(group, row, own, part, chunks, space);
+    }
+  });
+}
 
 Index tile_cost(const AttentionGroup& group) {
   return kernels::attention_rows * group.keys * (group.key_width + group.value_width) / 8;
 }
 
+template <class T>
+void attend_in_tiles(const Groups& groups) {
+  const Index tiles = groups.tiles();
+  parallel_each(groups.count() * tiles, tile_cost(groups.common()), [&](Index i) {
+    Scratch scratch;
+    // Under a causal mask the last rows take longest, so they go first.
+    attention_kernels<T>().attend(groups.at(i / tiles),
+                                  (tiles - 1 - i % tiles) * kernels::attention_rows,
+                                  kernel_space<T>(groups.common(), scratch));
+  });
+}
+
 void attention(const Attention& op, const Call& call) {
-  const Groups groups(op.kind, call);
   Node& out = call.out();
   allocate_by_position(out);
+  Scratch scratch;
+  const Groups groups(op.kind, call, out, scratch);
+  const Chunks chunks(groups.common());
+  const bool is_chunked =
+      is_streamed(groups.common()) || (groups.rows() <= most_chunked_rows && chunks.count() > 1);
   visit_precision(out.dtype, [&]<class T>(T) {
-    if (groups.rows() <= few_rows) return ChunkedAttention<T>(groups, out).run();
-    const AttentionGroup& common = groups.common();
-    const Index tiles = ceil_div(groups.rows(), kernels::attention_rows);
-    parallel_each(groups.count() * tiles, tile_cost(common), [&](Index i) {
-      Scratch scratch;
-      // Under a causal mask the last rows take longest, so they go first.
-      kernels::active().attention->of<T>().attend(
-          groups.at(i / tiles, out), (tiles - 1 - i % tiles) * kernels::attention_rows,
-          scratch.take<T>(kernels::attention_scratch(common.key_width, common.value_width)));
-    });
+    is_chunked ? attend_in_chunks<T>(groups, chunks) : attend_in_tiles<T>(groups);
   });
 }
 
 void attention_gradient(const AttentionGradient& op, const Call& call) {
-  const Groups groups(op.kind, call);
-  const AttentionGroup& common = groups.common();
   const Array cotangent = with_adjacent_rows(call.inputs.back());
+  Scratch shared;
+  const Groups groups(op.kind, call, node(cotangent), shared);
+  const AttentionGroup& common = groups.common();
   allocate_by_position(call.out(0));
+  const HeadArray q_out = groups.by_heads(call.out(0));
   const Writer k_out = writer(call.out(1));
   const Writer v_out = writer(call.out(2));
   const Index k_size = common.keys * common.key_width;
   const Index v_size = common.keys * common.value_width;
   const StopFlags stop = stop_flags();
   visit_precision(cotangent.dtype(), [&]<class T>(T) {
-    parallel_each(
-        groups.count(), tile_cost(common) * ceil_div(groups.rows(), kernels::attention_rows),
-        [&](Index i) {
-          Scratch scratch;
-          T* space =
-              scratch.take<T>(kernels::attention_scratch(common.key_width, common.value_width));
-          T* k_sums = k_out.target(i * k_size, scratch.take<T>(k_size));
-          T* v_sums = v_out.target(i * v_size, scratch.take<T>(v_size));
-          std::fill_n(k_sums, k_size, 0);
-          std::fill_n(v_sums, v_size, 0);
-          const AttentionGroup group = groups.at(i, node(cotangent));
-          for (Index row = 0; row < groups.rows(); row += kernels::attention_rows) {
-            stop.throw_if_raised();
-            kernels::active().attention->of<T>().attend_gradient(
-                group, row, groups.rows_of(call.out(0), i), k_sums, v_sums, space);
-          }
-          k_out.write(i * k_size, k_size, k_sums);
-          v_out.write(i * v_size, v_size, v_sums);
-        });
+    parallel_each(groups.count(), tile_cost(common) * groups.tiles(), [&](Index i) {
+      Scratch scratch;
+      T* space = kernel_space<T>(common, scratch);
+      T* k_sums = k_out.target(i * k_size, scratch.take<T>(k_size));
+      T* v_sums = v_out.target(i * v_size, scratch.take<T>(v_size));
+      std::fill_n(k_sums, k_size, 0);
+      std::fill_n(v_sums, v_size, 0);
+      const AttentionGroup group = groups.at(i);
+      for (Index row = 0; row < groups.rows(); row += kernels::attention_rows) {
+        stop.throw_if_raised();
+        attention_kernels<T>().attend_gradient(group, row, groups.rows_of(q_out, i), k_sums, v_sums,
+                                               space);
+      }
+      k_out.write(i * k_size, k_size, k_sums);
+      v_out.write(i * v_size, v_size, v_sums);
+    });
   });
 }
 

@@ -3,8 +3,7 @@
 // Each lane is one query row. Scores are then held key by key, so keys and values are read in place
 // as the left factor of a product, and the softmax needs no step across lanes.
 
-#include "kernels/isa/lanes.h"
-#include "kernels/isa/lines.h"
+#include "kernels/isa/attention_parts.h"
 #include "kernels/isa/tile.h"
 
 namespace treadle::kernels::TREADLE_ISA {
@@ -13,55 +12,18 @@ namespace {
 constexpr Index side = attention_rows;
 constexpr Index key_block = 16 * tile_rows;
 
-// The key that stands at the row's own position.
-Index position_of(const AttentionGroup& group, Index row) {
-  return row / group.heads + group.keys - group.queries;
-}
-
-// Writes what the mask adds to a row's scores.
-template <class T>
-void read_mask(T* out, const AttentionGroup& group, Index row, Index key, Index count) {
-  const Index start = group.offset(group.mask, row) + key;
-  if (!group.mask_is_bool)
-    return read_dense(out, {group.mask.data, group.k.dtype}, 0, start, count);
-  const auto* allowed = static_cast<const std::uint8_t*>(group.mask.data) + start;
-  for (Index i = 0; i < count; ++i) out[i] = allowed[i] != 0 ? 0 : -infinity<T>;
-}
-
-// A hidden key counts for nothing even if its score is NaN.
-template <class V>
-TREADLE_INLINE V masked(V score, V bias) {
-  return bias == -infinity<ElementOf<V>> ? bias : score + bias;
-}
-
-template <class T>
-void mask_row(T* scores, const AttentionGroup& group, Index row, Index key, Index count) {
-  for (Index done = 0; group.mask.data != nullptr && done < count; done += key_block) {
-    T bias[key_block];
-    const Index length = min(key_block, count - done);
-    read_mask(bias, group, row, key + done, length);
-    for_each_vector<T>(length, [&](Index i, auto step) TREADLE_INLINED {
-      step.store(scores + done + i, masked(step.load(scores + done + i), step.load(bias + i)));
-    });
-  }
-  const Index own = position_of(group, row) - key;
-  for (Index i = 0; i < min(count, own - group.behind); ++i) scores[i] = -infinity<T>;
-  for (Index i = max<Index>(0, own + group.ahead + 1); i < count; ++i) scores[i] = -infinity<T>;
-}
-
 // Up to `side` query rows. A "panel" has one line of `side` lanes for each feature or key.
 template <class T>
 class RowBlock {
  public:
   using V = Vec<T>;
 
-  RowBlock(const AttentionGroup& group, Index row, T* scratch)
+  RowBlock(const AttentionGroup& group, Index row, const Sight& sight, T* scratch)
       : group_(group),
         row_(row),
-        rows_(min(side, group.heads * group.queries - row)),
+        rows_(rows_from(group, row)),
         lanes_(padded(rows_, lanes<T>)),
-        first_key_(max<Index>(0, position_of(group, row) - group.behind)),
-        end_key_(min(group.keys, position_of(group, row + rows_ - 1) + group.ahead + 1)),
+        sight_(sight),
         key_stride_(padded(group.key_width, lanes<T>)),
         value_stride_(padded(group.value_width, lanes<T>)),
         free_(scratch),
@@ -76,13 +38,24 @@ class RowBlock {
       prefetch_lines({group.q.data, group.k.dtype}, 0, 1, group.offset(group.q, row + r),
                      group.key_width);
     }
-    prefetch_lines(group.k, first_key_, min(key_block, end_key_ - first_key_), 0, group.key_width);
+    const KeyRange run = first_run();
+    prefetch_lines(group.k, run.first, run.end - run.first, 0, group.key_width);
     read_rows(q_, q_rows_, group.q, group.key_width, static_cast<T>(group.scale));
   }
 
   void attend() {
-    accumulate();
+    accumulate(group_.sinks);
+    normalize();
     write_rows(group_.out, out_, group_.value_width);
+  }
+
+  void attend_chunk(T* data) {
+    const Index width = group_.value_width;
+    const Part<T> part(data, rows_, width);
+    accumulate(nullptr);
+    transpose_values(part.sums, width, out_, side, width, rows_);
+    copy_values(part.tops, top_, rows_);
+    copy_values(part.totals, total_, rows_);
   }
 
   void differentiate(const HeadRows& q_gradient, T* k_gradient, T* v_gradient) {
@@ -94,7 +67,8 @@ class RowBlock {
     T* slopes = take(side * key_block);
     T* projection = take(side);
 
-    accumulate();
+    accumulate(group_.sinks);
+    normalize();
     read_rows(cotangent, cotangent_rows, group_.out, value_width, 1);
     __builtin_memset(q_sum, 0, side * key_width * sizeof(T));
     for (Index i = 0; i < lanes_; i += lanes<T>) {
@@ -104,14 +78,15 @@ class RowBlock {
       store(projection + i, sum);
     }
 
-    for (Index key = first_key_; key < end_key_; key += key_block) {
-      const Index count = min(key_block, end_key_ - key);
+    for (KeyRange run = first_run(); run.first < run.end; run = run_after(run)) {
+      const Index key = run.first;
+      const Index count = run.end - key;
       score(key, count);
       const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, value_width);
       multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false},
                count, lanes_);
       for (Index i = 0; i < lanes_; i += lanes<T>) {
-        const V shift = finite_or_zero(load(top_ + i));
+        const V shift = shift_for<T>(load(top_ + i));
         const V share = inverse_or_zero(load(total_ + i));
         for (Index at = i; at < count * side; at += side) {
           const V weight = exp_weight(load(scores_ + at) - shift) * share;
@@ -135,13 +110,15 @@ class RowBlock {
   }
 
  private:
-  static V finite_or_zero(V top) { return top == -infinity<T> ? V{} : top; }
   static V inverse_or_zero(V total) { return total == 0 ? V{} : 1 / total; }
 
   static void rescale(T* panel, Index height, Index lane, V factor) {
     for (Index at = lane; at < height * side; at += side)
       store(panel + at, load(panel + at) * factor);
   }
+
+  KeyRange first_run() const { return sight_.next_run(sight_.span().first, key_block); }
+  KeyRange run_after(KeyRange run) const { return sight_.next_run(run.end, key_block); }
 
   T* take(Index count) {
     free_ += count;
@@ -175,7 +152,10 @@ class RowBlock {
     const Rows<T> k = view_lines<true>(buffer_, group_.k, key, count, 0, group_.key_width);
     multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false},
              count, lanes_);
-    if (group_.mask.data != nullptr) apply_mask(key, count);
+    const KeyRange altered = sight_.altered({key, key + count});
+    if (altered.first < altered.end)
+      apply_mask(scores_ + (altered.first - key) * side, altered.first,
+                 altered.end - altered.first);
 
     const Index first = position_of(group_, row_) - key;
     const Index last = position_of(group_, row_ + rows_ - 1) - key;
@@ -197,7 +177,7 @@ class RowBlock {
     }
   }
 
-  void apply_mask(Index key, Index count) {
+  void apply_mask(T* scores, Index key, Index count) {
     T* bias_rows = buffer_;
     T bias[key_block * lanes<T>];
     for (Index i = 0; i < lanes_; i += lanes<T>) {
@@ -206,31 +186,32 @@ class RowBlock {
       }
       transpose_values(bias, lanes<T>, bias_rows, key_block, lanes<T>, count);
       for (Index j = 0; j < count; ++j) {
-        T* at = scores_ + j * side + i;
+        T* at = scores + j * side + i;
         store(at, masked(load(at), load(bias + j * lanes<T>)));
       }
     }
   }
 
-  // Leaves the result in `out_`, and in `top_` and `total_` each row's largest score and its sum of
-  // `exp(score - top)`.
-  void accumulate() {
+  // Leaves in `top_`, `total_` and `out_` what a `Part` holds. `sinks` may be null.
+  void accumulate(const void* sinks) {
     const Index width = group_.value_width;
     __builtin_memset(out_, 0, side * width * sizeof(T));
     for (Index r = 0; r < lanes_; ++r) {
       top_[r] = -infinity<T>;
-      total_[r] = group_.sinks != nullptr ? 1 : 0;
-      if (group_.sinks != nullptr)
-        read_dense(top_ + r, {group_.sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
+      total_[r] = sinks != nullptr ? 1 : 0;
+      if (sinks != nullptr)
+        read_dense(top_ + r, {sinks, group_.k.dtype}, 0, (row_ + r) % group_.heads, 1);
     }
-    for (Index key = first_key_; key < end_key_; key += key_block) {
-      const Index count = min(key_block, end_key_ - key);
+    for (KeyRange run = first_run(), next{}; run.first < run.end; run = next) {
+      const Index key = run.first;
+      const Index count = run.end - key;
+      next = run_after(run);
       score(key, count);
       // Meanwhile, these values and the next keys come from memory.
-      const Index share = padded(count * lanes<T>, lanes_) / lanes_;
-      for (Index i = 0, first = key; i < lanes_; i += lanes<T>, first += share) {
-        prefetch_lines(group_.v, first, min(share, end_key_ - first), 0, width);
-        prefetch_lines(group_.k, first + count, min(share, end_key_ - first - count), 0,
+      const Index share = padded(key_block * lanes<T>, lanes_) / lanes_;
+      for (Index i = 0, done = 0; i < lanes_; i += lanes<T>, done += share) {
+        prefetch_lines(group_.v, key + done, min(share, count - done), 0, width);
+        prefetch_lines(group_.k, next.first + done, min(share, next.end - next.first - done), 0,
                        group_.key_width);
         exponentiate(i, count);
       }
@@ -238,8 +219,11 @@ class RowBlock {
       multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width,
                lanes_);
     }
+  }
+
+  void normalize() {
     for (Index i = 0; i < lanes_; i += lanes<T>)
-      rescale(out_, width, i, inverse_or_zero(load(total_ + i)));
+      rescale(out_, group_.value_width, i, inverse_or_zero(load(total_ + i)));
   }
 
   // Turns one vector of rows' scores into weights, and brings their sums so far to the same scale.
@@ -252,7 +236,7 @@ class RowBlock {
                     TREADLE_INLINED { tops[u] = max(load(scores + (j + u) * side), tops[u]); });
     }
     const V top = max(tops[1], tops[0]);
-    const V shift = finite_or_zero(top);
+    const V shift = shift_for<T>(top);
     V sum{};
     for (Index j = 0; j < count; ++j) {
       const V weight = exp_weight(load(scores + j * side) - shift);
@@ -269,8 +253,7 @@ class RowBlock {
   Index row_;
   Index rows_;
   Index lanes_;
-  Index first_key_;
-  Index end_key_;
+  Sight sight_;
   Index key_stride_;
   Index value_stride_;
   T* free_;
@@ -283,22 +266,46 @@ class RowBlock {
   T* total_;
 };
 
+Sight sight_of(const AttentionGroup& group, Index row, KeyRange keys) {
+  return {group, row, rows_from(group, row), keys};
+}
+
 template <class T>
 void attend(const AttentionGroup& group, Index row, T* scratch) {
-  RowBlock<T>(group, row, scratch).attend();
+  RowBlock<T>(group, row, sight_of(group, row, {0, group.keys}), scratch).attend();
+}
+
+template <class T>
+void attend_chunk(T* part, const AttentionGroup& group, Index row, KeyRange chunk, T* scratch) {
+  const Index rows = rows_from(group, row);
+  const Sight sight = sight_of(group, row, chunk);
+  if (sight.span().first >= sight.span().end) {
+    const Part<T> empty(part, rows, group.value_width);
+    for (Index r = 0; r < rows; ++r) {
+      empty.tops[r] = -infinity<T>;
+      empty.totals[r] = 0;
+    }
+  } else if (rows <= streamed_attention_rows) {
+    stream_chunk(part, group, row, sight, scratch);
+  } else {
+    RowBlock<T>(group, row, sight, scratch).attend_chunk(part);
+  }
 }
 
 template <class T>
 void attend_gradient(const AttentionGroup& group, Index row, const HeadRows& q_gradient,
                      T* k_gradient, T* v_gradient, T* scratch) {
-  RowBlock<T>(group, row, scratch).differentiate(q_gradient, k_gradient, v_gradient);
+  RowBlock<T>(group, row, sight_of(group, row, {0, group.keys}), scratch)
+      .differentiate(q_gradient, k_gradient, v_gradient);
 }
 
 template <class T>
-constexpr AttentionKernels<T> table = {attend<T>, attend_gradient<T>, mask_row<T>};
+constexpr AttentionKernels<T> table = {summarize, attend<T>, attend_chunk<T>, merge<T>,
+                                       attend_gradient<T>};
 
 }  // namespace
 
+extern const Precisions<AttentionKernels> attention;
 const Precisions<AttentionKernels> attention = {table<float>, table<double>};
 
 }  // namespace treadle::kernels::TREADLE_ISA

@@ -112,6 +112,10 @@ TREADLE_INLINE Rows<T> view_lines(T* buffer, const Lines& lines, Index line, Ind
     return {static_cast<const T*>(lines.data) + line * lines.stride + start, lines.stride};
   }
   const Index stride = padded(count, lanes<T>);
+  if (IsDense && lines.stride == count && stride == count) {
+    read_dense(buffer, lines, line, start, height * count);
+    return {buffer, stride};
+  }
   for (Index i = 0; i < height; ++i) {
     if constexpr (IsDense) {
       read_dense(buffer + i * stride, lines, line + i, start, count);

@@ -168,22 +168,40 @@ TREADLE_INLINE Vf permute(Vf v, Vi indices) {
   return _mm512_permutexvar_ps(as<__m512i>(indices), v);
 #elif defined(__AVX2__)
   return _mm256_permutevar8x32_ps(v, as<__m256i>(indices));
+#elif defined(__aarch64__)
+  return as<Vf>(vqtbl1q_u8(as<uint8x16_t>(v), as<uint8x16_t>(indices * 0x04040404 + 0x03020100)));
 #else
   return generate<Vf>([&](int i) { return v[indices[i]]; });
 #endif
 }
 
-/// Transposes a square of vectors in place.
+/// Transposes a square of vectors in place. Each shuffle either stays within 16-byte blocks or
+/// moves whole ones, and so is one instruction.
 template <class V, int Count>
 TREADLE_INLINE void transpose(V (&rows)[Count]) {
   static_assert(Count == lanes_of<V>);
-  unroll<__builtin_ctz(Count)>([&](auto) TREADLE_INLINED {
-    V mixed[Count];
-    unroll<Count / 2>([&](auto i) TREADLE_INLINED {
-      mixed[2 * i] = interleave<0>(rows[i], rows[i + Count / 2]);
-      mixed[2 * i + 1] = interleave<1>(rows[i], rows[i + Count / 2]);
-    });
+  static constexpr int block = 16 / sizeof(ElementOf<V>);
+  V mixed[Count];
+  const auto take_mixed = [&]() TREADLE_INLINED {
     unroll<Count>([&](auto i) TREADLE_INLINED { rows[i] = mixed[i]; });
+  };
+  unroll<__builtin_ctz(block)>([&](auto) TREADLE_INLINED {
+    unroll<Count>([&]<class Row>(Row row) TREADLE_INLINED {
+      constexpr int from = Row::value / block * block + Row::value % block / 2;
+      mixed[row] = shuffle(rows[from], rows[from + block / 2], [](int i) {
+        return i / block * block + (i % block + Row::value % 2 * block) / 2 + i % 2 * Count;
+      });
+    });
+    take_mixed();
+  });
+  unroll<__builtin_ctz(Count / block)>([&](auto) TREADLE_INLINED {
+    unroll<Count>([&]<class Row>(Row row) TREADLE_INLINED {
+      constexpr int from = Row::value % (Count / 2) / block * 2 * block + Row::value % block;
+      mixed[row] = shuffle(rows[from], rows[from + block], [](int i) {
+        return (i / block * 2 + Row::value / (Count / 2)) * block + i % block;
+      });
+    });
+    take_mixed();
   });
 }
 

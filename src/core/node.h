@@ -13,7 +13,7 @@ namespace treadle {
 
 class Primitive;
 using PrimitivePtr = std::shared_ptr<const Primitive>;
-using Inputs = SmallVector<Array, 3>;
+using Inputs = SmallVector<Array, 4>;  // A quantized matmul has so many.
 
 enum class State : std::uint8_t { lazy, scheduled, ready, failed };
 

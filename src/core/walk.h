@@ -19,6 +19,12 @@ void walk_inputs_first(std::span<const Array> roots, std::uint64_t walk, Enter e
     if (met.walk == walk || !enter(met)) return;
     met.walk = walk;
     stack.push_back({&met, 0});
+    // A model's weights have left the cache since the last walk, and are better missed together.
+    for (const Array& input : met.inputs) {
+      __builtin_prefetch(&node(input), 1);
+      __builtin_prefetch(&node(input).state);
+      __builtin_prefetch(&node(input).walk, 1);
+    }
   };
   for (const Array& root : roots) {
     meet(node(root));

@@ -272,9 +272,9 @@ Array any_matmul(const Array& a, const Array& b, Stream s) {
   }
   const StreamScope scope(s);
   const bool may_use_lengths = is_floating(dtype) && !Trace::is_shapeless();
-  // An outer product is elementwise, and so fuses with what reads it.
+  // An outer product is elementwise, and so fuses with what reads it. Sums start from +0.
   if (may_use_lengths && f.a.shape(-1) == 1)
-    return f.without_gained_axes(astype(widened(f.a) * widened(f.b), dtype), s);
+    return f.without_gained_axes(astype(widened(f.a) * widened(f.b) + 0.0, dtype), s);
   if (may_use_lengths && f.b.shape(-1) == 1 && f.a.shape(-2) > 1)
     return f.without_gained_axes(matrices_times_vectors(f.a, f.b, part(f.matrix_shape, 0, -2)), s);
   return f.without_gained_axes(

@@ -8,6 +8,7 @@
 #include "kernels/fourier.h"
 #include "kernels/gated_delta.h"
 #include "kernels/hadamard.h"
+#include "kernels/integer_matmul.h"
 #include "kernels/kernels.h"
 #include "kernels/windows.h"
 #include "runtime/system.h"
@@ -16,26 +17,36 @@
 #if defined(__aarch64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
+#else
+#include <cpuid.h>
 #endif
+
+#define TREADLE_DECLARE_VARIANT(isa)       \
+  namespace isa {                          \
+  extern const IntegerKernel integer_gemv; \
+  extern const IntegerKernel integer_gemm; \
+  }
 
 // A base has every table, with those of the families that have their own headers.
 #define TREADLE_DECLARE_BASE(isa)                         \
   TREADLE_DECLARE_KERNELS(isa)                            \
+  TREADLE_DECLARE_VARIANT(isa)                            \
   TREADLE_DECLARE_WINDOW_KERNELS(isa)                     \
   namespace isa {                                         \
   extern const FourierKernels fourier;                    \
   extern const Precisions<HadamardKernels> hadamard;      \
-  extern const Precisions<AttentionKernels> attention;    \
   extern const Precisions<GatedDeltaKernels> gated_delta; \
+  extern const Precisions<AttentionKernels> attention;    \
   }
 
 // A variant differs from its base only in the integer kernels.
-#define TREADLE_KERNEL_SET(base, variant)                                                          \
-  FullSet {                                                                                        \
-    {#variant,      &base::elementwise, &base::copy,   &base::fold,     &base::sort,               \
-     &base::random, &base::rows,        &base::matmul, &base::quantize, &variant::integer_matmul}, \
-        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard,    \
-        &base::gated_delta, &base::attention                                                       \
+#define TREADLE_KERNEL_SET(base, variant)                                                       \
+  FullSet {                                                                                     \
+    {#variant,      &base::elementwise, &base::copy,   &base::fold,    &base::sort,             \
+     &base::random, &base::rows,        &base::matmul, &base::quantize},                        \
+        &variant::integer_gemv, &variant::integer_gemm,                                         \
+        {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
+        &base::gated_delta, &base::attention                                                    \
   }
 
 namespace treadle {
@@ -45,22 +56,35 @@ namespace kernels {
 TREADLE_DECLARE_BASE(baseline)
 TREADLE_DECLARE_BASE(avx2)
 TREADLE_DECLARE_BASE(avx512)
-TREADLE_DECLARE_KERNELS(avx512_vnni)
+TREADLE_DECLARE_VARIANT(avx_vnni)
+TREADLE_DECLARE_VARIANT(avx512_vnni)
 TREADLE_DECLARE_KERNELS(avx512_bf16)
 #else
 TREADLE_DECLARE_BASE(neon)
-TREADLE_DECLARE_KERNELS(neon_dot)
+TREADLE_DECLARE_VARIANT(neon_dot)
+TREADLE_DECLARE_VARIANT(neon_i8mm)
 #endif
 
 namespace {
 
 struct FullSet : KernelSet {
+  const IntegerKernel* integer_gemv;
+  const IntegerKernel* integer_gemm;
   WindowKernels windows;
   const FourierKernels* fourier;
   const Precisions<HadamardKernels>* hadamard;
   const Precisions<GatedDeltaKernels>* gated_delta;
   const Precisions<AttentionKernels>* attention;
 };
+
+#if defined(__x86_64__)
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & bit_AVXVNNI) != 0;
+}
+#endif
 
 std::vector<FullSet> supported_sets() {
 #if defined(__x86_64__)
@@ -69,6 +93,7 @@ std::vector<FullSet> supported_sets() {
   // Every processor with AVX2 and FMA has F16C as well.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
   sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
+  if (has_avx_vnni()) sets.push_back(TREADLE_KERNEL_SET(avx2, avx_vnni));
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
     return sets;
@@ -84,8 +109,10 @@ std::vector<FullSet> supported_sets() {
   sets.insert(__builtin_cpu_is("amd") ? sets.end() : sets.end() - 1, with_bfloat16);
 #else
   std::vector<FullSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
-    sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return sets;
+  sets.push_back(TREADLE_KERNEL_SET(neon, neon_dot));
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0)
+    sets.push_back(TREADLE_KERNEL_SET(neon, neon_i8mm));
 #endif
   return sets;
 }
@@ -112,6 +139,8 @@ const FullSet& chosen() {
 
 const KernelSet& active() { return chosen(); }
 const WindowKernels& active_window_kernels() { return chosen().windows; }
+const IntegerKernel& integer_gemv() { return *chosen().integer_gemv; }
+const IntegerKernel& integer_gemm() { return *chosen().integer_gemm; }
 const FourierKernels& fourier_kernels() { return *chosen().fourier; }
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }

@@ -225,22 +225,6 @@ struct QuantizeKernels {
                     int bits, Coding coding);
 };
 
-/// A product of half-precision rows, rounded to int8 in runs of 32, with affine or mxfp4 lines.
-struct IntegerProduct {
-  Index tile_rows;
-  Index (*tile_bytes)(Index depth, int group_size);
-  /// Rounds up to `tile_rows` lines of `x`, from `row` on, for use with `w`. Returns a bit for
-  /// each row that rounding would harm, whose results are then meaningless.
-  unsigned (*pack)(void* tile, const Lines& x, Index row, Index rows, Index depth, const Lines& w);
-  /// `tiles` starts at the block's first row. Rows of `out` are padded to `column_step`.
-  void (*multiply)(float* out, Index stride, const void* tiles, const Lines& w, const Block& block,
-                   float* scratch);
-};
-struct IntegerMatmulKernels {
-  IntegerProduct streamed;
-  IntegerProduct packed;
-};
-
 /// One family of kernels in both precisions.
 template <template <class> class Family>
 struct Precisions {
@@ -269,7 +253,6 @@ struct Precisions {
   extern const Precisions<RowKernels> rows;          \
   extern const Precisions<MatmulKernels> matmul;     \
   extern const Precisions<QuantizeKernels> quantize; \
-  extern const IntegerMatmulKernels integer_matmul;  \
   }
 
 struct KernelSet {
@@ -282,7 +265,6 @@ struct KernelSet {
   const Precisions<RowKernels>* rows;
   const Precisions<MatmulKernels>* matmul;
   const Precisions<QuantizeKernels>* quantize;
-  const IntegerMatmulKernels* integer_matmul;
   PackedBFloat16 packed_bfloat16 = nullptr;  ///< If the processor multiplies them natively.
 };
 

@@ -8,7 +8,7 @@ namespace {
 std::vector<Quantization> affine_formats() {
   std::vector<Quantization> formats;
   for (int bits : {1, 2, 3, 4, 5, 6, 8}) {
-    for (int group_size : {32, 64, 128}) formats.push_back({group_size, bits});
+    for (int group_size : {16, 32, 64, 128}) formats.push_back({group_size, bits});
   }
   return formats;
 }
@@ -17,6 +17,11 @@ std::vector<Quantization> every_format() {
   std::vector<Quantization> formats = affine_formats();
   for (const char* mode : {"mxfp4", "mxfp8", "nvfp4"}) formats.push_back(Quantization::of(mode));
   return formats;
+}
+
+/// What the length of a row must be a multiple of.
+Index row_step(const Quantization& format) {
+  return format.mode == "affine" ? std::max(format.group_size, 32) : format.group_size;
 }
 
 /// A float of one sign bit, `bits` in all, and that many of mantissa.
@@ -101,12 +106,15 @@ QuantizedArray random_weights(const Shape& shape, Dtype dtype, const Quantizatio
 }
 
 /// Activations that lose nothing as 8-bit integers: multiples of a power of two, which changes from
-/// group to group, with 127 times that in every 8.
-Array whole_activations(const Shape& shape, Dtype dtype, int group_size, Layout layout) {
+/// group to group, with 127 times that in every 8. For 8-bit weights, pairs have opposite signs.
+Array whole_activations(const Shape& shape, Dtype dtype, const Quantization& format,
+                        Layout layout) {
   Dense x = random_array(shape, Dtype::int32, {.low = -127, .high = 128});
   for (Index i = 0; i < x.size(); ++i) {
     if (i % 8 == i / 8 % 8) x[i] = x[i] < 0 ? -127 : 127;
-    x[i] = std::ldexp(x[i], -6 - static_cast<int>(i / group_size % 3));
+    if (format.bits == 8 && x[i] == 0) x[i] = 1;
+    if (format.bits == 8 && i % 2 == 1) x[i] = std::copysign(x[i], -x[i - 1]);
+    x[i] = std::ldexp(x[i], -6 - static_cast<int>(i / format.group_size % 3));
   }
   return array_of(x, dtype, layout);
 }
@@ -114,17 +122,22 @@ Array whole_activations(const Shape& shape, Dtype dtype, int group_size, Layout 
 bool may_round_activations(Dtype dtype, bool transpose, const Quantization& format) {
   const char* exact = std::getenv("TREADLE_EXACT");
   if (exact != nullptr && std::string_view(exact) == "1") return false;
-  return is_half(dtype) && transpose && (format.mode == "affine" || format.mode == "mxfp4");
+  return is_half(dtype) && transpose && format.mode != "mxfp8";
 }
 
-/// Rounding moves each activation by at most half a step, which is 1/127 of the largest in its
-/// group, and each move is multiplied by no more than the size of a weight. So the sum of those
+/// Rounding moves each activation by at most half a step, which is 1/127 of the largest among its
+/// 32, and each move is multiplied by no more than the size of a weight. So the sum of those
 /// products bounds the error. The moves are also independent and uniform, with variance step^2/12,
 /// and the chance that a sum of such terms passes seven standard deviations is below 5e-11.
-Dense rounding_bounds(const Dense& x, const Dense& sizes, int group_size) {
+Dense rounding_bounds(const Dense& x, const Dense& sizes, const Quantization& format) {
+  const std::string set = instruction_set();
+  const bool limits_pairs = format.bits == 8 && (set == "avx2" || set == "avx512");
   Dense steps = magnitudes(x);
-  for (auto group = steps.values.begin(); group != steps.values.end(); group += group_size) {
-    std::fill_n(group, group_size, *std::max_element(group, group + group_size) / 127);
+  for (Index first = 0; first + 32 <= x.size(); first += 32) {
+    double step = *std::max_element(&steps[first], &steps[first] + 32) / 127;
+    for (Index i = first; limits_pairs && i < first + 32; i += 2)
+      step = std::max(step, std::abs(x[i] + x[i + 1]) / 126);
+    std::fill_n(&steps[first], 32, step);
   }
   const auto squared = [](double value) { return value * value; };
   return map_f64(
@@ -132,15 +145,15 @@ Dense rounding_bounds(const Dense& x, const Dense& sizes, int group_size) {
       [](double sum, double squares) { return std::min(sum / 2, 7 * std::sqrt(squares / 12)); });
 }
 
-/// `rounded_group` is how many activations may have been rounded together, and else zero.
+/// `rounded_for` is the format for which the activations may have been rounded, or null.
 testing::AssertionResult is_product(const Array& result, const Dense& x, const Terms& w,
-                                    bool transpose, int rounded_group = 0) {
+                                    bool transpose, const Quantization* rounded_for = nullptr) {
   const Dense values = transpose ? transposed(w.values()) : w.values();
   const Dense sizes = transpose ? transposed(w.sizes()) : w.sizes();
   Values bounds = product_f64(magnitudes(x), sizes).values;
   for (double& bound : bounds) bound *= summation_error(result.dtype(), x.shape.back());
-  if (rounded_group > 0) {
-    const Dense extra = rounding_bounds(x, sizes, rounded_group);
+  if (rounded_for != nullptr) {
+    const Dense extra = rounding_bounds(x, sizes, *rounded_for);
     for (Index i = 0; i < extra.size(); ++i) bounds[i] += extra[i];
   }
   return close(result, product_f64(x, values), computed(result.dtype(), 1).plus(bounds));
@@ -152,13 +165,13 @@ void check_product(const Shape& input, const Shape& weights, bool transpose, Dty
   const QuantizedArray w = random_weights(weights, dtype, format, weight_layout);
   const Terms terms = unpack(w, format);
   const Array x = random_array(input, dtype, {.layout = input_layout});
-  const bool rounds = may_round_activations(dtype, transpose, format);
+  const bool rounds = may_round_activations(dtype, transpose, format) && input.back() % 32 == 0;
   const Array result = quantized_matmul(x, w, transpose, format);
   EXPECT_EQ(result.dtype(), dtype);
-  EXPECT_TRUE(is_product(result, x, terms, transpose, rounds ? 32 : 0))
+  EXPECT_TRUE(is_product(result, x, terms, transpose, rounds ? &format : nullptr))
       << describe({x, w.codes}) << "; " << name_of_format(format) << "; transpose " << transpose;
   if (!rounds || input_layout == Layout::repeated_columns) return;
-  const Array whole = whole_activations(input, dtype, format.group_size, input_layout);
+  const Array whole = whole_activations(input, dtype, format, input_layout);
   EXPECT_TRUE(is_product(quantized_matmul(whole, w, true, format), whole, terms, true))
       << "whole " << describe({whole, w.codes}) << "; " << name_of_format(format);
 }
@@ -167,7 +180,7 @@ TEST(Dequantize, ScalesAndShiftsEveryCode) {
   int turn = 0;
   for (const Quantization& format : every_format()) {
     for (Dtype dtype : float_dtypes) {
-      for (const Shape& shape : {Shape{2, 3, 3 * format.group_size}, {0, format.group_size}}) {
+      for (const Shape& shape : {Shape{2, 3, 3 * row_step(format)}, {0, row_step(format)}}) {
         const QuantizedArray w = random_weights(shape, dtype, format, nth_layout(++turn / 3));
         const Terms terms = unpack(w, format);
         const Values bounds = map_f64(terms.sizes(), [=](double size) {
@@ -270,7 +283,7 @@ TEST(Quantize, KeepsConstantGroups) {
 
 TEST(QuantizedMatmul, EveryFormatInBothOrientations) {
   for (const Quantization& format : every_format()) {
-    const Index width = 3 * format.group_size;
+    const Index width = 3 * row_step(format);
     for (Dtype dtype : float_dtypes) {
       for (Index rows : {1, 3, 14}) {
         check_product({rows, width}, {19, width}, true, dtype, format);
@@ -280,28 +293,44 @@ TEST(QuantizedMatmul, EveryFormatInBothOrientations) {
   }
 }
 
-TEST(QuantizedMatmul, TunedFormatsWithEveryCountOfRows) {
-  for (int bits : {4, 8}) {
-    for (int group_size : {32, 64, 128}) {
-      for (Index rows = 1; rows <= 18; ++rows) {
-        const Index depth = group_size * (1 + rows % 5);
-        for (Dtype dtype : {Dtype::float32, rows % 2 == 0 ? Dtype::float16 : Dtype::bfloat16}) {
-          check_product({rows, depth}, {3 * rows + 1, depth}, true, dtype, {group_size, bits});
-        }
-      }
+TEST(QuantizedMatmul, EveryFormatWithEveryCountOfRows) {
+  for (const Quantization& format : every_format()) {
+    for (Index rows = 1; rows <= 13; ++rows) {
+      const Index depth = std::max(format.group_size, 32) * (1 + rows % 5);
+      const Dtype half = rows % 2 == 0 ? Dtype::float16 : Dtype::bfloat16;
+      check_product({rows, depth}, {3 * rows + 1, depth}, true, half, format);
+      if (format.bits % 4 == 0)
+        check_product({rows, depth}, {3 * rows + 1, depth}, true, Dtype::float32, format);
     }
   }
 }
 
 TEST(QuantizedMatmul, RowsOfEveryCountOfGroups) {
-  for (int bits : {3, 4, 6, 8}) {
-    for (int group_size : {32, 64, 128}) {
-      for (Index groups : {1, 2, 3, 4, 7, 8, 15, 16, 17, 35}) {
-        const Index depth = groups * group_size;
-        for (Dtype dtype : {Dtype::float32, Dtype::bfloat16}) {
-          check_product({1, depth}, {5, depth}, true, dtype, {group_size, bits});
-        }
-        check_product({11, depth}, {5, depth}, true, Dtype::float16, {group_size, bits});
+  for (const Quantization& format : every_format()) {
+    for (Index steps : {1, 2, 3, 4, 7, 8, 15, 16, 17, 35}) {
+      const Index depth = steps * std::max(format.group_size, 32);
+      for (Dtype dtype : {Dtype::float32, Dtype::bfloat16})
+        check_product({1, depth}, {5, depth}, true, dtype, format);
+      check_product({7, depth}, {5, depth}, true, Dtype::float16, format);
+    }
+    const Index deep = 258 * format.group_size;
+    check_product({1, deep}, {2, deep}, true, Dtype::bfloat16, format);
+  }
+}
+
+TEST(QuantizedMatmul, ANanScaleStaysInItsColumn) {
+  for (const Quantization& format : affine_formats()) {
+    for (const Index rows : {1, 3}) {
+      for (const Index steps : {1, 9}) {
+        const Index depth = steps * row_step(format);
+        QuantizedArray w = random_weights({6, depth}, Dtype::bfloat16, format);
+        const Array x = random_array({rows, depth}, Dtype::bfloat16);
+        Dense expected = quantized_matmul(x, w, true, format);
+        for (Index row = 0; row < rows; ++row) expected[6 * row + 2] = nan;
+        const Array is_hit = reshape(arange(6) == 2, {6, 1});
+        w = {w.codes, where(is_hit, nan, w.scales), where(is_hit, nan, *w.biases)};
+        EXPECT_TRUE(close(quantized_matmul(x, w, true, format), expected))
+            << name_of_format(format) << "; " << describe(x);
       }
     }
   }
@@ -349,7 +378,7 @@ TEST(QuantizedMatmul, EveryLayoutAndBatch) {
 }
 
 TEST(QuantizedMatmul, LargestCodesAndActivationsDoNotSaturate) {
-  for (int bits : {4, 6, 8}) {
+  for (int bits : {2, 3, 4, 5, 6, 8}) {
     const QuantizedArray w{full({5, 32 * bits}, 0xffffffffU, Dtype::uint32),
                            ones({5, 8}, Dtype::bfloat16), zeros({5, 8}, Dtype::bfloat16)};
     for (Index rows : {1, 20}) {
@@ -403,7 +432,7 @@ TEST(QuantizedMatmul, LargeActivationsDoNotCoarsenTheOthers) {
       const Terms terms = unpack(w, format);
       const Dense sizes = transposed(terms.sizes());
       Values bounds = product_f64(magnitudes(x), sizes).values;
-      const Dense moves = rounding_bounds(small, sizes, 32);
+      const Dense moves = rounding_bounds(small, sizes, format);
       for (Index i = 0; i < moves.size(); ++i)
         bounds[i] = bounds[i] * summation_error(dtype, depth) + moves[i];
       EXPECT_TRUE(close(quantized_matmul(array_of(x, dtype), w, true, format),
@@ -425,8 +454,8 @@ TEST(QuantizedMatmul, GathersThePickedMatrices) {
       const Terms terms{picked(all.scaled_codes, right), picked(all.biases, right)};
       for (Index rows : {1, 11}) {
         for (bool transpose : {true, false}) {
-          const Array x = whole_activations({2, rows, transpose ? width : 7}, dtype,
-                                            format.group_size, Layout::padded);
+          const Array x =
+              whole_activations({2, rows, transpose ? width : 7}, dtype, format, Layout::padded);
           EXPECT_TRUE(is_product(gather_qmm(x, w, left, right, transpose, format), picked(x, left),
                                  terms, transpose))
               << describe(x) << "; " << name_of_format(format);

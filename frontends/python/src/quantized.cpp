@@ -18,8 +18,8 @@ void bind_conversions(nb::module_& m) {
         return q.biases ? Arrays{q.codes, q.scales, *q.biases} : Arrays{q.codes, q.scales};
       },
       "Packs each group of the last axis into codes that share a scale.\n\n"
-      "'affine' gives codes, scales and biases, for groups of 32, 64 (the default) or 128 and 1 to "
-      "6 or 8 bits (by default 4). "
+      "'affine' gives codes, scales and biases, for groups of 16, 32, 64 (the default) or 128 and "
+      "1 to 6 or 8 bits (by default 4). "
       "'mxfp4', 'mxfp8' and 'nvfp4' give small floats and uint8 scales. For 'nvfp4', "
       "`global_scale` is the size of the largest value.",
       "w"_a, "group_size"_a = none, "bits"_a = none, "mode"_a = "affine", "global_scale"_a = none);

@@ -10,11 +10,11 @@ namespace treadle {
 /// How a matrix is stored. Each run of `group_size` values of a row shares a scale. Codes have
 /// `bits` bits and fill uint32 words from the low end.
 ///
-///     mode    group size   bits          value
-///     affine  32, 64, 128  1 to 6, or 8  scale * code + bias
-///     mxfp4   32           4             an E2M1 float times an E8M0 scale
-///     mxfp8   32           8             an E4M3 float times an E8M0 scale
-///     nvfp4   16           4             an E2M1 float times an E4M3 scale
+///     mode    group size       bits          value
+///     affine  16, 32, 64, 128  1 to 6, or 8  scale * code + bias
+///     mxfp4   32               4             an E2M1 float times an E8M0 scale
+///     mxfp8   32               8             an E4M3 float times an E8M0 scale
+///     nvfp4   16               4             an E2M1 float times an E4M3 scale
 struct Quantization {
   int group_size = 64;
   int bits = 4;

@@ -11,7 +11,6 @@ namespace {
 using kernels::Segment;
 using kernels::widest_vector;
 
-constexpr Index row_step = 12;  // A multiple of the height of each register tile.
 constexpr Index column_step = 64;
 // A block of the weight stays in the second-level cache.
 constexpr Index most_columns = 256;

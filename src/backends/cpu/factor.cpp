@@ -1,4 +1,4 @@
-#include "backends/cpu/matmul_blocks.h"
+#include "backends/cpu/matmul_kernels.h"
 #include "ops/quantized.h"
 
 namespace treadle::cpu {

@@ -147,6 +147,21 @@ bool Interpreter::gathers() const {
 }
 
 // Rows stay apart if that lets them share the operands that repeat from row to row.
+void prefetch_runs(const Node& array, Index start, Index count, Index rows, Index stride) {
+  const Index size = item_size(array);
+  for (const char* run = array.data + start * size; rows > 0; --rows, run += stride * size) {
+    for (Index at = 0; at < count * size; at += 64) __builtin_prefetch(run + at, 0, 2);
+  }
+}
+
+void Interpreter::prefetch(Index start, Index count, Index rows, Index stride) const {
+  for (const std::span<const Array> arrays : {call_.inputs, call_.outputs}) {
+    for (const Array& array : arrays) {
+      if (is_dense(node(array), size_)) prefetch_runs(node(array), start, count, rows, stride);
+    }
+  }
+}
+
 void Interpreter::run(Index start, Index count, Index rows, Index stride, void* streamed) const {
   constexpr Index most_lanes = 2 * tile;
   constexpr Index narrowest = 16;

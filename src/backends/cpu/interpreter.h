@@ -15,6 +15,10 @@ inline bool is_private(const Array& array) {
   return node(array).references.load(std::memory_order_acquire) == 2;
 }
 
+/// Asks for `rows` runs of `count` elements of a row-major array. The processor does not foresee
+/// short runs.
+void prefetch_runs(const Node& array, Index start, Index count, Index rows, Index stride);
+
 class Interpreter {
  public:
   static constexpr Index tile = 512;
@@ -41,6 +45,8 @@ class Interpreter {
   /// Computes `rows` runs of `count` elements, `stride` apart, in row-major order from `start`.
   void run(Index start, Index count, Index rows = 1, Index stride = 0,
            void* streamed = nullptr) const;
+  /// Asks for what such a `run` reads and writes in place.
+  void prefetch(Index start, Index count, Index rows, Index stride) const;
   /// Gives `out`, of the same size, the memory of an input that is no longer needed, if there is
   /// one.
   bool donate(Node& out, int after_instruction) const;

@@ -66,6 +66,8 @@ struct PanelColumns {
   }
 };
 
+/// A multiple of the height of every register tile.
+inline constexpr Index row_step = 12;
 /// So few rows leave a register tile waiting for its own sums, and are better taken with others.
 inline constexpr Index few_rows = 2;
 /// How many of the `left` rows to multiply next, if `usual` is best.

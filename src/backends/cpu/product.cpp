@@ -3,8 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/joined.h"
-#include "backends/cpu/matmul_blocks.h"
-#include "runtime/topology.h"
+#include "backends/cpu/matmul_kernels.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -91,14 +90,13 @@ class Member {
       addend_ = reader(*addend, out_.shape);
       has_plain_bias_ = product_.alpha == 1 && product_.beta == 1 && addend->shape.size() == 1;
     }
-    if (jobs_.size() == 1) find_panels(jobs_[0], product_.b.array(), columns(), depth());
-    if (depth() == 0 || !uses_integers(jobs_[0])) return;
+    const Node* weight = jobs_.size() == 1 ? &product_.b.array() : nullptr;
+    for (Job& job : jobs_) choose_kernel(job, weight, columns(), depth());
     const auto rounded = std::ranges::find_if(earlier, [&](const Member& other) {
       return std::ranges::equal(jobs_, other.jobs_, rounds_alike);
     });
     if (rounded == earlier.end()) return round_activations(jobs_, depth(), scratch);
     for (std::size_t i = 0; i < jobs_.size(); ++i) {
-      jobs_[i].integer = rounded->jobs_[i].integer;
       jobs_[i].tiles = rounded->jobs_[i].tiles;
       jobs_[i].declined = rounded->jobs_[i].declined;
     }
@@ -147,7 +145,21 @@ class Member {
       if (epilogue != nullptr)
         epilogue->run(start + first * columns(), block.columns, count, columns());
     };
-    compute_block(sums, stride, job, block, next_columns, std::cref(finish));
+    // A tall block's rows would leave the cache between their rounding and their epilogue.
+    const auto finish_in_strips = [&](Index first, Index count) {
+      constexpr Index strip = 2 * row_step;
+      for (const Index end = first + count; first < end; first += strip) {
+        if (const Index ahead = std::min(strip, end - first - strip); ahead > 0) {
+          const Index at = start + (first + strip) * columns();
+          epilogue != nullptr ? epilogue->prefetch(at, block.columns, ahead, columns())
+                              : prefetch_runs(out_, at, block.columns, ahead, columns());
+        }
+        finish(first, std::min(strip, end - first));
+      }
+    };
+    compute_block<T>({sums, stride, job, block, next_columns,
+                      is_half(out_.dtype) ? RowsDone(std::cref(finish_in_strips))
+                                          : RowsDone(std::cref(finish))});
   }
 
  private:
@@ -184,34 +196,33 @@ struct Grid {
   }
 };
 
+// Small blocks even out the threads. But each may have to pack its part of `b`, and one that reads
+// `b` in place takes a while to get memory streaming.
+Index blocks_per_thread(const MatmulKernel& kernel, Index cost) {
+  constexpr Index least_streamed_cost = 1 << 19;
+  if (kernel.packing == MatmulKernel::Packing::kept) return 8;
+  if (kernel.packing == MatmulKernel::Packing::each_block) return thread_count() > 4 ? 2 : 4;
+  if (kernel.along != MatmulKernel::Along::both) return 2;  // Narrow blocks would cut `b`'s lines.
+  return std::clamp<Index>(cost / (thread_count() * least_streamed_cost), 2, 8);
+}
+
 // Blocks as large as the kernel likes them, but at least `wanted` of them if the shape allows.
 Grid cut(const Unit& unit, Index job_number, Index wanted) {
-  constexpr Index row_step = 12;         // A multiple of every kernel's tile.
-  constexpr Index line_step = 16;        // For kernels that take a few lines of `b` at a time.
-  constexpr Index integer_sums = 16384;  // They stay in cache until they are rounded.
   const Member& member = *unit.members[0];
-  const auto takes_lines = [&](const Member* other) {
-    return other->jobs()[job_number].is_streamed() && other->jobs()[job_number].b.along_depth;
-  };
   const Job& job = member.jobs()[job_number];
   Cut rows{job.rows, row_step};
-  Cut columns{member.columns(),
-              std::ranges::all_of(unit.members, takes_lines) ? line_step : kernels::column_step};
-  // With its sums, a block of `b` stays in the second-level cache.
-  const Index cached_rows = std::clamp<Index>(thread_cache_bytes() / 4096, 96, 264);
-  rows.limit_to(job.panels ? cached_rows : 44 * row_step);
-  Index widest = 8192;
-  for (const Member* other : unit.members) {
-    const Job& own = other->jobs()[job_number];
-    if (own.is_streamed()) continue;
-    widest = std::min(widest, own.integer != nullptr
-                                  ? round_up(ceil_div(integer_sums, job.rows), kernels::column_step)
-                              : own.panels ? cached_columns()
-                                           : std::max<Index>(cached_columns(), 192));
+  Cut columns{member.columns(), 1};
+  Index widest = columns.length;
+  for (const Member* each : unit.members) {
+    const MatmulKernel& kernel = *each->jobs()[job_number].kernel;
+    columns.step = std::max(columns.step, kernel.column_step);
+    widest = std::min(widest, kernel.largest_block(job.rows).columns);
   }
+  rows.limit_to(job.kernel->largest_block(job.rows).rows);
   columns.limit_to(widest);
-  // A short block packs `b` more often, unless that has been done.
-  cut_for_threads(rows, columns, wanted, job.panels ? 0.5 : 3);
+  // Short blocks pack `b` more often.
+  const bool packs = job.kernel->packing == MatmulKernel::Packing::each_block;
+  cut_for_threads(rows, columns, wanted, packs ? 3 : 0.5);
   return {&unit, job_number, rows, columns};
 }
 
@@ -260,9 +271,7 @@ bool multiply_together(std::span<const Call> calls) {
     cost += members[i].cost();
     size += members[i].out().size;
   }
-  // Small blocks even out the threads, but each packs its part of `b` unless that has been done.
-  const Job& first = members[0].jobs()[0];
-  const Index each = first.panels || first.is_streamed() ? 8 : thread_count() > 4 ? 2 : 4;
+  const Index each = blocks_per_thread(*members[0].jobs()[0].kernel, cost);
   const Index wanted = std::min(task_count(size, ceil_div(cost, size)), each * thread_count());
   SmallVector<Grid, 4> grids;
   Index tiles = 0;

@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "backends/cpu/interpreter.h"
-#include "backends/cpu/matmul_blocks.h"
+#include "backends/cpu/matmul_kernels.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -38,7 +38,7 @@ class Units {
       if (gate < std::ssize(outputs_)) prefetch(call_.out(gate), step, 0);
       const Writer recalled(data(inputs_[gates_ + gate]), terms.dtype);
       T* sums = recalled.target(0, buffer);
-      compute_block(sums, block_.columns, jobs[gate], block_, 0, [](Index, Index) {});
+      compute_block<T>({sums, block_.columns, jobs[gate], block_, 0, [](Index, Index) {}});
       recalled.write(0, size, sums);
       for (Index row = 0; row < block_.rows; ++row) {
         std::memcpy(data(inputs_[gate]) + row * row_bytes(),
@@ -122,10 +122,10 @@ void recur(const Recurrence& op, const Call& call) {
                     {node(weight).data + row * stride * size, terms.dtype(), stride},
                     0,
                     batch});
+    choose_kernel(jobs.back(), nullptr, width, width);
   }
-  constexpr Index row_step = 12;
   Cut rows{batch, row_step};
-  Cut units{width, jobs[0].is_streamed() ? 16 : kernels::column_step};
+  Cut units{width, jobs[0].kernel->column_step};
   rows.limit_to(20 * row_step);
   units.limit_to(kernels::packed_columns);
   const Index wanted = task_count(weight.size(), 1 + batch / 8);
@@ -145,7 +145,7 @@ void recur(const Recurrence& op, const Call& call) {
     for (Job& job : jobs) {
       if (step > 0)
         job.a = {hidden.data + (step - 1) * width * size, hidden.dtype, hidden.strides[0]};
-      if (!job.panels) find_panels(job, node(weight), width, width);
+      if (!job.panels) choose_kernel(job, &node(weight), width, width);
     }
     parallel_for(std::ssize(parts), [&](Index i) {
       visit_precision(hidden.dtype,

@@ -56,34 +56,6 @@ TREADLE_INLINE void unpack_codes(const std::uint32_t* words, F f) {
   }
 }
 
-/// Calls `f(i, values)` for each vector among the 16 small floats at `words`.
-template <class Element, class F>
-TREADLE_INLINE void unpack_minifloats(const std::uint32_t* words, F f) {
-#if defined(__AVX512F__)
-  if constexpr (Element::bits == 4) {
-    const Vi source = as<Vi>(splat(load_bits<std::uint64_t>(words)));
-    const Vi nibbles = shuffle(source, source, [](int i) { return i / 8; }) >> (iota<Vi>() % 8 * 4);
-    return f(0, permute(Element::decode(iota<Vi>()), nibbles));
-  }
-#endif
-#if defined(__AVX2__)
-  if constexpr (Element::bits == 8) {
-    // Moved into a float16, an E4M3 code has 1/256 of its value. The carry makes its NaN one too.
-    return unroll<16 / lanes<float>>([&](auto part) TREADLE_INLINED {
-      const auto* bytes = reinterpret_cast<const char*>(words) + part * lanes<float>;
-#if defined(__AVX512F__)
-      const Vh moved = as<Vh>(_mm256_cvtepi8_epi16(load_bits<__m128i>(bytes))) << 7 & 0xbf80;
-#else
-      const Vh moved = as<Vh>(_mm_cvtepi8_epi16(_mm_loadu_si64(bytes))) << 7 & 0xbf80;
-#endif
-      f(part * lanes<float>, decode<Float16>(moved | ((moved + 0x80) & 0x4000)) * 256);
-    });
-  }
-#endif
-  unpack_codes<Element::bits, 16>(
-      words, [&](int i, Vi codes) TREADLE_INLINED { f(i, Element::decode(codes)); });
-}
-
 /// The first `count` bytes, one to a lane, and zeros.
 TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, Index count) {
 #if defined(__AVX512F__)
@@ -94,6 +66,57 @@ TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, Index count) {
 #endif
   return generate<Vi>([&](int i) { return i < count ? p[i] : 0; });
 #endif
+}
+
+/// E4M3 codes, with their signs extended to 16 bits, as float16 of 1/256 of their values. The carry
+/// makes their NaN one too.
+template <class Words>
+TREADLE_INLINE Words e4m3_as_float16(Words codes) {
+  const Words moved = codes << 7 & 0xbf80;
+  return moved | ((moved + 0x80) & 0x4000);
+}
+
+/// A vector of E4M3 floats.
+TREADLE_INLINE Vf load_e4m3(const std::uint8_t* p) {
+#if defined(__AVX512F__)
+  return decode<Float16>(e4m3_as_float16(as<Vh>(_mm256_cvtepi8_epi16(load_bits<__m128i>(p))))) *
+         256;
+#elif defined(__AVX2__)
+  return decode<Float16>(e4m3_as_float16(as<Vh>(_mm_cvtepi8_epi16(_mm_loadu_si64(p))))) * 256;
+#elif defined(__aarch64__)
+  const auto bytes = vreinterpret_s8_u32(vdup_n_u32(load_bits<std::uint32_t>(p)));
+  return decode<Float16>(e4m3_as_float16(as<Vh>(vget_low_s16(vmovl_s8(bytes))))) * 256;
+#else
+  return E4M3::decode(load_bytes(p, lanes<float>));
+#endif
+}
+
+/// Calls `f(i, values)` for each vector among the 16 small floats at `words`.
+template <class Element, class F>
+TREADLE_INLINE void unpack_minifloats(const std::uint32_t* words, F f) {
+#if defined(__AVX512F__)
+  if constexpr (Element::bits == 4) {
+    const Vi source = as<Vi>(splat(load_bits<std::uint64_t>(words)));
+    const Vi nibbles = shuffle(source, source, [](int i) { return i / 8; }) >> (iota<Vi>() % 8 * 4);
+    return f(0, permute(Element::decode(iota<Vi>()), nibbles));
+  }
+#endif
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (Element::bits == 8) {
+    const auto halves = as<__m256i>(
+        e4m3_as_float16(as<Vec<std::uint16_t>>(_mm256_cvtepi8_epi16(load_bits<__m128i>(words)))));
+    f(0, _mm256_cvtph_ps(_mm256_castsi256_si128(halves)) * 256);
+    return f(8, _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)) * 256);
+  }
+#endif
+  if constexpr (Element::bits == 8) {
+    return unroll<16 / lanes<float>>([&](auto part) TREADLE_INLINED {
+      f(part * lanes<float>,
+        load_e4m3(reinterpret_cast<const std::uint8_t*>(words) + part * lanes<float>));
+    });
+  }
+  unpack_codes<Element::bits, 16>(
+      words, [&](int i, Vi codes) TREADLE_INLINED { f(i, Element::decode(codes)); });
 }
 
 /// `count` scales of `lines`, at most a vector, from number `at` on; the other lanes are finite.

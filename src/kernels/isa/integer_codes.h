@@ -1,94 +1,14 @@
 #pragma once
 
-// Quantized codes as unsigned bytes, four to a lane, and their dot products with int8 values.
+// Quantized codes as bytes, four to a lane.
 
 #include "kernels/isa/codes.h"
+#include "kernels/isa/integer_dot.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
-constexpr int width = lanes<float>;
-constexpr std::uint32_t low_nibbles = 0x0f0f0f0f;
-
-/// Adds to each lane the dot product of its four codes, each below 128, and its four int8 values.
-TREADLE_INLINE Vi dot_small(Vi sum, Vu codes, Vu values) {
-#if defined(__AVX512VNNI__)
-  // Spelt out, since GCC 12 copies the accumulator around the intrinsic.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(values));
-  return sum;
-#elif defined(__AVX512F__)
-  const __m512i pairs = _mm512_maddubs_epi16(as<__m512i>(codes), as<__m512i>(values));
-  return sum + as<Vi>(_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
-#elif defined(__AVX2__)
-  const __m256i pairs = _mm256_maddubs_epi16(as<__m256i>(codes), as<__m256i>(values));
-  return sum + as<Vi>(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-#elif defined(__ARM_FEATURE_DOTPROD)
-  return vdotq_s32(sum, as<int8x16_t>(codes), as<int8x16_t>(values));
-#elif defined(__aarch64__)
-  const auto a = as<int8x16_t>(codes);
-  const auto b = as<int8x16_t>(values);
-  return vpadalq_s16(sum,
-                     vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)));
-#else
-  using Words = Vec<std::int16_t>;
-  const auto a = as<Words>(codes);
-  const auto b = as<Words>(values);
-  const auto pairs = [](Words x, Words y) {
-    return as<Vi>(_mm_madd_epi16(as<__m128i>(x), as<__m128i>(y)));
-  };
-  return sum + pairs(a & 0xff, b << 8 >> 8) + pairs(a >> 8, b >> 8);
-#endif
-}
-
-/// Only VNNI takes codes up to 255 without saturating.
-#if defined(__AVX512VNNI__)
-constexpr bool splits_bytes = false;
-#else
-constexpr bool splits_bytes = true;
-#endif
-
-/// The same; with `Split`, a nibble at a time.
-template <bool Split>
-TREADLE_INLINE Vi dot(Vi sum, Vu codes, Vu values) {
-  if constexpr (Split) {
-    return dot_small(sum, codes & low_nibbles, values) +
-           (dot_small(Vi{}, (codes >> 4) & low_nibbles, values) << 4);
-  }
-  return dot_small(sum, codes, values);
-}
-
-/// AVX2 multiplies bytes to pairs of 16 bits. Adding those before they are widened saves a
-/// multiply.
-#if defined(__AVX2__) && !defined(__AVX512F__)
-constexpr bool sums_in_pairs = true;
-TREADLE_INLINE Vi add_pairs(Vi pairs, Vu codes, Vu values) {
-  const __m256i products = _mm256_maddubs_epi16(as<__m256i>(codes), as<__m256i>(values));
-  return in_register(as<Vi>(_mm256_add_epi16(as<__m256i>(pairs), products)));
-}
-TREADLE_INLINE Vi widen_pairs(Vi pairs, std::int16_t factor) {
-  return as<Vi>(_mm256_madd_epi16(as<__m256i>(pairs), _mm256_set1_epi16(factor)));
-}
-#else
-constexpr bool sums_in_pairs = false;
-TREADLE_INLINE Vi add_pairs(Vi sum, Vu codes, Vu values) { return dot_small(sum, codes, values); }
-TREADLE_INLINE Vi widen_pairs(Vi sum, std::int16_t factor) { return sum * factor; }
-#endif
-
-/// The byte of each lane that starts at bit `shift`.
-TREADLE_INLINE Vi byte_of(Vu words, std::uint32_t shift) {
-#if defined(__AVX2__)
-  const Vu order = generate<Vu>([](int i) { return 0x80808000 + i % 4 * 4; }) + shift / 8;
-#if defined(__AVX512F__)
-  return as<Vi>(_mm512_shuffle_epi8(as<__m512i>(words), as<__m512i>(order)));
-#else
-  return as<Vi>(_mm256_shuffle_epi8(as<__m256i>(words), as<__m256i>(order)));
-#endif
-#else
-  return as<Vi>(words >> shift & 0xff);
-#endif
-}
-
-// Twice an E2M1 value is an integer from -12 to 12, so mxfp4 is affine in that plus this offset.
+// Twice an E2M1 value is an integer from -12 to 12, so a weight is affine in that plus this offset.
 constexpr int e2m1_offset = 12;
 
 TREADLE_INLINE Vu shifted_e2m1(Vu nibbles) {
@@ -108,55 +28,140 @@ TREADLE_INLINE Vu shifted_e2m1(Vu nibbles) {
 #endif
 }
 
-/// A line of codes is read in "cells", one to a lane. A cell holds four codes; with 4 bits it holds
-/// eight, of which the even ones are its first plane and the odd ones its second.
+/// Gives each byte one field of `Bits` bits. Block `b` of 16 bytes finds its `2 * Bits` bytes of
+/// the stream at `start(b)` within that of `blocks`, since only shuffles within blocks are cheap.
+template <int Bits, class Start>
+TREADLE_INLINE Vu fields_to_bytes(Vu blocks, Start /*start*/) {
+  using Bytes = Vec<std::uint8_t>;
+  using Pairs = Vec<std::uint16_t>;
+  const auto windows = as<Pairs>(shuffle(as<Bytes>(blocks), Bytes{}, [](int i) {
+    return i / 16 * 16 + Start{}(i / 16) + i % 16 / 2 * Bits / 4 + i % 2;
+  }));
+  const Pairs at_top =
+      windows * generate<Pairs>([](int i) { return 1 << (16 - 2 * Bits - 2 * Bits * i % 8); });
+  const auto low = as<Bytes>(at_top >> (16 - 2 * Bits));
+  const auto high = as<Bytes>(at_top >> (8 - Bits));
+  return as<Vu>(shuffle(low, high, [](int i) { return i + i % 2 * vector_bytes; }));
+}
+
+/// A byte for each field at `p`, four for each lane of `step`. The bits above a field are not zero.
+template <int Bits, bool Whole>
+TREADLE_INLINE Vu load_fields(const char* p, Step<Whole> step) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (Whole) {
+    const __m256i ends =
+        _mm256_set_m128i(load_bits<__m128i>(p + 4 * Bits - 16), load_bits<__m128i>(p));
+    return fields_to_bytes<Bits>(as<Vu>(ends), [](int block) { return block * (16 - 2 * Bits); });
+  }
+#endif
+  const Vu words = load_words(p, (Whole ? width : step.count) * Bits / 2);
+  return fields_to_bytes<Bits>(
+      shuffle(words, words, [](int i) { return i / 4 * Bits / 2 + i % 4; }),
+      [](int block) { return block * 2 * Bits % 4; });
+}
+
+template <class F>
+TREADLE_INLINE void visit_half(Dtype dtype, F f) {
+  dtype == Dtype::bfloat16 ? f(BFloat16{}) : f(Float16{});
+}
+
+/// Loads lane `i` from `offsets[i]` elements on.
+struct Gather {
+  Index offsets[width];
+
+  template <class Half>
+  TREADLE_INLINE Vf load(const Half* p) const {
+    return decode<Half>(generate<Vh>([&](int i) { return p[offsets[i]].bits; }));
+  }
+};
+
+TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, const Gather& gather) {
+  return generate<Vi>([&](int i) { return p[gather.offsets[i]]; });
+}
+/// Other lanes get a code that is an ordinary number in both formats of scales.
+template <bool Whole>
+TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, Step<Whole> step) {
+  return step.keep(load_bytes(p, step.count), 64);
+}
+
+constexpr int planes_of(int bits) { return bits <= 2 ? 4 : bits <= 4 ? 2 : 1; }
+
+/// Returns `f(planes)`, with the number of planes of `w` as a constant.
+template <class F>
+TREADLE_INLINE auto visit_planes(const Lines& w, F f) {
+  if (planes_of(w.bits) == 1) return f(std::integral_constant<int, 1>{});
+  if (planes_of(w.bits) == 2) return f(std::integral_constant<int, 2>{});
+  return f(std::integral_constant<int, 4>{});
+}
+
+/// A line of codes is read in "cells" of four bytes, one to a lane. Each byte holds `planes` codes
+/// that follow each other, and plane `p` is code `p` of every byte.
 template <int Bits, bool IsE2M1 = false>
 struct Cells {
-  static constexpr int planes = Bits == 4 ? 2 : 1;
+  static constexpr int planes = planes_of(Bits);
   static constexpr int codes = 4 * planes;
-  static constexpr bool split = Bits == 8 && splits_bytes;
+  /// Is added to a stored code.
+  static constexpr int offset = IsE2M1 ? e2m1_offset : Bits == 8 && has_signed_codes ? -128 : 0;
 
   static constexpr Index bytes(Index cells) { return cells * (codes * Bits) >> 3; }
 
   template <bool Whole>
   static TREADLE_INLINE Vu load(const char* p, Step<Whole> step) {
-    if constexpr (codes * Bits == 32) {
+    if constexpr (planes * Bits == 8) {
       return step.load(reinterpret_cast<const std::uint32_t*>(p));
     } else {
-      return fields_of<codes * Bits>(load_words(p, bytes(Whole ? width : step.count)));
+      return load_fields<planes * Bits>(p, step);
     }
   }
 
   /// The codes of one plane as bytes.
   static TREADLE_INLINE Vu plane(Vu cells, int number) {
     if constexpr (Bits == 8) {
-      return cells;
-    } else if constexpr (Bits == 4) {
-      const Vu nibbles = (number == 0 ? cells : cells >> 4) & low_nibbles;
-      return IsE2M1 ? shifted_e2m1(nibbles) : nibbles;
+      return offset == 0 ? cells : cells ^ 0x80808080;
     } else {
-      constexpr std::uint32_t pair = (1U << 2 * Bits) - 1;
-      constexpr std::uint32_t single = ((1U << Bits) - 1) * 0x10001;
-      const Vu pairs = (cells & pair) | (cells << (16 - 2 * Bits) & pair << 16);
-      return (pairs & single) | (pairs << (8 - Bits) & single << 8);
+#if defined(__aarch64__)  // It shifts bytes, so the top plane needs no mask.
+      using Bytes = Vec<std::uint8_t>;
+      const Vu own = as<Vu>(as<Bytes>(cells) >> number * Bits & std::uint8_t{(1 << Bits) - 1});
+#else
+      const Vu own = cells >> number * Bits & ((1U << Bits) - 1) * 0x01010101;
+#endif
+      return IsE2M1 ? shifted_e2m1(own) : own;
     }
   }
 
   /// The byte for the code in the lowest bits of each lane.
   static TREADLE_INLINE Vi lowest(Vu words) {
     const Vu code = words & ((1U << Bits) - 1);
-    return as<Vi>(IsE2M1 ? shifted_e2m1(code) & 0xff : code);
+    return IsE2M1 ? as<Vi>(shifted_e2m1(code) & 0xff) : as<Vi>(code) + offset;
   }
 
-  /// The scales and biases that go with those bytes, for `count` groups from number `at` on.
-  static TREADLE_INLINE void load_factors(Vf& scales, Vf& biases, const Lines& w, Index at,
-                                          Index count) {
-    scales = load_scales(w, w.scales, at, count);
+  static TREADLE_INLINE void prefetch_groups(const Lines& w, Index at) {
+    __builtin_prefetch(static_cast<const char*>(w.scales) + at * (IsE2M1 ? 1 : 2));
+    if constexpr (!IsE2M1) __builtin_prefetch(static_cast<const char*>(w.biases) + at * 2);
+  }
+
+  /// The scales and biases that go with those bytes, for the groups that `step` covers from number
+  /// `at` on. That is a `Step` or a `Gather`.
+  template <class Groups>
+  static TREADLE_INLINE void load_groups(Vf& scales, Vf& biases, const Lines& w, Index at,
+                                         const Groups& step) {
     if constexpr (IsE2M1) {
+      const auto* stored = static_cast<const std::uint8_t*>(w.scales) + at;
+      if (w.coding != Coding::nvfp4) {
+        scales = decode_e8m0(load_bytes(stored, step));
+      } else if constexpr (std::is_same_v<Groups, Step<true>>) {
+        scales = load_e4m3(stored);
+      } else {
+        scales = E4M3::decode(load_bytes(stored, step));
+      }
       scales *= 0.5F;
-      biases = scales * static_cast<float>(-e2m1_offset);
+      biases = scales * static_cast<float>(-offset);
     } else {
-      biases = load_scales(w, w.biases, at, count);
+      visit_half(w.dtype, [&]<class S>(S) TREADLE_INLINED {
+        scales = step.load(static_cast<const S*>(w.scales) + at);
+        biases = step.load(static_cast<const S*>(w.biases) + at);
+      });
+      if constexpr (offset != 0) biases = fma(scales, splat<float>(-offset), biases);
     }
   }
 };

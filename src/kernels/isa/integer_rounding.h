@@ -2,7 +2,7 @@
 
 // Rounding rows of activations to int8.
 //
-// Each run of 8 or 32 values shares a scale, so one large value would coarsen all of its run. Such
+// Each run of 8 to 32 values shares a step, so one large value would coarsen all of its run. Such
 // outliers are left out, and listed to be multiplied in float. A row that would still lose too much
 // is declined. docs/numerics.md states the bound that results.
 
@@ -45,27 +45,41 @@ Magnitudes measure_row(const S* x, Index depth) {
   return {sum_lanes(sums[0]), sum_lanes(nonzero)};
 }
 
-TREADLE_INLINE void store_low_bytes(char* out, Vi v) {
+/// Rounding goes by spans of 32 values, and stores each half of one as `Int8s`.
+constexpr int span_vectors = 32 / width;
+using Int8s = Vec<std::int8_t, 16>;
+
+/// The 16 numbers from `q[0]` on, each of which fits.
+TREADLE_INLINE Int8s narrow(const Vi* q) {
 #if defined(__AVX512F__)
-  store_bits(out, _mm512_cvtepi32_epi8(as<__m512i>(v)));
+  return as<Int8s>(_mm512_cvtepi32_epi8(as<__m512i>(q[0])));
+#elif defined(__AVX2__)
+  const __m256i words = _mm256_packs_epi32(as<__m256i>(q[0]), as<__m256i>(q[1]));
+  const auto bytes =
+      as<Int8s>(_mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+  return shuffle(bytes, bytes, [](int i) { return (i & 4) << 1 | (i & 8) >> 1 | (i & 3); });
+#elif defined(__aarch64__)
+  using Words = Vec<std::int16_t>;
+  return evens(as<Int8s>(evens(as<Words>(q[0]), as<Words>(q[1]))),
+               as<Int8s>(evens(as<Words>(q[2]), as<Words>(q[3]))));
 #else
-  const auto bytes = as<Vec<char> >(v);
-  store_bits(out, shuffle<width>(bytes, bytes, [](int i) { return 4 * i; }));
+  return as<Int8s>(_mm_packs_epi16(_mm_packs_epi32(as<__m128i>(q[0]), as<__m128i>(q[1])),
+                                   _mm_packs_epi32(as<__m128i>(q[2]), as<__m128i>(q[3]))));
 #endif
 }
 
-/// Where one rounded row goes. Each span of 32 values is cut in two halves of 16 bytes: for 4-bit
-/// codes its even and odd values, which meet the low and high nibbles; otherwise its start and end.
-struct RoundedRow {
-  char* first;
-  char* second;
-  Index span_stride;
-  float* scales;
-  Index scale_stride;  ///< From span to span.
-  Index scale_copies;  ///< For each run: one or two.
-  float* sums;         ///< For each group, of the rounded values, scaled.
-  Index sum_stride;
-};
+/// To the nearest integer, ties to even.
+TREADLE_INLINE Vi nearest(Vf x) {
+#if defined(__AVX512F__)
+  return as<Vi>(_mm512_cvtps_epi32(x));
+#elif defined(__AVX2__)
+  return as<Vi>(_mm256_cvtps_epi32(x));
+#elif defined(__aarch64__)
+  return vcvtnq_s32_f32(x);
+#else
+  return as<Vi>(_mm_cvtps_epi32(x));
+#endif
+}
 
 /// What rounding a row has found.
 struct Rounding {
@@ -76,9 +90,9 @@ struct Rounding {
 
 /// Gives each of a span's magnitudes the largest in its run.
 template <int Run>
-TREADLE_INLINE void spread_largest(Vf (&magnitudes)[32 / width]) {
+TREADLE_INLINE void spread_largest(Vf (&magnitudes)[span_vectors]) {
   constexpr int vectors = max(Run / width, 1);
-  unroll<32 / width / vectors>([&](auto run) TREADLE_INLINED {
+  unroll<span_vectors / vectors>([&](auto run) TREADLE_INLINED {
     Vf* own = magnitudes + run * vectors;
     Vf largest = own[0];
     unroll<vectors - 1>([&](auto i) TREADLE_INLINED { largest = max(largest, own[i + 1]); });
@@ -90,66 +104,82 @@ TREADLE_INLINE void spread_largest(Vf (&magnitudes)[32 / width]) {
 }
 
 /// Writes zero for each value above `limit`, and sets its bit in the word of `marks` for its span.
-template <int Run, class S>
-Rounding round_row(const RoundedRow out, std::uint32_t* marks, const S* x, float limit, Index depth,
-                   const Lines& w) {
-  constexpr int half = 16 / width;
-  const bool by_parity = w.bits == 4;
-  const Index spans = w.group_size / 32;
+///
+/// `out` has the constants `run` and `planes`, and says where things go: `values(half, plane)` is
+/// the place for the values of that plane among 16, and `set_step(run, step)` and
+/// `set_sum(group, sum)` store a run's step and a group's sum of rounded values.
+template <class Row, class S>
+__attribute__((noinline)) Rounding round_row(const Row out, std::uint32_t* marks, const S* x,
+                                             float limit, Index depth, const Lines& w) {
+  constexpr int half_vectors = 16 / width;
+  // Codes of up to 255 would saturate a pair, unless its two values add up to 7 bits as well.
+  const bool limits_pairs = sums_in_pairs && Row::planes == 1 && w.bits == 8;
+  const int group_shift = __builtin_ctz(w.group_size / 16);
   Vf kept{};
+  Vf sum{};
+  Vi large{};
   int outliers = 0;
-  int large = 0;
-  for (Index span = 0, group = 0; span < depth / 32; ++group) {
-    Vf sum{};
-    for (const Index end = span + spans; span < end; ++span, x += 32) {
-      Vf values[2 * half];
-      Vf scales[2 * half];
-      std::uint32_t mark = 0;
-      unroll<2 * half>([&](auto i) TREADLE_INLINED {
-        const Vf value = load(x + i * width);
-        mark |= above(abs(value), splat(limit)) << i * width;
-        values[i] = abs(value) > limit ? Vf{} : value;
-        scales[i] = abs(values[i]);
-        kept += scales[i];
-      });
-      marks[span] = mark;
-      outliers += __builtin_popcount(mark);
-      spread_largest<Run>(scales);
-      Vi q[2 * half];
-      unroll<2 * half>([&](auto i) TREADLE_INLINED {
-        const Vf steps = values[i] * (127 / max(scales[i], splat(1e-36F)));
-        const Vf shifted = steps + round_shift;
-        scales[i] *= 1.0F / 127;
-        q[i] = as<Vi>(shifted);  // Its low byte.
-        sum = fma(shifted - round_shift, scales[i], sum);
-        large += __builtin_popcount(above(abs(steps), splat(coarse_steps)));
-      });
-      unroll<half>([&](auto i) TREADLE_INLINED {
-        const Index offset = span * out.span_stride + i * width;
-        store_low_bytes(out.first + offset, by_parity ? evens(q[2 * i], q[2 * i + 1]) : q[i]);
-        store_low_bytes(out.second + offset,
-                        by_parity ? odds(q[2 * i], q[2 * i + 1]) : q[half + i]);
-      });
-      float* to = out.scales + span * out.scale_stride;
-      unroll<32 / Run>([&](auto run) TREADLE_INLINED {
-        const float scale = scales[run * Run / width][run * Run % width];
-        to[run * out.scale_copies] = to[(run + 1) * out.scale_copies - 1] = scale;
+  for (Index span = 0; span < depth / 32; ++span, x += 32) {
+    Vf values[span_vectors];
+    Vf sizes[span_vectors];
+    Vf largest[span_vectors];
+    std::uint32_t mark = 0;
+    unroll<span_vectors>([&](auto i) TREADLE_INLINED {
+      const Vf value = load(x + i * width);
+      const Vf size = abs(value);
+      mark |= above(size, splat(limit)) << i * width;
+      values[i] = size > limit ? Vf{} : value;
+      kept += largest[i] = sizes[i] = abs(values[i]);
+    });
+    marks[span] = mark;
+    outliers += __builtin_popcount(mark);
+    if (limits_pairs) {
+      unroll<span_vectors>([&](auto i) TREADLE_INLINED {
+        const Vf pair = values[i] + shuffle(values[i], values[i], [](int j) { return j ^ 1; });
+        largest[i] = max(largest[i], abs(pair) * (127.0F / 126));
       });
     }
-    out.sums[group * out.sum_stride] = sum_lanes(sum);
+    spread_largest<Row::run>(largest);
+    unroll<2>([&](auto side) TREADLE_INLINED {
+      const Index half = 2 * span + side;
+      Vi q[half_vectors];
+      unroll<half_vectors>([&](auto j) TREADLE_INLINED {
+        const int i = side * half_vectors + j;
+        q[j] = nearest(values[i] * (127 / max(largest[i], splat(1e-36F))));
+        sum = fma(convert<Vf>(q[j]), largest[i] * (1.0F / 127), sum);
+        large -= sizes[i] > largest[i] * (coarse_steps / 127);
+      });
+      const Int8s bytes = narrow(q);
+      static constexpr int each = 16 / Row::planes;
+      const Int8s by_plane =
+          shuffle(bytes, bytes, [](int i) { return i % each * Row::planes + i / each; });
+      unroll<Row::planes>([&](auto p) TREADLE_INLINED {
+        store_bits(out.values(half, p), shuffle<each>(by_plane, by_plane, [](int i) {
+                     return decltype(p)::value * each + i;
+                   }));
+      });
+      if ((half + 1) >> group_shift != half >> group_shift) {
+        out.set_sum(half >> group_shift, sum_lanes(sum));
+        sum = Vf{};
+      }
+    });
+    unroll<32 / Row::run>([&](auto run) TREADLE_INLINED {
+      constexpr int first = run * Row::run;
+      out.set_step(span * (32 / Row::run) + run,
+                   largest[first / width][first % width] * (1.0F / 127));
+    });
   }
-  return {sum_lanes(kept), outliers, static_cast<int>(depth) - large};
+  return {sum_lanes(kept), outliers, static_cast<int>(depth) - sum_lanes(large)};
 }
 
 /// Rounds all values but those above `Ratio` times the mean magnitude of the nonzero ones. Taking
 /// those out lowers the mean, so it starts again if that has halved. False if the row is declined.
-template <int Run, int Ratio, class S>
-bool round_inliers(const RoundedRow& out, std::uint32_t* marks, const S* x, Index depth,
-                   const Lines& w) {
+template <int Ratio, class Row, class S>
+bool round_inliers(const Row& out, std::uint32_t* marks, const S* x, Index depth, const Lines& w) {
   const auto [total, nonzero] = measure_row(x, depth);
   float mean = nonzero > 0 ? total / static_cast<float>(nonzero) : 1;
   while (true) {
-    const Rounding found = round_row<Run>(out, marks, x, Ratio * mean, depth, w);
+    const Rounding found = round_row(out, marks, x, Ratio * mean, depth, w);
     const bool is_in_range = mean > 1e-30F && mean < 1e30F;
     if (!is_in_range || found.outliers > most_outliers(depth)) return false;
     const int inliers = nonzero - found.outliers;
@@ -203,7 +233,7 @@ struct OutlierRange {
 /// Rounds `rows` rows of `x`, from `first` on, each to `place(row)`. It lists the outliers as
 /// `locate(position)` gives them, with the rows taking turns. Returns a bit for each row that it
 /// declined.
-template <int Run, int Ratio, class Place, class Locate>
+template <int Ratio, class Place, class Locate>
 unsigned round_tile(Place place, Locate locate, char* memory, const OutlierLayout layout,
                     const Lines& x, Index first, Index rows, const Lines& w) {
   const Index spans = layout.depth / 32;
@@ -211,12 +241,11 @@ unsigned round_tile(Place place, Locate locate, char* memory, const OutlierLayou
   auto* entries = reinterpret_cast<Outlier*>(memory + layout.entries_at());
   auto* starts = reinterpret_cast<std::int32_t*>(memory);
   unsigned declined = 0;
-  visit_storage<float>(x.dtype, [&]<class S>(S) {
+  visit_half(x.dtype, [&]<class S>(S) {
     const S* values = static_cast<const S*>(x.data) + first * x.stride;
     for (int row = 0; row < rows; ++row) {
       std::uint32_t* own = marks + row * spans;
-      if (round_inliers<Run, Ratio>(place(row), own, values + row * x.stride, layout.depth, w))
-        continue;
+      if (round_inliers<Ratio>(place(row), own, values + row * x.stride, layout.depth, w)) continue;
       declined |= 1U << row;
       __builtin_memset(own, 0, spans * sizeof *own);
     }

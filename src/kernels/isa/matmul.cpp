@@ -1,3 +1,4 @@
+#include "kernels/isa/e4m3_gemv.h"
 #include "kernels/isa/panels.h"
 #include "kernels/isa/streamed_across.h"
 #include "kernels/isa/streamed_along.h"
@@ -75,6 +76,10 @@ void packed(T* out, Index stride, const Lines& a, const Lines& b, const Block& b
 template <class T>
 void streamed(T* out, Index stride, const T* a, const Lines& b, const Block& block, T* scratch) {
   if (block.depth == 0) return;
+  if constexpr (std::is_same_v<T, float>) {
+    if (b.along_depth && block.rows == 1 && b.coding == Coding::microscaled && b.bits == 8)
+      return multiply_e4m3_lines(out, a + block.row * block.depth, b, block);
+  }
   if (b.along_depth && b.bits != 0)
     return streamed_codes_along_depth(out, stride, a, b, block, scratch);
   if (b.along_depth) {

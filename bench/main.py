@@ -10,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import architectures
 import c_interface
 import cores
 import custom_kernels
@@ -28,6 +29,7 @@ from report import Report
 
 PARTS = {
     "llm": llm.report_speed,
+    "architectures": architectures.report_speed,
     "ops": ops.report_speed,
     "networks": inference.report_speed,
     "generation": llm.report_generation,
@@ -55,8 +57,9 @@ def parse_arguments() -> argparse.Namespace:
         "--llama-bench",
         metavar="PATH",
         default="llama-bench" if shutil.which("llama-bench") else None,
-        help="built for this processor",
+        help="llama.cpp's, built for this processor",
     )
+    add("--ik-bench", metavar="PATH", help="ik_llama.cpp's llama-bench")
     add(
         "--workloads",
         nargs="+",
@@ -77,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(PARTS)}")
     if args.rounds < 1 or not args.size > 0:
         parser.error("--rounds and --size must be positive")
-    for option in ("torch", "onnx", "mlx", "llama_bench"):
+    for option in ("torch", "onnx", "mlx", "llama_bench", "ik_bench"):
         if program := getattr(args, option):
             setattr(
                 args, option, shutil.which(program) or parser.error(f"{program} is not a program")
@@ -98,7 +101,7 @@ def describe_run(report: Report, args: argparse.Namespace) -> None:
         ]
         if python
     ]
-    peers += ["llama.cpp"] * bool(args.llama_bench)
+    peers += ["llama.cpp"] * bool(args.llama_bench) + ["ik_llama.cpp"] * bool(args.ik_bench)
     limits = f"{gflops:g} GFLOP/s in float32 and {bandwidth:g} GB/s from memory"
     report.say(f"- {treadle.processor_name()}, {threads} threads: at most {limits}.")
     report.say(f"- Treadle {treadle.version()}, with the {treadle.instruction_set()} kernels.")

@@ -21,9 +21,9 @@ from treadle import nn
 from treadle.utils import tree_flatten
 
 
-def new_model(name: str) -> tuple[Any, dict[str, Any]]:
+def new_model(name: str, bits: int = 4) -> tuple[Any, dict[str, Any]]:
     shape = SHAPES[name]
-    config = {
+    config: dict[str, Any] = {
         "model_type": "llama",
         "hidden_size": shape.width,
         "num_hidden_layers": shape.layers,
@@ -32,16 +32,17 @@ def new_model(name: str) -> tuple[Any, dict[str, Any]]:
         "num_key_value_heads": shape.kv_heads,
         "vocab_size": shape.vocab,
         "rms_norm_eps": 1e-5,
-        "quantization": {"group_size": 64, "bits": 4},
     }
     model = llama.Model(llama.ModelArgs.from_dict(config))
     model.set_dtype(mx.bfloat16)
-    nn.quantize(model, group_size=64, bits=4)
+    if bits < 16:
+        nn.quantize(model, group_size=64, bits=bits)
+        config["quantization"] = {"group_size": 64, "bits": bits}
     return model, config
 
 
-def write_model(folder: str, name: str) -> None:
-    model, config = new_model(name)
+def write_model(folder: str, name: str, bits: int = 4) -> None:
+    model, config = new_model(name, bits)
     save_model(folder, model)
     Path(folder, "config.json").write_text(json.dumps(config), encoding="utf-8")
 

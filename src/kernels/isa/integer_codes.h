@@ -121,7 +121,8 @@ struct Cells {
     } else {
 #if defined(__aarch64__)  // It shifts bytes, so the top plane needs no mask.
       using Bytes = Vec<std::uint8_t>;
-      const Vu own = as<Vu>(as<Bytes>(cells) >> number * Bits & std::uint8_t{(1 << Bits) - 1});
+      const auto shifted = as<Vu>(as<Bytes>(cells) >> number * Bits);
+      const Vu own = (number + 1) * Bits == 8 ? shifted : shifted & ((1U << Bits) - 1) * 0x01010101;
 #else
       const Vu own = cells >> number * Bits & ((1U << Bits) - 1) * 0x01010101;
 #endif

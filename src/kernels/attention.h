@@ -54,7 +54,7 @@ inline constexpr Index longest_chunk = 512;
 
 /// The elements of scratch space that attention needs.
 static constexpr Index attention_scratch(Index key_width, Index value_width) {
-  const Index tiled = 384 * (key_width + value_width + 96);
+  const Index tiled = 384 * (key_width + value_width + 128);
   const Index streamed =
       product_scratch + streamed_attention_rows * (key_width + longest_chunk + 1);
   return tiled > streamed ? tiled : streamed;

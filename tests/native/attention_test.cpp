@@ -264,6 +264,24 @@ TEST(Attention, PaddingAtEitherEndIsNotRead) {
   }
 }
 
+TEST(Attention, AHiddenNanBetweenSeenKeysChangesNeitherResultNorGradient) {
+  constexpr Index keys = 700;
+  const Array seen = not_equal(arange(keys) % 50, 7);
+  const Array clean = random_array({1, 1, keys, 8}, Dtype::float32);
+  const Array holed = where(expand_dims(seen, 1), clean, nan);
+  const auto attend = [&](const Arrays& qkv) {
+    return Arrays{fast::scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], 0.3, {.mask = seen})};
+  };
+  for (Index queries : {1, 40, 300}) {
+    const Array q = random_array({1, 2, queries, 8}, Dtype::float32, {.seed = 1});
+    EXPECT_TRUE(attends(q, holed, holed, 0.3, {.mask = seen}));
+    const Arrays expected = vjp(attend, {q, clean, clean}, {q}).gradients;
+    const Arrays actual = vjp(attend, {q, holed, holed}, {q}).gradients;
+    for (int i = 0; i < 3; ++i)
+      EXPECT_TRUE(allclose(actual[i], expected[i], 1e-4, 1e-5).item<bool>()) << i;
+  }
+}
+
 TEST(Attention, AFewPositionsOverALongCache) {
   for (Index queries = 1; queries <= 24; ++queries) {
     const Dtype dtype = float_dtypes[queries % 4];

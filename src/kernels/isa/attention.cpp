@@ -32,6 +32,7 @@ class RowBlock {
         q_(take(side * key_stride_)),
         out_(take(side * value_stride_)),
         scores_(take(side * key_block)),
+        spare_scores_(take(side * key_block)),
         top_(take(side)),
         total_(take(side)) {
     for (Index r = 0; r < rows_; ++r) {
@@ -81,7 +82,7 @@ class RowBlock {
     for (KeyRange run = first_run(); run.first < run.end; run = run_after(run)) {
       const Index key = run.first;
       const Index count = run.end - key;
-      score(key, count);
+      const bool may_hide = score(scores_, key, count);
       const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, value_width);
       multiply(Product<T>{slopes, side, v.data, v.stride, 1, cotangent, side, value_width, false},
                count, lanes_);
@@ -89,9 +90,11 @@ class RowBlock {
         const V shift = shift_for<T>(load(top_ + i));
         const V share = inverse_or_zero(load(total_ + i));
         for (Index at = i; at < count * side; at += side) {
-          const V weight = exp_weight(load(scores_ + at) - shift) * share;
+          const V score = load(scores_ + at);
+          const V weight = exp_weight(score - shift) * share;
+          const V slope = weight * (load(slopes + at) - load(projection + i));
           store(scores_ + at, weight);
-          store(slopes + at, weight * (load(slopes + at) - load(projection + i)));
+          store(slopes + at, score == -infinity<T> ? V{} : slope);
         }
       }
       multiply(Product<T>{v_gradient + key * value_width, value_width, scores_, side, 1,
@@ -100,9 +103,7 @@ class RowBlock {
       multiply(Product<T>{k_gradient + key * key_width, key_width, slopes, side, 1, q_rows_,
                           key_stride_, rows_, true},
                count, key_width);
-      const Rows<T> k = view_lines<true>(buffer_, group_.k, key, count, 0, key_width);
-      multiply(Product<T>{q_sum, side, k.data, 1, k.stride, slopes, side, count, true}, key_width,
-               lanes_);
+      add_weighted(q_sum, group_.k, key_width, run, slopes, may_hide);
     }
     for (Index i = 0; i < lanes_; i += lanes<T>)
       rescale(q_sum, key_width, i, splat(static_cast<T>(group_.scale)));
@@ -147,19 +148,19 @@ class RowBlock {
     });
   }
 
-  // Fills `scores_` for `count` keys, with masks applied.
-  void score(Index key, Index count) {
+  // Fills `scores` for `count` keys, with masks applied. False if all rows see all of them.
+  bool score(T* scores, Index key, Index count) {
     const Rows<T> k = view_lines<true>(buffer_, group_.k, key, count, 0, group_.key_width);
-    multiply(Product<T>{scores_, side, k.data, k.stride, 1, q_, side, group_.key_width, false},
+    multiply(Product<T>{scores, side, k.data, k.stride, 1, q_, side, group_.key_width, false},
              count, lanes_);
     const KeyRange altered = sight_.altered({key, key + count});
-    if (altered.first < altered.end)
-      apply_mask(scores_ + (altered.first - key) * side, altered.first,
-                 altered.end - altered.first);
+    const bool is_masked = altered.first < altered.end;
+    if (is_masked)
+      apply_mask(scores + (altered.first - key) * side, altered.first, altered.end - altered.first);
 
     const Index first = position_of(group_, row_) - key;
     const Index last = position_of(group_, row_ + rows_ - 1) - key;
-    if (count - 1 <= first + group_.ahead && last - group_.behind <= 0) return;
+    if (count - 1 <= first + group_.ahead && last - group_.behind <= 0) return is_masked;
     // Bounds far from this block are clamped, so that they are exact as floats.
     const auto bound = [](Index offset) {
       return static_cast<T>(min(max(offset, -2 * side), 2 * key_block));
@@ -170,9 +171,36 @@ class RowBlock {
       const V low = later + bound(first - group_.behind);
       const V high = later + bound(first + group_.ahead);
       for (Index j = 0; j < count; ++j) {
-        T* at = scores_ + j * side + i;
+        T* at = scores + j * side + i;
         const V own = splat(static_cast<T>(j));
         store(at, own < low || own > high ? splat(-infinity<T>) : load(at));
+      }
+    }
+    return true;
+  }
+
+  // Adds the `source` lines of a run of keys to a panel, by their `weights`. A hidden key's weight
+  // is zero, which does not cancel a NaN, so such a run takes a slower way.
+  void add_weighted(T* panel, const Lines& source, Index width, KeyRange run, const T* weights,
+                    bool may_hide) {
+    const Index count = run.end - run.first;
+    Rows<T> lines = view_lines<true>(buffer_, source, run.first, count, 0, width);
+    if (!may_hide || are_finite(lines, count, width)) {
+      return multiply(
+          Product<T>{panel, side, lines.data, 1, lines.stride, weights, side, count, true}, width,
+          lanes_);
+    }
+    score(spare_scores_, run.first, count);
+    lines = view_lines<true>(buffer_, source, run.first, count, 0, width);
+    for (Index d = 0; d < width; ++d) {
+      for (Index i = 0; i < lanes_; i += lanes<T>) {
+        V sum{};
+        for (Index j = 0; j < count; ++j) {
+          const V more =
+              fma(splat(lines.data[j * lines.stride + d]), load(weights + j * side + i), sum);
+          sum = load(spare_scores_ + j * side + i) == -infinity<T> ? sum : more;
+        }
+        store(panel + d * side + i, load(panel + d * side + i) + sum);
       }
     }
   }
@@ -206,7 +234,7 @@ class RowBlock {
       const Index key = run.first;
       const Index count = run.end - key;
       next = run_after(run);
-      score(key, count);
+      const bool may_hide = score(scores_, key, count);
       // Meanwhile, these values and the next keys come from memory.
       const Index share = padded(key_block * lanes<T>, lanes_) / lanes_;
       for (Index i = 0, done = 0; i < lanes_; i += lanes<T>, done += share) {
@@ -215,9 +243,7 @@ class RowBlock {
                        group_.key_width);
         exponentiate(i, count);
       }
-      const Rows<T> v = view_lines<true>(buffer_, group_.v, key, count, 0, width);
-      multiply(Product<T>{out_, side, v.data, 1, v.stride, scores_, side, count, true}, width,
-               lanes_);
+      add_weighted(out_, group_.v, width, run, scores_, may_hide);
     }
   }
 
@@ -262,6 +288,7 @@ class RowBlock {
   T* q_;
   T* out_;
   T* scores_;
+  T* spare_scores_;
   T* top_;
   T* total_;
 };
@@ -290,6 +317,12 @@ void attend_chunk(T* part, const AttentionGroup& group, Index row, KeyRange chun
   } else {
     RowBlock<T>(group, row, sight, scratch).attend_chunk(part);
   }
+}
+
+template <class T>
+void merge(const AttentionGroup& group, Index row, const T* parts, Index stride, Index count,
+           T* scratch) {
+  if (!merge_parts(group, row, parts, stride, count, scratch)) attend(group, row, scratch);
 }
 
 template <class T>

@@ -117,8 +117,22 @@ void stream_chunk(T* data, const AttentionGroup& group, Index row, const Sight& 
 }
 
 template <class T>
-void merge(const AttentionGroup& group, Index row, const T* parts, Index stride, Index count,
-           T* scratch) {
+bool are_finite(Rows<T> lines, Index count, Index width) {
+  Vec<T> zeros{};
+  for (Index line = 0; line < count; ++line) {
+    for_each_vector<T>(width, [&](Index i, auto step) TREADLE_INLINED {
+      zeros += step.load(lines.data + line * lines.stride + i) * 0;
+    });
+  }
+  return !any(as<Vi>(zeros != 0));
+}
+
+/// False if a value that is not finite has reached a row, perhaps through the zero weight of a
+/// hidden key.
+template <class T>
+bool merge_parts(const AttentionGroup& group, Index row, const T* parts, Index stride, Index count,
+                 T* scratch) {
+  bool is_finite = true;
   const Index rows = rows_from(group, row);
   const Index width = group.value_width;
   const auto part = [&](Index i) { return Part<const T>(parts + i * stride, rows, width); };
@@ -157,9 +171,11 @@ void merge(const AttentionGroup& group, Index row, const T* parts, Index stride,
         for_each_vector<T>(width, [&](Index d, auto step) TREADLE_INLINED {
           step.store(out + d, step.load(sums + r * width + d) * shares[r]);
         });
+        is_finite &= total[r] != total[r] || are_finite<T>({sums + r * width, width}, 1, width);
       }
     });
   }
+  return is_finite;
 }
 
 }  // namespace

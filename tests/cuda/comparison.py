@@ -14,7 +14,9 @@ import treadle.core as mx
 from general_ops import LAYOUTS, draw, laid_out, listed
 from support import to_numpy
 
-IS_STAND_IN = "STAND_IN_LOG" in os.environ
+# The idle stand-in takes a real GPU's cases. It shows that they launch, and computes no values.
+IS_IDLE = "STAND_IN_IDLE" in os.environ
+IS_STAND_IN = "STAND_IN_LOG" in os.environ and not IS_IDLE
 REALS = "float16 bfloat16 float32 float64"
 WHOLES = "bool_ uint8 uint16 uint32 uint64 int8 int16 int32 int64"
 
@@ -81,6 +83,8 @@ def assert_close(actual, expected, ulps, precision=None, each_apart=False):
     with mx.stream(mx.cpu):
         for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            if IS_IDLE:
+                continue
             values, reference = to_numpy(got), to_numpy(wanted)
             label = f"result {number}"
             if ulps == 0 or values.dtype.kind not in "fc":

@@ -160,6 +160,45 @@ def test_the_interpreter_exits_while_a_thread_works():
     assert run_python(program) == "True"
 
 
+@needs_stand_in
+def test_the_interpreter_exits_during_the_first_compilation(tmp_path):
+    program = """
+        import os, time
+        mx.async_eval(mx.array([1.0, 2]) + 1)
+        while f"{os.getpid()} compiling" not in open(os.environ["STAND_IN_LOG"]).read():
+            time.sleep(0.01)
+        print("exiting")
+    """
+    settings = {"STAND_IN_FAULT": "slow_compiler", "TREADLE_KERNEL_CACHE": str(tmp_path)}
+    assert run_python(program, os.environ | settings) == "exiting"
+
+
+def test_an_upload_keeps_its_source_until_it_has_run():
+    program = """
+        import time, weakref, numpy as np
+        batch = np.ones(4096, np.float32)
+        view = batch[:]
+        weakref.finalize(view, batch.fill, 7)
+        y = mx.from_dlpack(view) + 1
+        del view
+        mx.async_eval(y)
+        for _ in range(20):
+            time.sleep(0.02)
+            mx.from_dlpack(np.ones(1, np.float32))  # Ended loans go back here.
+        print(set(y.tolist()))
+        mx.from_dlpack(np.ones(1, np.float32))
+        print(batch[0])
+    """
+    run_python("mx.eval(mx.array([0.0] * 4096) + 1)")  # Its kernel is then ready in the cache.
+    assert run_python(program).split() == ["{2.0}", "7.0"]
+
+
+@needs_stand_in
+def test_a_gpu_newer_than_the_compiler_gets_ptx():
+    program = "print(mx.device_info(mx.gpu)['architecture'], (mx.array([1.0, 2]) + 1).tolist())"
+    assert run_python(program, os.environ | {"STAND_IN_CAPABILITY": "130"}) == "sm_130 [2.0, 3.0]"
+
+
 def test_a_missing_driver_is_named(tmp_path):
     message = error_in("mx.set_default_device(mx.gpu)", TREADLE_CUDA_LIBRARIES=str(tmp_path))
     assert "no NVIDIA driver is installed" in message
@@ -218,6 +257,18 @@ def test_a_custom_kernel_runs_natively():
     x = mx.array(sample(32, 4)).astype(mx.bfloat16).T
     options = {"ensure_row_contiguous": False, "shared_memory": 128}
     assert_close(results_on_gpu(lambda: launch(source, x, **options)), [3 * x[:, ::-1]], 0)
+
+
+@needs_stand_in
+def test_a_custom_kernel_passes_over_headers_that_lack_cccl(tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/cooperative_groups.h").write_text("#include <nv/absent>")
+    program = """
+        kernel = mx.fast.cuda_kernel("copy", ["x"], ["y"], "y[threadIdx.x] = x[threadIdx.x];")
+        print(kernel(inputs=[mx.array([1.0, 2])], output_shapes=[(2,)], grid=(2, 1, 1),
+                     output_dtypes=[mx.float32], threadgroup=(2, 1, 1))[0].tolist())
+    """
+    assert run_python(program, os.environ | {"CUDA_HOME": str(tmp_path)}) == "[1.0, 2.0]"
 
 
 def test_a_custom_kernel_that_does_not_compile_says_where():

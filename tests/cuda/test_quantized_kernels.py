@@ -21,6 +21,7 @@ if not IS_STAND_IN:
         for bits in (2, 4, 5, 6, 8)
         for size in (32, 64, 128)
         for dtype in ("float16", "bfloat16", "float32")
+        if ("affine", bits, size, dtype) not in FORMATS
     ]
 
 

@@ -123,6 +123,8 @@ struct Heuristic {
 
 #define TREADLE_NVRTC_CALLS(X)                                                              \
   X(nvrtcVersion, Status, int*, int*)                                                       \
+  X(nvrtcGetNumSupportedArchs, Status, int*)                                                \
+  X(nvrtcGetSupportedArchs, Status, int*)                                                   \
   X(nvrtcGetErrorString, const char*, Status)                                               \
   X(nvrtcCreateProgram, Status, Handle*, const char*, const char*, int, const char* const*, \
     const char* const*)                                                                     \
@@ -131,6 +133,8 @@ struct Heuristic {
   X(nvrtcGetProgramLog, Status, Handle, char*)                                              \
   X(nvrtcGetCUBINSize, Status, Handle, std::size_t*)                                        \
   X(nvrtcGetCUBIN, Status, Handle, char*)                                                   \
+  X(nvrtcGetPTXSize, Status, Handle, std::size_t*)                                          \
+  X(nvrtcGetPTX, Status, Handle, char*)                                                     \
   X(nvrtcDestroyProgram, Status, Handle*)
 
 #define TREADLE_BLAS_CALLS(X)                                                                      \

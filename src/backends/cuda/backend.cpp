@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/exit.h"
+
 namespace treadle::cuda {
 namespace {
 
@@ -16,7 +18,11 @@ class CudaBackend final : public Backend {
     }
   }
 
-  int device_count() const override { return driver().absence.empty() ? 1 : 0; }
+  int device_count() const override {
+    if (!driver().absence.empty()) return 0;
+    watch_for_exit();  // Each thread asks this before it makes an op for the GPU.
+    return 1;
+  }
   std::string absence() const override { return driver().absence; }
   DeviceProperties properties() const override { return driver().properties; }
 
@@ -24,7 +30,7 @@ class CudaBackend final : public Backend {
     const Routines::Routine* routine = routines_.find(call);
     if (routine == nullptr || is_forked()) return false;
     try {
-      Gpu::instance().run(routine->run, call);
+      Gpu::run(routine->run, call);
     } catch (const Unsupported&) {
       for (const Array& output : call.outputs) node(output).buffer = {};
       return false;

@@ -14,7 +14,7 @@ class Routines {
  public:
   struct Routine {
     void (*run)(const Call&);
-    /// It only moves elements, so they may be complex.
+    /// It is also given complex arrays.
     bool takes_any_dtype;
   };
 

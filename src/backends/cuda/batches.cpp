@@ -106,6 +106,7 @@ void Batches::end_oldest(api::Status status) noexcept {
           bound.axis, bound.length);
     });
   }
+  batch.sources.clear();
   const std::exception_ptr error = batch.error_for(~std::uint64_t{0});
   if (!unreported_) unreported_ = error;
   batch.state.store(error ? Batch::State::failed : Batch::State::passed, std::memory_order_release);

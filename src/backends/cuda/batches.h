@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/cuda/driver.h"
+#include "runtime/allocator.h"
 #include "treadle/dtype.h"
 #include "treadle/shape.h"
 
@@ -33,6 +34,8 @@ struct Batch {
   /// A slot for each check, in host memory that the GPU can write. Zero is never out of bounds.
   Index* faults = nullptr;
   std::vector<Bound> checks;
+  /// Host memory that its copies read. If that is pinned, they do so only when their turn comes.
+  std::vector<Buffer> sources;
   /// Spoils all results.
   std::exception_ptr failure;
   /// For each check. Empty unless the state is `failed`.

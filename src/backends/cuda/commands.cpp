@@ -86,7 +86,7 @@ void Commands::add(Command command, const void* parameters, std::size_t bytes, c
 void Commands::arrange() {
   std::vector<Command>& commands = segment_.commands;
   std::ranges::stable_sort(commands, {}, &Command::level);
-  if (driver().capability < 90) return;
+  if (driver().compiled_capability < 90) return;
   const auto follows = [&](std::size_t i) {
     return i > 0 && i < commands.size() && is_ordered(commands[i - 1]) && is_ordered(commands[i]);
   };

@@ -21,6 +21,8 @@ const std::string& digest_of_files() {
   return digest;
 }
 
+bool compiles_to_ptx() { return driver().compiled_capability != driver().capability; }
+
 std::string machine_code(const char* op, const std::string& name, const std::string& source,
                          const std::vector<std::string>& options) {
   const Driver& nvrtc = driver();
@@ -33,10 +35,14 @@ std::string machine_code(const char* op, const std::string& name, const std::str
     std::vector<const char*> words;
     for (const std::string& option : options) words.push_back(option.c_str());
     status = nvrtc.nvrtcCompileProgram(program, static_cast<int>(words.size()), words.data());
+    const auto [measure, fetch] =
+        status != 0         ? std::pair(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        : compiles_to_ptx() ? std::pair(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+                            : std::pair(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
     std::size_t size = 0;
-    (status == 0 ? nvrtc.nvrtcGetCUBINSize : nvrtc.nvrtcGetProgramLogSize)(program, &size);
+    measure(program, &size);
     output.resize(size);
-    (status == 0 ? nvrtc.nvrtcGetCUBIN : nvrtc.nvrtcGetProgramLog)(program, output.data());
+    fetch(program, output.data());
     nvrtc.nvrtcDestroyProgram(&program);
   }
   if (status != 0) {
@@ -80,8 +86,10 @@ void append_instance(std::string& text, const char* name, std::initializer_list<
 
 Kernel compile(const char* op, const std::string& name, const std::string& source,
                const std::vector<std::string>& options, int shared_bytes) {
-  std::vector<std::string> all{"--gpu-architecture=" + driver().properties.architecture,
-                               "--std=c++20", "--device-as-default-execution-space"};
+  const std::string target =
+      (compiles_to_ptx() ? "compute_" : "sm_") + std::to_string(driver().compiled_capability);
+  std::vector<std::string> all{"--gpu-architecture=" + target, "--std=c++20",
+                               "--device-as-default-execution-space"};
   all.insert(all.end(), options.begin(), options.end());
   const std::string code = cached_machine_code(op, name, source, all);
   Handle loaded = nullptr;

@@ -26,14 +26,21 @@ struct TreadleAxes {
 };
 )";
 
-// The toolkit's headers, or nothing.
-fs::path include_folder() {
+// The options that find the runtime's headers and CCCL's, which those include; or none. Both come
+// from one toolkit. PyTorch's wheels have only the first.
+std::vector<std::string> include_options() {
+  const auto holds = [](const fs::path& folder, const char* header) {
+    std::error_code ignored;
+    return folder.is_absolute() && fs::exists(folder / header, ignored);
+  };
   const fs::path& library = driver().nvrtc_folder;
-  for (const fs::path& folder :
+  for (const fs::path& runtime :
        {library / "../include", library / "../../cuda_runtime/include",
         fs::path(environment("CUDA_HOME")) / "include", fs::path("/usr/local/cuda/include")}) {
-    std::error_code ignored;
-    if (folder.is_absolute() && fs::exists(folder / "cooperative_groups.h", ignored)) return folder;
+    if (!holds(runtime, "cooperative_groups.h")) continue;
+    for (const fs::path& cccl : {runtime / "cccl", runtime, runtime / "../../cuda_cccl/include"}) {
+      if (holds(cccl, "cuda/std/cstdint")) return {"-I" + runtime.native(), "-I" + cccl.native()};
+    }
   }
   return {};
 }
@@ -72,8 +79,8 @@ std::string text_of(const jit::Source& source, const std::string& name) {
 const Kernel& kernel_for(const KernelVariant& variant) {
   static auto& known = *new std::unordered_map<std::string, Kernel>;
   if (variant.on_gpu != nullptr) return *static_cast<const Kernel*>(variant.on_gpu);
-  static const fs::path headers = include_folder();
-  if (headers.empty()) throw Unsupported();
+  static const auto& options = *new std::vector(include_options());
+  if (options.empty()) throw Unsupported();
   const jit::Source& source = variant.source;
   require<std::runtime_error>(source.shared_bytes <= driver().most_shared_bytes, "cuda_kernel",
                               "kernel '{}' asks for {} bytes of shared memory, and the GPU has {}",
@@ -83,8 +90,6 @@ const Kernel& kernel_for(const KernelVariant& variant) {
   const std::string text = text_of(source, name);
   const std::string key = std::to_string(source.shared_bytes) + text;
   if (!known.contains(key)) {
-    const std::vector<std::string> options{"-I" + headers.native(),
-                                           "-I" + (headers / "cccl").native()};
     known[key] = {
         compile("cuda_kernel", name, text, options, static_cast<int>(source.shared_bytes)).function,
         false};

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
@@ -114,6 +115,16 @@ void find_device(Driver& found) {
   }
 }
 
+int newest_known_capability(const Driver& found) {
+  int count = 0;
+  found.nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> known(count);
+  found.nvrtcGetSupportedArchs(known.data());
+  std::erase_if(known, [&](int capability) { return capability > found.capability; });
+  if (known.empty()) throw Absence{"NVRTC no longer compiles for " + found.properties.architecture};
+  return std::ranges::max(known);
+}
+
 void load_toolkit(Driver& found, int driver_version) {
   void* library = open_toolkit_library("libnvrtc", driver_version);
   TREADLE_NVRTC_CALLS(TREADLE_FIND)
@@ -121,6 +132,7 @@ void load_toolkit(Driver& found, int driver_version) {
   int minor = 0;
   found.nvrtcVersion(&major, &minor);
   found.nvrtc_version = 1000 * major + 10 * minor;
+  found.compiled_capability = newest_known_capability(found);
   found.nvrtc_folder = folder_holding(reinterpret_cast<const void*>(found.nvrtcVersion));
   // NVRTC opens this by its bare name, which fails in a folder that the loader does not search.
   const fs::path builtins = "libnvrtc-builtins.so." + version_text(found.nvrtc_version);

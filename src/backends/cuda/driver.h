@@ -18,6 +18,9 @@ struct Driver : api::Calls {
   int device = 0;
   DeviceProperties properties;
   int capability = 0;  ///< Such as 90.
+  /// What kernels are compiled for. If NVRTC does not know the GPU, this is an older capability,
+  /// and the driver finishes their PTX.
+  int compiled_capability = 0;
   int multiprocessors = 0;
   int most_shared_bytes = 0;
   int nvrtc_version = 0;

@@ -6,9 +6,16 @@
 namespace treadle::cuda {
 namespace {
 
+bool is_on_complex_numbers(const Program::Instruction& instruction) {
+  return is_complex(instruction.dtype) || is_complex(instruction.operand_dtype);
+}
+
 void run_program(const Program& program, const Call& call) {
-  if (std::ranges::any_of(program.instructions, is_complex, &Program::Instruction::dtype))
-    throw Unsupported();
+  if (std::ranges::any_of(program.instructions, is_on_complex_numbers)) {
+    if (program.instructions.size() > 1 || program.instructions[0].fn != Fn::full)
+      throw Unsupported();
+    return copy_into(allocate_on_device(call.out()), call.in());
+  }
   SmallVector<Source, 6> sources;
   for (const Array& input : call.inputs) {
     sources.push_back(source_for(node(input), call.out().shape));
@@ -31,6 +38,6 @@ void run_program(const Program& program, const Call& call) {
 
 }  // namespace
 
-void add_elementwise(Routines& routines) { routines.add<Program, run_program>(); }
+void add_elementwise(Routines& routines) { routines.add<Program, run_program>(true); }
 
 }  // namespace treadle::cuda

@@ -1,9 +1,9 @@
 #include "backends/cuda/gpu.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
+#include "backends/cuda/exit.h"
 #include "base/error.h"
 #include "base/shape.h"
 
@@ -44,9 +44,14 @@ Gpu& Gpu::instance() {
 }
 
 void Gpu::run(void (*routine)(const Call&), const Call& call) {
+  const std::lock_guard lock(work_mutex());
+  require_not_exiting();
   const ContextScope context;
-  const std::lock_guard lock(mutex_);
-  require<std::runtime_error>(!is_closed_, "cuda", "the process is exiting");
+  instance().run_alone(routine, call);
+  close_at_exit();
+}
+
+void Gpu::run_alone(void (*routine)(const Call&), const Call& call) {
   doubts_.clear();
   try {
     routine(call);
@@ -55,22 +60,10 @@ void Gpu::run(void (*routine)(const Call&), const Call& call) {
     throw;
   }
   temporaries_.clear();
-  // After the first kernel's compilation, so that it runs before the libraries' own handlers.
-  [[maybe_unused]] static const int is_registered = std::atexit([] { instance().close(); });
   doubts_.add(batches_.current(), 0);
   for (const Array& output : call.outputs) {
     if (node(output).buffer.is_on_device()) block_of(node(output).buffer).doubts = doubts_;
   }
-}
-
-void Gpu::close() noexcept {
-  if (is_forked()) return;
-  const std::lock_guard lock(mutex_);
-  in_context([this] {
-    end_batch();
-    batches_.wait();
-  });
-  is_closed_ = true;
 }
 
 void Gpu::rely_on(const DeviceBlock& block) {
@@ -123,7 +116,7 @@ void Gpu::free_cache(std::size_t target) noexcept {
 }
 
 void Gpu::submit() noexcept {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(work_mutex());
   if (!batches_.has_current()) return;
   in_context([this] {
     end_batch();
@@ -155,7 +148,7 @@ Buffer Gpu::allocate(std::size_t bytes) {
   return Buffer(block);
 }
 
-Buffer Gpu::upload(const char* from, std::size_t bytes, std::size_t skipped) {
+Buffer Gpu::upload(const Buffer& source, const char* from, std::size_t bytes, std::size_t skipped) {
   const auto words = static_cast<unsigned>(
       std::min<Index>(ceil_div(skipped + bytes, sizeof(Word)), UploadParameters::most_words + 1));
   const bool is_small = words <= UploadParameters::most_words;
@@ -169,6 +162,7 @@ Buffer Gpu::upload(const char* from, std::size_t bytes, std::size_t skipped) {
     return buffer;
   }
   flush();
+  batches_.current()->sources.push_back(source);
   check(driver().cuMemcpyHtoDAsync_v2(buffer.data() + skipped, from, bytes, stream_),
         "copy to the GPU");
   return buffer;
@@ -208,7 +202,7 @@ std::size_t Gpu::cached_bytes() { return is_forked() ? 0 : pool_.cached_bytes();
 
 void Gpu::shrink_cache(std::size_t bytes) {
   if (cached_bytes() <= bytes) return;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(work_mutex());
   in_context([&] { free_cache(bytes); });
 }
 

@@ -13,7 +13,7 @@ class Gpu final : public DeviceMemory {
   static Gpu& instance();
 
   /// Calls `routine`, and marks the call's outputs with the doubts of all that it used.
-  void run(void (*routine)(const Call&), const Call& call);
+  static void run(void (*routine)(const Call&), const Call& call);
   void submit() noexcept;
   void wait_for_all() noexcept;
   std::exception_ptr take_unreported() { return batches_.take_unreported(); }
@@ -29,8 +29,8 @@ class Gpu final : public DeviceMemory {
 
   /// Throws `OutOfMemory`.
   Buffer allocate(std::size_t bytes);
-  /// A copy of host memory, which starts at byte `skipped` of the buffer.
-  Buffer upload(const char* from, std::size_t bytes, std::size_t skipped);
+  /// A copy of host memory of `source`, which starts at byte `skipped` of the new buffer.
+  Buffer upload(const Buffer& source, const char* from, std::size_t bytes, std::size_t skipped);
   /// Keeps a buffer until the routine ends.
   void keep(Buffer buffer) { temporaries_.push_back(std::move(buffer)); }
   /// The routine's outputs rest on this block's contents.
@@ -43,14 +43,11 @@ class Gpu final : public DeviceMemory {
   Gpu();
   ~Gpu() = default;
 
-  /// Keeps threads that outlive `main` out of NVIDIA's libraries, which are being destroyed.
-  void close() noexcept;
+  void run_alone(void (*routine)(const Call&), const Call& call);
   void flush() noexcept;
   void end_batch() noexcept;
   void free_cache(std::size_t target) noexcept;
 
-  std::mutex mutex_;  // Held by a routine, and while commands are sent.
-  bool is_closed_ = false;
   Handle stream_;
   Handle download_stream_;
   MemoryPool pool_;

@@ -54,7 +54,7 @@ View on_device(const Node& in) {
         in.buffer && (in.buffer.bytes() <= 2 * reach.length() * item ||
                       in.buffer.bytes() <= driver().properties.memory_size / 16);
     if (!goes_whole) start = in.data + reach.lowest * item;
-    copy = gpu.upload(start, goes_whole ? in.buffer.bytes() : reach.length() * item,
+    copy = gpu.upload(in.buffer, start, goes_whole ? in.buffer.bytes() : reach.length() * item,
                       skipped_for(start));
     goes_whole ? void(copy = in.buffer.keep_twin(copy)) : gpu.keep(copy);
   }

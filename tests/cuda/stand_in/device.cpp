@@ -17,14 +17,14 @@ namespace stand_in {
 namespace {
 
 // Small, so that small arrays take the paths of large ones.
-constexpr std::size_t memory_size = 64 << 20;
-constexpr int multiprocessors = 2;
+const std::size_t memory_size = is_idle() ? 80UL << 30 : 64 << 20;
+const int multiprocessors = is_idle() ? 132 : 2;
 
 thread_local int context_depth = 0;
 
 struct Memory {
-  char* start =
-      static_cast<char*>(mmap(nullptr, memory_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* start = static_cast<char*>(
+      mmap(nullptr, memory_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::map<const char*, std::size_t> allocations;
   std::recursive_mutex mutex;
   int accesses = 0;
@@ -41,6 +41,16 @@ bool is_sabotaged(const std::string& name) {
   const std::string fault = treadle::environment("STAND_IN_FAULT");
   return fault == name ||
          (fault.starts_with(name + ' ') && ++calls == std::stoi(fault.substr(name.size())));
+}
+
+bool is_idle() {
+  static const bool idle = treadle::environment("STAND_IN_IDLE") == "1";
+  return idle;
+}
+
+int capability() {
+  const std::string text = treadle::environment("STAND_IN_CAPABILITY");
+  return text.empty() ? 90 : std::stoi(text);
 }
 
 void log(const std::string& line) {
@@ -66,7 +76,7 @@ Access::Access() {
   if (memory().accesses++ == 0) mprotect(memory().start, memory_size, PROT_READ | PROT_WRITE);
 }
 Access::~Access() {
-  if (--memory().accesses == 0) mprotect(memory().start, memory_size, PROT_NONE);
+  if (--memory().accesses == 0 && !is_idle()) mprotect(memory().start, memory_size, PROT_NONE);
   memory().mutex.unlock();
 }
 
@@ -105,8 +115,8 @@ Status cuDeviceGetName(char* name, int length, int /*device*/) {
 Status cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   switch (attribute) {
     case multiprocessor_count: *value = multiprocessors; break;
-    case capability_major: *value = 9; break;
-    case capability_minor: *value = 0; break;
+    case capability_major: *value = capability() / 10; break;
+    case capability_minor: *value = capability() % 10; break;
     case most_shared_bytes: *value = shared_capacity; break;
     default: return invalid_value;
   }
@@ -147,7 +157,7 @@ Status cuMemAlloc_v2(void** data, std::size_t bytes) {
   }
   if (bytes > static_cast<std::size_t>(memory().start + memory_size - free)) return out_of_memory;
   memory().allocations[free] = bytes;
-  *data = std::memset(free, 0xff, bytes);  // NaN, so that reading it shows.
+  *data = is_idle() ? free : std::memset(free, 0xff, bytes);  // NaN, so that reading it shows.
   return 0;
 }
 

@@ -3,11 +3,15 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <optional>
 #include <set>
 #include <sstream>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -25,14 +29,39 @@ namespace {
 
 namespace jit = treadle::jit;
 
+constexpr Status invalid_option = 5;
 constexpr Status does_not_compile = 6;
+constexpr Status no_binary_for_gpu = 209;
+constexpr int known_capabilities[] = {80, 86, 89, 90};
 constexpr int usual_shared_limit = 48 << 10;
 
 struct Program {
   std::string source;
   std::map<std::string, std::string> files;
   std::string output = {};
+  bool is_ptx = false;
 };
+
+// As NVRTC does, it registers a handler for `exit` once it is at work, after which it must not run.
+class Compiling {
+ public:
+  Compiling() {
+    [[maybe_unused]] static const int is_registered = std::atexit([] {
+      if (count > 0) std::abort();
+    });
+    ++count;
+    log("compiling");
+    if (is_sabotaged("slow_compiler")) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+  ~Compiling() { --count; }
+  Compiling(const Compiling&) = delete;
+  Compiling& operator=(const Compiling&) = delete;
+
+ private:
+  static inline std::atomic<int> count = 0;
+};
+
+std::string first_line_for(const std::string& target) { return "// " + target + '\n'; }
 
 // A file in the stand-in's folder replaces the one of that name.
 void expand(const std::string& text, Program& program, std::set<std::string>& included) {
@@ -157,6 +186,16 @@ Status nvrtcVersion(int* major, int* minor) {
   return 0;
 }
 
+Status nvrtcGetNumSupportedArchs(int* count) {
+  *count = std::size(known_capabilities);
+  return 0;
+}
+
+Status nvrtcGetSupportedArchs(int* capabilities) {
+  std::ranges::copy(known_capabilities, capabilities);
+  return 0;
+}
+
 const char* nvrtcGetErrorString(Status /*status*/) { return "NVRTC_ERROR_COMPILATION"; }
 
 Status nvrtcCreateProgram(Handle* handle, const char* source, const char* /*name*/, int count,
@@ -169,31 +208,48 @@ Status nvrtcCreateProgram(Handle* handle, const char* source, const char* /*name
 
 Status nvrtcCompileProgram(Handle handle, int count, const char* const* options) {
   auto& program = *static_cast<Program*>(handle);
-  if (const std::optional<std::string> report = objection(program, {options, options + count})) {
+  const Compiling compiling;
+  const std::string target = std::strchr(options[0], '=') + 1;
+  if (std::ranges::count(known_capabilities, std::stoi(target.substr(target.find('_') + 1))) == 0)
+    return invalid_option;
+  if (const auto report =
+          is_idle() ? std::nullopt : objection(program, {options, options + count})) {
     program.output = *report;
     return does_not_compile;
   }
+  program.is_ptx = target.starts_with("compute_");
+  program.output = first_line_for(program.is_ptx ? "PTX" : target);
   std::set<std::string> included;
   expand(program.source, program, included);
   return 0;
 }
 
-Status nvrtcGetCUBINSize(Handle program, std::size_t* size) {
+Status nvrtcGetProgramLogSize(Handle program, std::size_t* size) {
   *size = static_cast<Program*>(program)->output.size() + 1;
   return 0;
 }
 
-Status nvrtcGetCUBIN(Handle program, char* text) {
+Status nvrtcGetProgramLog(Handle program, char* text) {
   const std::string& output = static_cast<Program*>(program)->output;
   std::memcpy(text, output.c_str(), output.size() + 1);
   return 0;
 }
 
-Status nvrtcGetProgramLogSize(Handle program, std::size_t* size) {
-  return nvrtcGetCUBINSize(program, size);
+Status nvrtcGetPTXSize(Handle program, std::size_t* size) {
+  return nvrtcGetProgramLogSize(program, size);
 }
 
-Status nvrtcGetProgramLog(Handle program, char* text) { return nvrtcGetCUBIN(program, text); }
+Status nvrtcGetPTX(Handle program, char* text) { return nvrtcGetProgramLog(program, text); }
+
+// A virtual architecture gives an empty cubin.
+Status nvrtcGetCUBINSize(Handle program, std::size_t* size) {
+  *size = 0;
+  return static_cast<Program*>(program)->is_ptx ? 0 : nvrtcGetPTXSize(program, size);
+}
+
+Status nvrtcGetCUBIN(Handle program, char* text) {
+  return static_cast<Program*>(program)->is_ptx ? 0 : nvrtcGetPTX(program, text);
+}
 
 Status nvrtcDestroyProgram(Handle* program) {
   delete static_cast<Program*>(std::exchange(*program, nullptr));
@@ -201,7 +257,11 @@ Status nvrtcDestroyProgram(Handle* program) {
 }
 
 Status cuModuleLoadData(Handle* module, const void* image) {
-  *module = new Function{static_cast<const char*>(image)};
+  const std::string text = static_cast<const char*>(image);
+  if (!text.starts_with(first_line_for("PTX")) &&
+      !text.starts_with(first_line_for("sm_" + std::to_string(capability()))))
+    return no_binary_for_gpu;
+  *module = new Function{text.substr(text.find('\n') + 1)};
   return has_context() ? 0 : invalid_context;
 }
 

@@ -3,9 +3,12 @@
 // A GPU for tests: NVIDIA's driver, NVRTC and cuBLASLt, on the host. Work is queued, and runs only
 // when somebody waits for it. Device memory is out of the process's reach at all other times.
 //
-// STAND_IN_FAULT makes it misbehave: "old_driver", "no_device", or a call's name and a count, such
-// as "cuLaunchKernelEx 3" to refuse the third launch, or "kernel 3" to have the third kernel crash.
-// STAND_IN_LOG names a file that gets a line for each kernel loaded, graph launched and product.
+// STAND_IN_FAULT makes it misbehave: "old_driver", "no_device", "slow_compiler", or a call's name
+// and a count, such as "cuLaunchKernelEx 3" to refuse the third launch, or "kernel 3" to have the
+// third kernel crash. STAND_IN_CAPABILITY is its compute capability, 90 by default. Its NVRTC knows
+// those up to that. STAND_IN_IDLE=1 makes it as large as an H100, which checks each launch and runs
+// none. STAND_IN_LOG names a file that gets a line for each compilation, kernel loaded, graph
+// launched and product.
 
 #include <functional>
 #include <span>
@@ -37,6 +40,8 @@ inline constexpr int shared_capacity = 227 << 10;
 
 /// Whether STAND_IN_FAULT asks for this call of `name` to fail.
 bool is_sabotaged(const std::string& name);
+bool is_idle();
+int capability();
 void log(const std::string& line);
 bool has_context();
 

@@ -36,7 +36,7 @@ Status run_until(Stream& stream, std::size_t position) {
   const Access access;
   try {
     for (; stream.done < position && state() == 0; ++stream.done) {
-      stream.waiting.front()();
+      if (!is_idle()) stream.waiting.front()();
       stream.waiting.pop_front();
     }
   } catch (const std::exception& error) {
@@ -97,12 +97,10 @@ Status cuEventSynchronize(Handle event) {
   return stream != nullptr ? run_until(*stream, position) : state();
 }
 
-// As with pageable memory, the source may be reused at once.
+// As with pinned memory, the source is read only when the stream gets there.
 Status cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes, Handle stream) {
   if (!is_allocated(to, bytes)) return invalid_value;
-  return enqueue(stream, [to, staged = std::string(static_cast<const char*>(from), bytes)] {
-    std::memcpy(to, staged.data(), staged.size());
-  });
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }
 
 Status cuMemcpyDtoHAsync_v2(void* to, const void* from, std::size_t bytes, Handle stream) {

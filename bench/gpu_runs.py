@@ -35,7 +35,13 @@ def measure(api: Any, name: str) -> dict[str, Any]:
 
 def measure_all(engine: str) -> dict[str, dict[str, Any]]:
     api = Torch(1, "cuda") if engine == "PyTorch" else Mlx(1)
-    return {name: measure(api, name) for name in NAMES}
+    runs = {}
+    for name in NAMES:
+        try:
+            runs[name] = measure(api, name)
+        except (RuntimeError, MemoryError) as error:
+            runs[name] = {"error": f"{engine} says: {error}"}
+    return runs
 
 
 def copy_bandwidth() -> float:

@@ -10,6 +10,11 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+STAND_IN = ROOT / "build/dev/tests/cuda/lib"
+# The tests that have more cases on a real GPU.
+SWEEPS = [
+    f"tests/cuda/test_{name}.py" for name in ("elementwise", "primitives", "quantized_kernels")
+]
 
 
 def run(*command: object, **environment: object) -> bool:
@@ -19,7 +24,7 @@ def run(*command: object, **environment: object) -> bool:
 
 def pytest(arguments: list[str], prefix: tuple[str, ...] = (), **environment: object) -> bool:
     workers = ["-n", "logical"] if importlib.util.find_spec("xdist") else []
-    command = [*prefix, sys.executable, "-m", "pytest", "-q", *workers, "tests/cuda", *arguments]
+    command = [*prefix, sys.executable, "-m", "pytest", "-q", *workers, *arguments]
     return run(*command, TREADLE_THREADS=1, **environment)
 
 
@@ -30,12 +35,12 @@ def kernel_names() -> set[str]:
     return set(re.findall(r"void (\w+)\(const \w+Parameters& \w+\)", text)) - {"prefetch"}
 
 
-def check_on_host(arguments: list[str]) -> bool:
+def check_values_on_host(arguments: list[str]) -> bool:
     with tempfile.NamedTemporaryFile("r") as log:
         if not pytest(
-            arguments,
+            ["tests/cuda", *arguments],
             STAND_IN_LOG=log.name,
-            TREADLE_CUDA_LIBRARIES=ROOT / "build/dev/tests/cuda/lib",
+            TREADLE_CUDA_LIBRARIES=STAND_IN,
             TREADLE_KERNEL_CACHE=ROOT / "build/stand_in_kernels",
         ):
             return False
@@ -46,6 +51,21 @@ def check_on_host(arguments: list[str]) -> bool:
     return True
 
 
+def check_launches_on_host() -> bool:
+    with tempfile.TemporaryDirectory() as cache:
+        return pytest(
+            SWEEPS,
+            STAND_IN_IDLE=1,
+            TREADLE_CUDA_LIBRARIES=STAND_IN,
+            TREADLE_KERNEL_CACHE=cache,
+        )
+
+
+def check_on_host(arguments: list[str]) -> bool:
+    has_right_values = check_values_on_host(arguments)
+    return (bool(arguments) or check_launches_on_host()) and has_right_values
+
+
 def check_on_gpu(arguments: list[str], sanitizes: bool) -> bool:
     if not run(sys.executable, "-c", "import treadle.core as mx; mx.device_info(mx.gpu)"):
         print("There is no GPU to check. --on-host needs none.")
@@ -53,15 +73,18 @@ def check_on_gpu(arguments: list[str], sanitizes: bool) -> bool:
     if sanitizes:
         # The full GPU's refusal is an error of the driver's that a test asks for.
         options = "--target-processes=all", "--report-api-errors=no", "--error-exitcode=1"
-        return pytest(arguments, ("compute-sanitizer", *options), CHECK_EXACT_SIZES=1)
-    return pytest(arguments) and (bool(arguments) or run(sys.executable, "bench/gpu.py"))
+        sanitizer = "compute-sanitizer", *options
+        return pytest(["tests/cuda", *arguments], sanitizer, CHECK_EXACT_SIZES=1)
+    agrees = pytest(["tests/cuda", *arguments])
+    return (bool(arguments) or run(sys.executable, "bench/gpu.py")) and agrees
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="./dev cuda-check",
         description=__doc__,
-        epilog="Other arguments go to pytest, and then nothing is measured.",
+        epilog="Other arguments go to pytest, and then nothing is measured. For a machine with no "
+        "network, fill a folder with ./dev wheels, and name it in WHEELS.",
         allow_abbrev=False,
     )
     add = parser.add_mutually_exclusive_group().add_argument

@@ -20,6 +20,7 @@ import llm
 import networks
 import ops
 import ranks
+import threads
 import torch_interface
 import treadle
 import workloads
@@ -34,6 +35,7 @@ PARTS = {
     "networks": inference.report_speed,
     "generation": llm.report_generation,
     "scaling": ops.report_scaling,
+    "threads": threads.report_speed,
     "cores": cores.report_scaling,
     "ranks": ranks.report_speed,
     "c": c_interface.report_speed,
@@ -89,8 +91,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def describe_run(report: Report, args: argparse.Namespace) -> None:
-    threads = treadle.thread_count()
-    gflops, bandwidth = machine_limits(threads)
+    count = treadle.thread_count()
+    gflops, bandwidth = machine_limits(count)
     peers = [
         f"{name} {call('op_runs.version_of', package, python=python)}"
         for name, package, python in [
@@ -103,7 +105,7 @@ def describe_run(report: Report, args: argparse.Namespace) -> None:
     ]
     peers += ["llama.cpp"] * bool(args.llama_bench) + ["ik_llama.cpp"] * bool(args.ik_bench)
     limits = f"{gflops:g} GFLOP/s in float32 and {bandwidth:g} GB/s from memory"
-    report.say(f"- {treadle.processor_name()}, {threads} threads: at most {limits}.")
+    report.say(f"- {treadle.processor_name()}, {count} threads: at most {limits}.")
     report.say(f"- Treadle {treadle.version()}, with the {treadle.instruction_set()} kernels.")
     report.say(f"- Peers: {', '.join(peers) or 'none given'}.")
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import architectures
 import c_interface
+import cliffs
 import cores
 import custom_kernels
 import inference
@@ -32,6 +33,7 @@ PARTS = {
     "llm": llm.report_speed,
     "architectures": architectures.report_speed,
     "ops": ops.report_speed,
+    "cliffs": cliffs.report_speed,
     "networks": inference.report_speed,
     "generation": llm.report_generation,
     "scaling": ops.report_scaling,
@@ -70,6 +72,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help=", ".join(names),
     )
+    add("--ops", nargs="+", default=[], metavar="NAME", help="those that cliffs tries")
     nets = list(networks.inputs(1))
     add("--networks", nargs="+", choices=nets, default=nets, metavar="NAME", help=", ".join(nets))
     add("--shapes", nargs="+", choices=SHAPES, default=["1b", "135m"], help="of the Llama")

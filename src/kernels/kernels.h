@@ -69,13 +69,25 @@ struct ElementwiseKernels {
   Loop (*narrow)(Dtype dtype);
 };
 
+/// From row to row and from column to column, in elements.
+struct MatrixStrides {
+  Index row;
+  Index column;
+};
+
 struct CopyKernels {
-  /// Copies elements of `size` bytes. Strides are in elements.
-  void (*strided)(void* out, Index out_stride, const void* in, Index in_stride, Index count,
-                  Index size);
+  /// Copies a matrix of elements of `size` bytes. Only a single dense row may overlap its source.
+  void (*matrix)(void* out, MatrixStrides to, const void* in, MatrixStrides from, Index rows,
+                 Index columns, Index size);
+  void strided(void* out, Index out_stride, const void* in, Index in_stride, Index count,
+               Index size) const {
+    matrix(out, {0, out_stride}, in, {0, in_stride}, 1, count, size);
+  }
   /// `out[row * out_stride + column] = in[column * in_stride + row]`.
-  void (*transposed)(void* out, Index out_stride, const void* in, Index in_stride, Index rows,
-                     Index columns, Index size);
+  void transposed(void* out, Index out_stride, const void* in, Index in_stride, Index rows,
+                  Index columns, Index size) const {
+    matrix(out, {out_stride, 1}, in, {1, in_stride}, rows, columns, size);
+  }
   /// `out[i] = in[offsets[i]]`.
   void (*gather)(void* out, const void* in, const Index* offsets, Index count, Index size);
   /// `out[offsets[i]] = in[i]`, in order.
@@ -102,6 +114,9 @@ struct FoldKernels {
   void (*scatter)(Fn fn, Dtype dtype, void* out, const void* x, const Index* offsets, Index count);
   /// The first position that holds `*value`, which must be there. NaN matches NaN.
   Index (*find)(Dtype dtype, const void* x, const void* value, Index count);
+  /// For each column of a row-major block, the first row that holds its maximum or minimum.
+  void (*find_in_columns)(Fn fn, Dtype dtype, std::uint32_t* out, const void* x, Index rows,
+                          Index columns);
   /// `out[j] = sum of a[k] * b[k * b_stride + j]`, for integers, which wrap.
   void (*combine_rows)(Dtype dtype, void* out, const void* a, const void* b, Index b_stride,
                        Index depth, Index columns);
@@ -143,6 +158,9 @@ struct RowKernels {
   T (*logsumexp)(const T* x, T offset, Index count);
   /// `out = gain * softmax(x)`. Returns `logsumexp(x)`.
   T (*softmax)(T* out, const T* x, T gain, Index count);
+  /// The same two down each column of a row-major block, which is faster for short rows. One of the
+  /// results is null, and the other may equal `x`.
+  void (*softmax_columns)(T* out, T* logsumexps, const T* x, Index rows, Index columns);
   /// Layer norm if `centered`, else RMS norm. `weight` and `bias` may be null.
   void (*normalize)(T* out, const T* x, const T* weight, const T* bias, T eps, bool centered,
                     Index count);

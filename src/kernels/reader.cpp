@@ -46,20 +46,40 @@ Reader::Reader(const void* data, Dtype dtype, const Shape& shape, const Strides&
       layout_(shape, strides),
       widen_(lane_dtype(dtype) == dtype ? nullptr : active().elementwise->widen(dtype)) {}
 
+// Whole entries of one axis go as matrices. That axis is the last but one, unless it would leave
+// too little for each call.
 const void* Reader::elements(Index start, Index count, void* buffer) const {
+  constexpr Index least_copied = 64;
   const auto size = static_cast<Index>(size_of(dtype_));
   if (layout_.is_contiguous()) return data_ + start * size;
-  const Index stride = layout_.strides.back();
-  const auto copy = active().copy->strided;
-  const void* result = buffer;
-  for_each_run(data_, size, layout_, start, count, [&](const char* run, Index done, Index length) {
-    if (stride == 1 && length == count) {
-      result = run;
-    } else {
-      copy(static_cast<char*>(buffer) + done * size, 1, run, stride, length, size);
+  const auto& [shape, strides] = layout_;
+  const Index row = shape.back();
+  const Index step = strides.back();
+  if (step == 1 && start % row + count <= row) return data_ + layout_.offset(start) * size;
+  std::size_t axis = shape.size() > 1 ? shape.size() - 2 : 0;
+  Index entry = row;
+  for (; axis > 0 && entry * shape[axis] < least_copied; --axis) entry *= shape[axis];
+
+  const CopyKernels& copy = *active().copy;
+  for (Index done = 0; done < count;) {
+    const Index position = start + done;
+    const char* in = data_ + layout_.offset(position) * size;
+    char* out = static_cast<char*>(buffer) + done * size;
+    if (position % entry != 0 || count - done < entry) {
+      const Index length = std::min(row - position % row, count - done);
+      copy.strided(out, 1, in, step, length, size);
+      done += length;
+      continue;
     }
-  });
-  return result;
+    const Index entries =
+        std::min((count - done) / entry, shape[axis] - position / entry % shape[axis]);
+    for (Index i = 0; i < entry; i += row) {
+      copy.matrix(out + i * size, {entry, 1}, in + layout_.offset(i) * size, {strides[axis], step},
+                  entries, row, size);
+    }
+    done += entries * entry;
+  }
+  return buffer;
 }
 
 const void* Reader::lanes(Index start, Index count, void* buffer) const {

@@ -47,7 +47,13 @@ void Routines::run(const Call& call) const {
   const auto found = table_.find(&typeid(call.primitive));
   require<std::logic_error>(found != table_.end(), call.primitive.name(),
                             "the CPU has no routine for this op");
-  found->second(call);
+  const auto [run, reads] = found->second;
+  if (reads != Reads::row_by_row || std::ranges::none_of(call.inputs, is_transposed, node))
+    return run(call);
+  Inputs inputs;
+  for (const Array& in : call.inputs)
+    inputs.push_back(is_transposed(node(in)) ? dense_copy(node(in), in.shape()) : in);
+  run({call.primitive, inputs, call.outputs});
 }
 
 }  // namespace treadle::cpu

@@ -16,15 +16,24 @@ using kernels::Writer;
 /// The routine for each primitive.
 class Routines {
  public:
-  using Routine = void (*)(const Call&);
+  enum class Reads : std::uint8_t {
+    as_it_likes,
+    /// Through `Reader`s, so a large transposed input is better copied by blocks first.
+    row_by_row,
+  };
 
   template <class P, void (*Run)(const P&, const Call&)>
-  void add() {
-    table_[&typeid(P)] = [](const Call& call) { Run(static_cast<const P&>(call.primitive), call); };
+  void add(Reads reads = Reads::as_it_likes) {
+    table_[&typeid(P)] = {
+        [](const Call& call) { Run(static_cast<const P&>(call.primitive), call); }, reads};
   }
   void run(const Call& call) const;
 
  private:
+  struct Routine {
+    void (*run)(const Call&);
+    Reads reads;
+  };
   std::unordered_map<const std::type_info*, Routine> table_;
 };
 
@@ -71,6 +80,8 @@ void visit_precision(Dtype dtype, F f) {
 void copy_into(char* out, const Strides& strides, const Shape& shape, const Node& in);
 /// A row-major copy of `in`, broadcast to `shape`.
 Array dense_copy(const Node& in, const Shape& shape);
+/// Whether a large array's rows are long, and each of their elements lies in a line of its own.
+bool is_transposed(const Node& in);
 /// `in`, copied if its last axis is not adjacent in memory.
 Array with_adjacent_rows(const Array& in);
 /// Gives `out` the value of `in`, to be changed: in the same memory if that can be donated.

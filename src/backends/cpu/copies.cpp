@@ -35,7 +35,56 @@ struct Transfer {
     for (Shape* list : {&shape, &to, &from}) list->erase_at(axis);
     return taken;
   }
+
+  /// The axis that makes the best matrix with `columns`, the last one: that along which the source
+  /// is adjacent, or else the next that is long enough to be worth a call.
+  Axis take_rows(const Axis& columns) {
+    constexpr Index least_copied = 64;
+    if (shape.empty()) return {};
+    const auto is_long = [&](std::size_t axis) {
+      return shape[axis] * columns.length >= least_copied;
+    };
+    const std::size_t adjacent = std::ranges::find(from, 1) - from.begin();
+    if (adjacent < shape.size() && is_long(adjacent)) return take(adjacent);
+    std::size_t axis = shape.size() - 1;
+    while (axis > 0 && !is_long(axis)) --axis;
+    return take(axis);
+  }
 };
+
+constexpr Index tile_size = 16384;
+
+void copy_strided(char* out, const Strides& out_strides, const char* in, const Strides& in_strides,
+                  const Shape& shape, Index size) {
+  if (element_count(shape) == 0) return;
+  Transfer outer(shape, out_strides, in_strides);
+  const Transfer::Axis columns =
+      outer.shape.empty() ? Transfer::Axis{} : outer.take(outer.shape.size() - 1);
+  const Transfer::Axis rows = outer.take_rows(columns);
+  // A transposing tile uses whole cache lines on both sides.
+  const Index least_height = rows.from == 1 && std::abs(columns.from) > 1 ? 64 : 1;
+  const Index height = std::min(rows.length, std::max(least_height, tile_size / columns.length));
+  const Index width = std::min(columns.length, round_up(tile_size / height, 64));
+  const Index bands = ceil_div(rows.length, height);
+  const Index pieces = ceil_div(columns.length, width);
+
+  const Layout to(outer.shape, outer.to);
+  const Layout from(outer.shape, outer.from);
+  const kernels::CopyKernels& copy = *kernels::active().copy;
+  const Index tiles = element_count(outer.shape) * bands * pieces;
+  parallel_ranges(tiles, height * width + 64, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Index matrix = i / pieces / bands;
+      const Index row = i / pieces % bands * height;
+      const Index column = i % pieces * width;
+      copy.matrix(out + (to.offset(matrix) + row * rows.to + column * columns.to) * size,
+                  {rows.to, columns.to},
+                  in + (from.offset(matrix) + row * rows.from + column * columns.from) * size,
+                  {rows.from, columns.from}, std::min(height, rows.length - row),
+                  std::min(width, columns.length - column), size);
+    }
+  });
+}
 
 template <class P>
 void copy_row_major(const P& /*view*/, const Call& call) {
@@ -46,11 +95,28 @@ void copy_row_major(const P& /*view*/, const Call& call) {
 void concatenate(const Concatenate& op, const Call& call) {
   Node& out = call.out();
   allocate(out);
-  char* next = out.data;
-  for (const Array& input : call.inputs) {
-    copy_into(next, out.strides, input.shape(), node(input));
-    next += input.shape()[op.axis] * out.strides[op.axis] * item_size(out);
-  }
+  const auto copy_parts = [&](int cut, Index first, Index count) {
+    char* next = out.data + first * out.strides[cut] * item_size(out);
+    for (const Array& input : call.inputs) {
+      const Node& in = node(input);
+      Shape shape = in.shape;
+      if (cut != op.axis) shape[cut] = count;
+      copy_strided(next, out.strides, in.data + first * in.strides[cut] * item_size(in), in.strides,
+                   shape, item_size(in));
+      next += in.shape[op.axis] * out.strides[op.axis] * item_size(out);
+    }
+  };
+  // Narrow parts share cache lines, so all of them fill one band of the result before the next.
+  constexpr Index widest_narrow = 256;
+  const int cut = static_cast<int>(
+      std::ranges::max_element(out.shape.begin(), out.shape.begin() + op.axis) - out.shape.begin());
+  const Index width = out.shape[op.axis] * out.strides[op.axis] / std::ssize(call.inputs);
+  if (op.axis == 0 || width > widest_narrow) return copy_parts(op.axis, 0, 0);
+  const Index entry = out.size / out.shape[cut];
+  const Index band = ceil_div(std::max(tile_size, 1024 * std::ssize(call.inputs)), entry);
+  parallel_each(ceil_div(out.shape[cut], band), band * entry, [&](Index i) {
+    copy_parts(cut, i * band, std::min(band, out.shape[cut] - i * band));
+  });
 }
 
 void slice(const Slice& op, const Call& call) {
@@ -73,35 +139,18 @@ void slice_update(const SliceUpdate& op, const Call& call) {
 }  // namespace
 
 void copy_into(char* out, const Strides& strides, const Shape& shape, const Node& in) {
-  if (element_count(shape) == 0) return;
-  Transfer outer(shape, strides, broadcast_strides(in.shape, in.strides, shape));
-  const Transfer::Axis last =
-      outer.shape.empty() ? Transfer::Axis{} : outer.take(outer.shape.size() - 1);
-  const auto* adjacent = std::ranges::find(outer.from, 1);
-  const bool transposes = last.to == 1 && std::abs(last.from) > 1 && adjacent != outer.from.end();
-  // The work is cut along this axis.
-  const Transfer::Axis cut = transposes ? outer.take(adjacent - outer.from.begin()) : last;
-  const Index piece = transposes ? 64 : 16384;
-  const Index pieces = ceil_div(cut.length, piece);
-  const Index cost = std::min(piece, cut.length) * (transposes ? last.length : 1) + 64;
+  copy_strided(out, strides, in.data, broadcast_strides(in.shape, in.strides, shape), shape,
+               item_size(in));
+}
 
-  const Layout to(outer.shape, outer.to);
-  const Layout from(outer.shape, outer.from);
-  const Index size = item_size(in);
-  const kernels::CopyKernels& copy = *kernels::active().copy;
-  parallel_ranges(element_count(outer.shape) * pieces, cost, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      const Index start = i % pieces * piece;
-      const Index count = std::min(piece, cut.length - start);
-      char* target = out + (to.offset(i / pieces) + start * cut.to) * size;
-      const char* source = in.data + (from.offset(i / pieces) + start * cut.from) * size;
-      if (transposes) {
-        copy.transposed(target, cut.to, source, last.from, count, last.length, size);
-      } else {
-        copy.strided(target, cut.to, source, cut.from, count, size);
-      }
-    }
-  });
+bool is_transposed(const Node& in) {
+  constexpr Index line_bytes = 64;
+  constexpr Index shortest_row = 64;
+  if (in.size < tile_size || in.strides.back() == 1) return false;
+  const Layout layout(in.shape, in.strides);
+  return std::abs(layout.strides.back()) * item_size(in) >= line_bytes &&
+         layout.shape.back() >= shortest_row && std::ranges::count(layout.strides, 1) > 0 &&
+         std::ranges::count(layout.strides, 0) == 0;
 }
 
 Array dense_copy(const Node& in, const Shape& shape) {

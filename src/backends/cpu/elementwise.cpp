@@ -17,6 +17,8 @@ void run_program(const Program& /*program*/, const Call& call) {
 
 }  // namespace
 
-void add_elementwise(Routines& routines) { routines.add<Program, run_program>(); }
+void add_elementwise(Routines& routines) {
+  routines.add<Program, run_program>(Routines::Reads::row_by_row);
+}
 
 }  // namespace treadle::cpu

@@ -20,7 +20,7 @@ void hadamard_as(const Hadamard& op, const Call& call) {
   const Reader in = reader(call.in());
   const Writer out = writer(call.out());
   const kernels::HadamardKernels<T>& kernels = kernels::hadamard_kernels().of<T>();
-  const auto transpose = kernels::active().copy->transposed;
+  const kernels::CopyKernels& copy = *kernels::active().copy;
   T matrix[kernels::largest_hadamard_order * kernels::largest_hadamard_order];
   for (int i = 0; op.order > 1 && i < op.order * op.order; ++i) {
     matrix[i] = static_cast<T>(op.sign(i / op.order, i % op.order));
@@ -33,9 +33,9 @@ void hadamard_as(const Hadamard& op, const Call& call) {
     }
     Scratch scratch;
     T* columns = scratch.take<T>(height * length);
-    transpose(columns, height, x, length, length, height, sizeof(T));
+    copy.transposed(columns, height, x, length, length, height, sizeof(T));
     kernels.mix(columns, matrix, op.order, run * height);
-    transpose(x, length, columns, height, height, length, sizeof(T));
+    copy.transposed(x, length, columns, height, height, length, sizeof(T));
   };
   parallel_ranges(rows, (4 + op.order / 2) * length, [&](Index begin, Index end) {
     Scratch scratch;

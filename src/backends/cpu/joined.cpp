@@ -17,6 +17,7 @@ bool run_with_prologue(std::span<const Call> calls) {
     return node(input).state.load(std::memory_order_relaxed) == State::scheduled;
   };
   if (std::ranges::any_of(consumer.inputs.subspan(1), is_unfinished)) return false;
+  if (std::ranges::any_of(program.inputs, is_transposed, node)) return false;
   const Array& read = calls[1].inputs[0];
   const auto output = std::ranges::find(program.outputs, read.id(), &Array::id);
   const Prologue prologue{program, static_cast<int>(output - program.outputs.begin()),

@@ -137,8 +137,8 @@ void normalize_with_prologue(const Call& call, const Prologue& prologue) {
 }
 
 void add_normalization(Routines& routines) {
-  routines.add<Norm, norm>();
-  routines.add<NormGradient, norm_gradient>();
+  routines.add<Norm, norm>(Routines::Reads::row_by_row);
+  routines.add<NormGradient, norm_gradient>(Routines::Reads::row_by_row);
   routines.add<Rope, rope>();
 }
 

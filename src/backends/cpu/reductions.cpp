@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/joined.h"
+#include "backends/cpu/short_rows.h"
 #include "ops/scan.h"
 
 namespace treadle::cpu {
@@ -11,13 +12,16 @@ namespace {
 constexpr Index column_block = 256;
 constexpr Index column_tile = 4096;
 constexpr Index narrow_row = 64;
+constexpr Index shortest_summed_row = 8;
+
+bool is_short(const Extent& extent) { return extent.length * extent.inner <= longest_short_row; }
 
 /// Folds adjacent rows to the first of `totals`, which has room for half of them. Each call takes
 /// half of what is left, since a call for each narrow row would cost more than its arithmetic.
 void fold_by_halves(kernels::Loop combine, char* totals, const char* lanes, Index rows,
                     Index columns, Index lane_size) {
   const Index row_bytes = columns * lane_size;
-  if (rows == 1) std::memcpy(totals, lanes, row_bytes);
+  if (rows == 1) std::memmove(totals, lanes, row_bytes);
   for (; rows > 1; rows /= 2, lanes = totals) {
     combine(totals, lanes, lanes + rows / 2 * row_bytes, nullptr, rows / 2 * columns);
     if (rows % 2 == 1) combine(totals, totals, lanes + (rows - 1) * row_bytes, nullptr, columns);
@@ -40,6 +44,15 @@ void sum_short_rows(const Writer& out, const Source& in, Index rows, Index lengt
           {reinterpret_cast<const char*>(&one), 0, true}, count, length);
       out.write(row, count, totals);
     }
+  });
+}
+
+void fold_short_rows(const Writer& out, const Source& in, Fn fn, const Extent& extent) {
+  const kernels::Loop combine = kernels::active().elementwise->function(fn, in.dtype());
+  for_each_turned_batch(in, extent.outer, extent.length * extent.inner, 1, [&](TurnedRows rows) {
+    fold_by_halves(combine, rows.lanes, rows.lanes, extent.length, extent.inner * rows.count,
+                   rows.lane_size);
+    rows.write(out, extent.inner);
   });
 }
 
@@ -95,14 +108,18 @@ void arg_reduce(const ArgReduce& op, const Call& call) {
   const Index length = call.in().shape.back();
   const Index blocks = ceil_div(length, row_block);
   const Index rows = call.out().size;
-  const Dtype lane = lane_dtype(in.dtype());
-  Scratch shared;
-  char* extremes = shared.take(rows * blocks * in.lane_size());
-  fold_blocks({extremes, lane}, Source(in), op.fn, {rows, length, 1}, row_block);
-
   allocate(call.out());
   auto* out = reinterpret_cast<std::uint32_t*>(call.out().data);
   const kernels::FoldKernels& kernels = *kernels::active().fold;
+  const Dtype lane = lane_dtype(in.dtype());
+  if (length <= 2 * longest_short_row) {
+    return for_each_turned_batch(Source(in), rows, length, 2, [&](TurnedRows turned) {
+      kernels.find_in_columns(op.fn, lane, out + turned.first, turned.lanes, length, turned.count);
+    });
+  }
+  Scratch shared;
+  char* extremes = shared.take(rows * blocks * in.lane_size());
+  fold_blocks({extremes, lane}, Source(in), op.fn, {rows, length, 1}, row_block);
   parallel_ranges(rows, std::min(length, row_block) + 64, [&](Index begin, Index end) {
     Scratch scratch;
     void* buffer = scratch.take(std::min(length, row_block) * in.lane_size());
@@ -132,6 +149,15 @@ void scan(const Scan& op, const Call& call) {
   }
   const Writer out(call.out().data, call.out().dtype);
   const kernels::FoldKernels& kernels = *kernels::active().fold;
+  if (const Index length = extent.length * extent.inner; is_short(extent)) {
+    return for_each_turned_batch(Source(in), extent.outer, length, 2, [&](TurnedRows rows) {
+      Scratch scratch;
+      const Index columns = extent.inner * rows.count;
+      kernels.scan(op.fn, in.dtype(), rows.lanes, rows.lanes, extent.length, columns,
+                   scratch.take(columns * kernels::scan_state_bytes), true);
+      rows.write(out, length);
+    });
+  }
   const Index tiles = ceil_div(extent.inner, column_tile);
   const Index width = std::min(extent.inner, column_tile);
   const Index height = std::min(extent.length, column_tile / width);  // Whole rows are adjacent.
@@ -160,8 +186,9 @@ void scan(const Scan& op, const Call& call) {
 void fold(const Writer& out, const Source& in, Fn fn, Extent extent) {
   constexpr Index short_row = 256;
   if (fn == Fn::add && lane_dtype(in.dtype()) == Dtype::float32 && extent.inner == 1 &&
-      extent.length <= short_row)
+      extent.length >= shortest_summed_row && extent.length <= short_row)
     return sum_short_rows(out, in, extent.outer, extent.length);
+  if (is_short(extent)) return fold_short_rows(out, in, fn, extent);
   const Index block = extent.inner == 1 ? row_block : column_block;
   if (extent.length <= block) return fold_blocks(out, in, fn, extent, block);
   const Dtype lane = lane_dtype(in.dtype());
@@ -187,7 +214,8 @@ Folded folded(const Reduce& op, const Call& call) {
 ProductSum product_sum_for(const Extent& extent) {
   const auto [outer, length, inner] = extent;
   const kernels::FoldKernels& kernels = *kernels::active().fold;
-  if (inner == 1 && length <= row_block) return {kernels.sum_rows, length};
+  if (inner == 1 && length >= shortest_summed_row && length <= row_block)
+    return {kernels.sum_rows, length};
   if (outer == 1 && inner > narrow_row && length <= column_block)
     return {kernels.sum_columns, inner};
   return {};
@@ -206,9 +234,9 @@ bool reduce_with_prologue(const Call& call, const Prologue& prologue, bool is_re
 }
 
 void add_reductions(Routines& routines) {
-  routines.add<Reduce, reduce>();
-  routines.add<ArgReduce, arg_reduce>();
-  routines.add<Scan, scan>();
+  routines.add<Reduce, reduce>(Routines::Reads::row_by_row);
+  routines.add<ArgReduce, arg_reduce>(Routines::Reads::row_by_row);
+  routines.add<Scan, scan>(Routines::Reads::row_by_row);
 }
 
 }  // namespace treadle::cpu

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/rows.h"
+#include "backends/cpu/short_rows.h"
 
 namespace treadle::cpu {
 namespace {
@@ -18,10 +19,29 @@ void softmax_rows(const Call& call, const Prologue* prologue) {
   });
 }
 
-void softmax(const Softmax& /*op*/, const Call& call) { softmax_rows(call, nullptr); }
+// Writes the softmax of each row, or else its logsumexp.
+void reduce_short_rows(const Call& call, bool is_softmax) {
+  const Index length = call.in().shape.back();
+  const Writer out = writer(call.out());
+  const Source in(reader(call.in()));
+  visit_precision(in.dtype(), [&]<class T>(T) {
+    for_each_turned_batch(in, call.in().size / length, length, exp_cost, [&](TurnedRows rows) {
+      T* x = reinterpret_cast<T*>(rows.lanes);
+      row_kernels<T>().softmax_columns(is_softmax ? x : nullptr, is_softmax ? nullptr : x, x,
+                                       length, rows.count);
+      rows.write(out, is_softmax ? length : 1);
+    });
+  });
+}
+
+void softmax(const Softmax& /*op*/, const Call& call) {
+  if (call.in().shape.back() <= longest_short_row) return reduce_short_rows(call, true);
+  softmax_rows(call, nullptr);
+}
 
 void logsumexp(const LogSumExp& /*op*/, const Call& call) {
   const Index length = call.in().shape.back();
+  if (length <= longest_short_row) return reduce_short_rows(call, false);
   const Writer out = writer(call.out());
   visit_precision(call.in().dtype, [&]<class T>(T) {
     for_each_row<T>(call.in(), exp_cost, [&](Index row, const T* x) {
@@ -73,10 +93,10 @@ void softmax_with_prologue(const Call& call, const Prologue& prologue) {
 }
 
 void add_softmax(Routines& routines) {
-  routines.add<Softmax, softmax>();
-  routines.add<LogSumExp, logsumexp>();
-  routines.add<CrossEntropy, cross_entropy>();
-  routines.add<CrossEntropyGradient, cross_entropy_gradient>();
+  routines.add<Softmax, softmax>(Routines::Reads::row_by_row);
+  routines.add<LogSumExp, logsumexp>(Routines::Reads::row_by_row);
+  routines.add<CrossEntropy, cross_entropy>(Routines::Reads::row_by_row);
+  routines.add<CrossEntropyGradient, cross_entropy_gradient>(Routines::Reads::row_by_row);
 }
 
 }  // namespace treadle::cpu

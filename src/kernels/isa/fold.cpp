@@ -247,13 +247,45 @@ Index find(Dtype dtype, const void* values, const void* value, Index count) {
     const T* x = static_cast<const T*>(values);
     const T wanted = *static_cast<const T*>(value);
     Index i = 0;
-    if constexpr (std::is_same_v<T, float>) {
-      while (i + lanes<T> < count && !any(load(x + i) == wanted || load(x + i) != load(x + i))) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      while (i + lanes<T> < count &&
+             !any(as<Vi>(load(x + i) == wanted || load(x + i) != load(x + i)))) {
         i += lanes<T>;
       }
     }
     while (i < count - 1 && !lane::equal(x[i], wanted) && !lane::is_nan(x[i])) ++i;
     return i;
+  });
+}
+
+template <bool IsMaximum, class T>
+void find_extremes(std::uint32_t* __restrict out, const T* x, Index rows, Index columns) {
+  constexpr Index strip = 64;
+  for (Index first = 0; first < columns; first += strip, out += strip) {
+    const Index width = min(strip, columns - first);
+    T best[strip];
+    for (Index j = 0; j < width; ++j) {
+      best[j] = x[first + j];
+      out[j] = 0;
+    }
+    for (std::uint32_t row = 1; row < rows; ++row) {
+      const T* line = x + row * columns + first;
+      for (Index j = 0; j < width; ++j) {
+        const T value = line[j];
+        const int is_beyond = IsMaximum ? lane::less(best[j], value) : lane::less(value, best[j]);
+        const int wins = (is_beyond | int{lane::is_nan(value)}) & int{!lane::is_nan(best[j])};
+        best[j] = wins != 0 ? value : best[j];
+        out[j] = wins != 0 ? row : out[j];
+      }
+    }
+  }
+}
+
+void find_in_columns(Fn fn, Dtype dtype, std::uint32_t* out, const void* x, Index rows,
+                     Index columns) {
+  visit_lane(dtype, [=]<class T>(T) {
+    (fn == Fn::maximum ? find_extremes<true, T>
+                       : find_extremes<false, T>)(out, static_cast<const T*>(x), rows, columns);
   });
 }
 
@@ -280,6 +312,7 @@ void combine_rows(Dtype dtype, void* out, const void* a, const void* b, Index b_
 
 }  // namespace
 
-const FoldKernels fold = {reduce, sum_rows, sum_columns, scan, scatter, find, combine_rows};
+const FoldKernels fold = {reduce,  sum_rows, sum_columns,     scan,
+                          scatter, find,     find_in_columns, combine_rows};
 
 }  // namespace treadle::kernels::TREADLE_ISA

@@ -76,6 +76,9 @@ TREADLE_INLINE Vf exp_weight(Vf x) {
   const Split split = split_exponent(fma(x, splat(1.44269504F), splat(biased_round_shift)));
   return exp_fraction(x, split.whole) * split.power;
 }
+TREADLE_INLINE Vd log(Vd x) {
+  return generate<Vd>([&](int i) { return __builtin_log(x[i]); });
+}
 TREADLE_INLINE Vd exp_weight(Vd x) { return exp(x); }
 
 /// Within 2 ulp.

@@ -42,6 +42,27 @@ T softmax(T* out, const T* x, T gain, Index count) {
   return shift + lane::log(total);
 }
 
+// A lane is a column.
+template <class T>
+void softmax_columns(T* out, T* logsumexps, const T* x, Index rows, Index columns) {
+  const Index end = rows * columns;
+  for_each_vector<T>(columns, [=](Index column, auto step) TREADLE_INLINED {
+    Vec<T> top = splat(-infinity<T>);
+    for (Index i = column; i < end; i += columns) top = max(step.load(x + i), top);
+    const Vec<T> shift = top == infinity<T> || top == -infinity<T> ? Vec<T>{} : top;
+    Vec<T> total{};
+    for (Index i = column; i < end; i += columns) {
+      const Vec<T> weight = exp(step.load(x + i) - shift);
+      if (out != nullptr) step.store(out + i, weight);
+      total += weight;
+    }
+    if (logsumexps != nullptr) step.store(logsumexps + column, shift + log(total));
+    const Vec<T> factor = total == infinity<T> ? splat<T>(__builtin_nanf("")) : 1 / total;
+    for (Index i = column; out != nullptr && i < end; i += columns)
+      step.store(out + i, step.load(out + i) * factor);
+  });
+}
+
 template <class T>
 struct Moments {
   T mean;
@@ -155,8 +176,9 @@ void rotate(T* out, const T* x, const T* cos, const T* sin, bool interleaved, In
 }
 
 template <class T>
-constexpr RowKernels<T> table = {logsumexp<T>,          softmax<T>, normalize<T>,
-                                 normalize_gradient<T>, angles<T>,  rotate<T>};
+constexpr RowKernels<T> table = {
+    logsumexp<T>,          softmax<T>, softmax_columns<T>, normalize<T>,
+    normalize_gradient<T>, angles<T>,  rotate<T>};
 
 }  // namespace
 

@@ -29,7 +29,7 @@ Array overlaps(const Boxes& a, const Boxes& b) {
 }  // namespace
 
 Array weighted_log(const Array& weights, const Array& x) {
-  return weights * log(where((weights == 0) & (x == 0), 1, x));
+  return weights * log(where((weights == 0) & ((x <= 0) | isinf(x)), 1, x));
 }
 
 Array smoothed_targets(const Array& targets, double smoothing, Index classes) {

@@ -102,7 +102,8 @@ Array limit_row_norms(const Array& table, const Array& indices, double max_norm,
           table.shape(), max_norm, p);
   const Array rows = widen(take(table, indices, 0));
   const Array norms = expand_dims(linalg::norm(rows, p, -1), -1);
-  const Array limited = where(norms > max_norm, rows * (max_norm / norms), rows);
+  const Array is_long = norms > max_norm;  // The others are kept from dividing by zero.
+  const Array limited = where(is_long, rows * (max_norm / where(is_long, norms, 1)), rows);
   return subscript_update(table, {indices}, narrow(limited, table));
 }
 

@@ -59,7 +59,8 @@ Array bincount(const Array& a, Index length, const OptionalArray& weights) {
   require_indices("bincount", a);
   require(!weights || weights->shape() == a.shape(), "bincount",
           "the weights must have the shape {} of the numbers", a.shape());
-  const Array terms = weights ? *weights : Array(1, Dtype::int64);
+  // A sum over no axes widens bool and narrow integers.
+  const Array terms = weights ? sum(*weights, Axes{}) : Array(1, Dtype::int64);
   return scatter({"bincount", {0}}, zeros({length}, terms.dtype()), {a}, terms, Update::add);
 }
 
@@ -68,7 +69,10 @@ Array histogram(const Array& a, Index bins, double low, double high) {
           "needs a bin and a finite range, got {} bins from {} to {}", bins, low, high);
   require(!is_complex(a.dtype()), "histogram", "the input must be real, got {}", a.dtype());
   const Array x = astype(stop_gradient(a), lane_dtype(to_inexact(a.dtype())));
-  const Array bin = clip(as_int64((x - low) / (high - low) * bins), 0, bins - 1);
+  // Multiplying first keeps integers on the edges exact, and a power of two keeps that finite.
+  const double unit = std::ldexp(1.0, -static_cast<int>(std::bit_width<std::uint64_t>(bins)));
+  const Array place = (x - low) * (static_cast<double>(bins) * unit) / ((high - low) * unit);
+  const Array bin = clip(as_int64(place), 0, bins - 1);
   return bincount(bin, bins, as_int64((x >= low) & (x <= high)));
 }
 

@@ -36,6 +36,9 @@ Array with_slope(const char* op, const Array& x, const Unary& function, const Un
     const OptionalArray& tangent = tangents[0];
     return Arrays{tangent ? *tangent * slope(in[0]) : zeros_like(in[0])};
   };
+  rules.vmap = [op, function, slope](const Arrays& in, const CustomRules::BatchAxes& axes) {
+    return std::pair(Arrays{with_slope(op, in[0], function, slope)}, axes);
+  };
   const auto value = [&](const Arrays& in) { return Arrays{function(in[0])}; };
   return astype(custom_function(value, std::move(rules))({widen(x)})[0], dtype);
 }

@@ -30,6 +30,7 @@ void bind_indexing(nb::module_& core);
 void bind_layout(nb::module_& core);
 void bind_linalg(nb::module_& core);
 void bind_nn(nb::module_& core);
+void bind_nn_functional(nb::module_& core);
 void bind_optim(nb::module_& core);
 void bind_products(nb::module_& core);
 void bind_profile(nb::module_& core);
@@ -37,7 +38,10 @@ void bind_quantized(nb::module_& core);
 void bind_random(nb::module_& core);
 void bind_reductions(nb::module_& core);
 void bind_runtime(nb::module_& core);
+void bind_scattering(nb::module_& core);
 void bind_selecting(nb::module_& core);
+void bind_special(nb::module_& core);
+void bind_statistics(nb::module_& core);
 void bind_transforms(nb::module_& core);
 void bind_tree_walks(nb::module_& core);
 

@@ -1,8 +1,7 @@
-#include "treadle/linalg.h"
-
 #include <nanobind/stl/variant.h>
 
-#include "bindings.h"
+#include "adapters.h"
+#include "treadle/treadle.h"
 
 namespace treadle::python {
 namespace {
@@ -30,6 +29,34 @@ Array norm(const Array& a, const std::optional<std::variant<double, std::string>
                          : linalg::norm(a, std::get<double>(*ord), axes, keepdims, s);
 }
 
+Array lu_solve(const Pair& lu, const Array& b) {
+  const bool is_vector = b.ndim() == 1;
+  const Array x = call_without_gil(linalg::lu_solve, linalg::PackedLu{lu.first, lu.second},
+                                   is_vector ? expand_dims(b, -1) : b, Stream());
+  return is_vector ? squeeze(x, -1) : x;
+}
+
+Pair geqrf(const Array& a) {
+  return as_pair(call_without_gil([a] { return linalg::householder_qr(a); }));
+}
+
+Array ormqr(const Array& a, const Array& tau, const Array& other, bool left, bool transposed) {
+  const auto reflect = [q = linalg::Reflectors{a, tau}](const Array& b, bool by_transpose) {
+    return linalg::reflect(q, b, by_transpose);
+  };
+  if (left) return call_without_gil(reflect, other, transposed);
+  return transpose(call_without_gil(reflect, transpose(other), !transposed));
+}
+
+void bind_matrix_functions(nb::module_& m) {
+  def_op(
+      m, "expm", [](const Array& a, Stream s) { return call_without_gil(linalg::expm, a, s); },
+      "The matrix exponential. It evaluates `a`, whose norm sets the number of steps.", "a"_a);
+  def_op(m, "matrix_power", linalg::matrix_power,
+         "The product of `n` copies of the matrix, or of `-n` copies of its inverse.", "a"_a,
+         "n"_a);
+}
+
 void bind_inverses(nb::module_& m) {
   const auto upper = "upper"_a = false;
   def_op(m, "inv", linalg::inv, "The inverse. Evaluating that of a singular matrix is an error.",
@@ -46,6 +73,9 @@ void bind_inverses(nb::module_& m) {
          "b"_a);
   m.def("solve_triangular", linalg::solve_triangular, "a"_a, "b"_a, nb::kw_only(), upper,
         "stream"_a = nb::none(), "`solve` for the lower or the upper triangle of `a`.");
+  def_op(m, "lu_solve", with_stream(lu_solve),
+         "`solve`, given the pair that `lu_factor` made of the matrix. It evaluates the pivots.",
+         "lu_and_piv"_a, "b"_a);
 }
 
 void bind_factorizations(nb::module_& m) {
@@ -64,6 +94,14 @@ void bind_factorizations(nb::module_& m) {
       m, "qr", [](const Array& a, Stream s) { return as_pair(linalg::qr(a, s)); },
       "(Q, R) such that a == Q @ R, with min(m, n) orthonormal columns and an upper triangle.",
       "a"_a);
+  def_op(m, "geqrf", with_stream(geqrf),
+         "`qr` of one real matrix in LAPACK's form: R with Q's reflections below it, and their "
+         "scales `tau`. It evaluates `a`, and has no derivative.",
+         "a"_a);
+  def_op(m, "ormqr", with_stream(ormqr),
+         "Q @ other, or without `left`, other @ Q, for the square Q that `geqrf` gave as `a` and "
+         "`tau`, or its transpose. It evaluates them, and has no derivative.",
+         "a"_a, "tau"_a, "other"_a, "left"_a = true, "transpose"_a = false);
   def_op(m, "det", linalg::det, "The determinant of real matrices.", "a"_a);
   def_op(
       m, "slogdet", [](const Array& a, Stream s) { return as_pair(linalg::slogdet(a, s)); },
@@ -73,12 +111,14 @@ void bind_factorizations(nb::module_& m) {
 void bind_spectra(nb::module_& m) {
   def_op(
       m, "svd",
-      [](const Array& a, bool compute_uv, Stream s) -> nb::any {
-        return nb::borrow<nb::any>(compute_uv ? nb::cast(as_triple(linalg::svd(a, s)))
-                                              : nb::cast(linalg::svdvals(a, s)));
+      [](const Array& a, bool compute_uv, bool full_matrices, Stream s) -> nb::any {
+        if (!compute_uv) return nb::borrow<nb::any>(nb::cast(linalg::svdvals(a, s)));
+        const linalg::Svd factors = full_matrices ? linalg::svd(a, s) : linalg::thin_svd(a, s);
+        return nb::borrow<nb::any>(nb::cast(as_triple(factors)));
       },
-      "(U, S, Vt) with square U and Vt and descending singular values, or without `compute_uv`, S.",
-      "a"_a, "compute_uv"_a = true);
+      "(U, S, Vt) with descending singular values, or without `compute_uv`, S. U and Vt are "
+      "square, or without `full_matrices` hold only min(m, n) vectors.",
+      "a"_a, "compute_uv"_a = true, "full_matrices"_a = true);
   def_op(
       m, "eig", [](const Array& a, Stream s) { return as_pair(linalg::eig(a, s)); },
       "The eigenvalues, and the eigenvectors as columns, in complex64.", "a"_a);
@@ -106,6 +146,7 @@ void bind_linalg(nb::module_& core) {
   def_op(m, "cross", linalg::cross,
          "The cross product along `axis`. A vector of two elements has zero as its third.", "a"_a,
          "b"_a, "axis"_a = -1);
+  bind_matrix_functions(m);
   bind_inverses(m);
   bind_factorizations(m);
   bind_spectra(m);

@@ -1,6 +1,6 @@
-#include "treadle/ops/quantized.h"
-
-#include "bindings.h"
+#include "adapters.h"
+#include "treadle/nn/integer_quantization.h"
+#include "treadle/treadle.h"
 
 namespace treadle::python {
 namespace {
@@ -34,6 +34,20 @@ void bind_conversions(nb::module_& m) {
       "The values that a quantized array stands for.", "w"_a, "scales"_a, "biases"_a = none,
       "group_size"_a = none, "bits"_a = none, "mode"_a = "affine", "global_scale"_a = none,
       "dtype"_a = none);
+  def_op(
+      m, "fake_quantize",
+      [](const Array& w, OptionalInt group_size, OptionalInt bits, const std::string& mode,
+         const OptionalArray& global_scale, Stream s) {
+        return round_to_quantized(w, Quantization::of(mode, group_size, bits), global_scale, s);
+      },
+      "`dequantize` of `quantize`, in the dtype of `w`. Derivatives pass straight through.", "w"_a,
+      "group_size"_a = none, "bits"_a = none, "mode"_a = "affine", "global_scale"_a = none);
+  def_op(m, "quantize_per_tensor", with_stream(nn::quantize_to_integers),
+         "round(a / scale) + zero_point, with ties to even, saturated to an integer `dtype` of up "
+         "to 32 bits. `scale` and `zero_point` broadcast, so each channel may have its own.",
+         "a"_a, "scale"_a, "zero_point"_a, "dtype"_a);
+  def_op(m, "dequantize_per_tensor", with_stream(nn::dequantize_integers),
+         "(a - zero_point) * scale, in float32.", "a"_a, "scale"_a, "zero_point"_a);
   def_op(m, "to_fp8", to_fp8,
          "The nearest E4M3 floats, as uint8 codes. Sizes beyond 448 become 448.", "x"_a);
   def_op(m, "from_fp8", from_fp8, "The values of uint8 codes of E4M3 floats.", "x"_a,

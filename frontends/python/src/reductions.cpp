@@ -1,10 +1,8 @@
 // Reductions, scans and sorting.
 
-#include "bindings.h"
+#include "adapters.h"
 #include "transformed.h"
-#include "treadle/ops/elementwise.h"
-#include "treadle/ops/reduce.h"
-#include "treadle/ops/sort.h"
+#include "treadle/treadle.h"
 
 namespace treadle::python {
 namespace {
@@ -90,7 +88,17 @@ void bind_scans(nb::module_& m) {
   def_scan("logcumsumexp", logcumsumexp, "log(cumsum(exp(a))), without overflow.");
 }
 
-Array search(const Array& sorted, const Array& values, std::string_view side, Stream s) {
+Array search_along(const Array& sorted, const Array& values, std::string_view side, int axis) {
+  const auto as_rows = [&](const Array& a) {
+    return moveaxis(a, checked_axis("searchsorted", a, axis), -1);
+  };
+  const Array places = statistics::search_rows(as_rows(sorted), as_rows(values), side);
+  return moveaxis(astype(places, Dtype::uint32), -1, axis);
+}
+
+Array search(const Array& sorted, const Array& values, std::string_view side,
+             std::optional<int> axis, Stream s) {
+  if (axis) return with_stream(search_along)(sorted, values, side, *axis, s);
   const char* refusal =
       "[searchsorted] vmap cannot map over the sorted array; count with (sorted < values[..., "
       "None]).sum(-1)";
@@ -108,8 +116,10 @@ void bind_sorting(nb::module_& m) {
   def_op(m, "argpartition", argpartition, "The positions that partition the array.", "a"_a, "kth"_a,
          last);
   def_op(m, "topk", topk, "The `k` largest elements, in no particular order.", "a"_a, "k"_a, last);
-  def_op(m, "searchsorted", search, "Where each value belongs in a sorted array.",
-         "sorted_sequence"_a, "values"_a, "side"_a = "left");
+  def_op(m, "searchsorted", search,
+         "Where each value belongs in a sorted array. With `axis`, each lane of the values is "
+         "sought in its own sorted lane, and the other axes must agree.",
+         "sorted_sequence"_a, "values"_a, "side"_a = "left", "axis"_a = nb::none());
 }
 
 }  // namespace

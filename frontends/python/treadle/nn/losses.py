@@ -3,7 +3,8 @@
 Each gives one value for each element or example, or with `reduction` their "mean" or "sum".
 """
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, cast
 
 import treadle.core as mx
 from treadle.core import _nn
@@ -139,4 +140,129 @@ def triplet_loss(
     `d` is the `p`-norm of the difference along `axis`, with `eps` added under the root.
     """
     losses = _nn.triplet_loss(anchors, positives, negatives, axis, p, margin, eps)
+    return _nn.reduce(losses, reduction)
+
+
+def categorical_cross_entropy(
+    probabilities: mx.array,
+    targets: mx.array,
+    axis: int = -1,
+    label_smoothing: float = 0.0,
+    eps: float = 1e-7,
+    reduction: Reduction = "none",
+) -> mx.array:
+    """`cross_entropy` for predictions that are `probabilities`, which count as at least `eps`.
+
+    `targets` holds probabilities too, along `axis`, and has the same shape.
+    """
+    if targets.shape != probabilities.shape or not -targets.ndim <= axis < targets.ndim:
+        raise ValueError(
+            f"[categorical_cross_entropy] needs two arrays of one shape with an axis {axis}, "
+            f"got {probabilities.shape} and {targets.shape}"
+        )
+    targets = _nn.smoothed_targets(targets, label_smoothing, probabilities.shape[axis])
+    terms = _nn.categorical_cross_entropy_terms(probabilities, targets, eps)
+    return _nn.reduce(terms.sum(axis), reduction)
+
+
+def log_loss(
+    probabilities: mx.array, targets: mx.array, eps: float = 1e-7, reduction: Reduction = "none"
+) -> mx.array:
+    """`-targets * log(probabilities + eps) - (1 - targets) * log(1 - probabilities + eps)`."""
+    return _nn.reduce(_nn.log_loss(probabilities, targets, eps), reduction)
+
+
+def multi_margin_loss(
+    input: mx.array,
+    target: mx.array,
+    p: float = 1,
+    margin: float = 1.0,
+    weight: mx.array | None = None,
+    reduction: Reduction = "mean",
+) -> mx.array:
+    """The sum of `max(0, margin - input[target] + input[other]) ** p` over the other classes.
+
+    `input` is (examples, classes), and `target` has a class number for each example. The sum is
+    divided by the number of classes, and multiplied by the `weight` of the target's class.
+    """
+    losses = _nn.multi_margin_loss(input, target, p, margin)
+    if weight is not None and weight.shape != input.shape[1:]:
+        raise ValueError(
+            f"[multi_margin_loss] scores of shape {input.shape} need a weight for each class, "
+            f"got shape {weight.shape}"
+        )
+    return _nn.reduce(losses if weight is None else losses * weight[target], reduction)
+
+
+def multilabel_margin_loss(
+    input: mx.array, target: mx.array, reduction: Reduction = "mean"
+) -> mx.array:
+    """The sum of `max(0, 1 - input[target] + input[other])` over targets and other classes.
+
+    `input` is (examples, classes). Each row of `target` lists class numbers, and ends at a negative
+    one. The sum is divided by the number of classes.
+    """
+    return _nn.reduce(_nn.multilabel_margin_loss(input, target), reduction)
+
+
+def ctc_loss(
+    log_probs: mx.array,
+    targets: mx.array,
+    input_lengths: Sequence[int] | mx.array,
+    target_lengths: Sequence[int] | mx.array,
+    blank: int = 0,
+    reduction: Reduction = "mean",
+    zero_infinity: bool = False,
+) -> mx.array:
+    """Connectionist temporal classification: minus the log-probability of spelling each target.
+
+    `log_probs` is (steps, examples, classes), and `targets` is (examples, labels). What lies past
+    an example's lengths is ignored. Lengths that are arrays are evaluated.
+
+    A target that no path spells has no gradient, and an infinite loss, or zero with
+    `zero_infinity`. The "mean" is that of each loss divided by its target's length.
+    """
+    steps, labels = (
+        cast(Sequence[int], lengths.tolist()) if isinstance(lengths, mx.array) else lengths
+        for lengths in (input_lengths, target_lengths)
+    )
+    losses = _nn.ctc_loss(log_probs, targets, steps, labels, blank)
+    if zero_infinity:
+        losses = mx.where(mx.isinf(losses), 0, losses)
+    if reduction == "mean":
+        losses = losses / mx.maximum(mx.array(labels, mx.int32), 1)
+    return _nn.reduce(losses, reduction)
+
+
+def yolo_loss(
+    predictions: mx.array,
+    targets: mx.array,
+    anchors: mx.array,
+    *,
+    position_scale: float = 10.0,
+    size_scale: float = 10.0,
+    object_scale: float = 100.0,
+    no_object_scale: float = 5.0,
+    class_scale: float = 2.0,
+    presence_overlap: float = 0.7,
+    absence_overlap: float = 0.3,
+    rescore: bool = True,
+    reduction: Reduction = "none",
+) -> mx.array:
+    """The loss of each box of a single-shot detector: its five terms, each times its scale.
+
+    `predictions` and `targets` are (cells..., anchors, 5 + classes), and `anchors` has a width and
+    a height for each anchor, in cells. A prediction is the logits of x and y within the cell, the
+    logarithms of width and height over the anchor's, and the logits of the confidence and of the
+    classes. A target has x and y themselves, the same logarithms, one for an object or else zero,
+    and the classes' probabilities.
+
+    A box counts as an object if its intersection over union with a labelled box of its cell is
+    above `presence_overlap`, and as none below `absence_overlap`. With `rescore`, an object's
+    confidence aims at that overlap, and not at one.
+    """
+    scales = position_scale, size_scale, object_scale, no_object_scale, class_scale
+    losses = _nn.yolo_loss(
+        predictions, targets, anchors, *scales, presence_overlap, absence_overlap, bool(rescore)
+    )
     return _nn.reduce(losses, reduction)

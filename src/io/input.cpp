@@ -60,9 +60,8 @@ Input::Input(std::shared_ptr<const ByteReader> reader, FileFormat format, const 
 
 void Input::refuse_with(const char* pattern, std::initializer_list<Shown> values) const {
   const std::string impostor = describe_impostor(*reader_, format_);
-  const std::string fault = message("", pattern, values).substr(message("", "", {}).size());
   fail<FileError>("load", "cannot read '{}' as {}: {}", reader_->name(), label_,
-                  impostor.empty() ? fault : "it is " + impostor);
+                  impostor.empty() ? formatted(pattern, values) : "it is " + impostor);
 }
 
 void Input::check_present(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {

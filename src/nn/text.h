@@ -8,8 +8,7 @@ namespace treadle::nn {
 /// `pattern`, with each "{}" replaced by the next value.
 template <class... Values>
 std::string text(const char* pattern, const Values&... values) {
-  const std::string tagged = message("", pattern, {values...});
-  return tagged.substr(tagged.find(' ') + 1);
+  return formatted(pattern, {values...});
 }
 
 inline std::string text(const Quantization& format) {

@@ -2,26 +2,15 @@
 
 // Errors. The boundary puts the function's name in front of each message.
 
-#include <string>
-#include <type_traits>
+#include <stdexcept>
 
-#include "treadle/scalar.h"
-#include "treadle/shape.h"
+#include "treadle/extension/format.h"
 
 namespace treadle::torch {
 
-std::string shown(const char* text);
-std::string shown(const std::string& text);
-std::string shown(const Scalar& number);
-std::string shown(Dtype dtype);
-std::string shown(const Shape& sizes);
-
-/// Throws `pattern`, with each "{}" replaced by the next value.
-[[noreturn]] void fail_with(const char* pattern, std::initializer_list<std::string> values);
-
 template <class... Values>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* pattern, const Values&... values) {
-  fail_with(pattern, {shown(values)...});
+  throw std::invalid_argument(formatted(pattern, {values...}, {.has_brackets = true, .digits = 0}));
 }
 
 template <class... Values>

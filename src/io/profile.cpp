@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <deque>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "core/evaluator.h"
 #include "core/recording.h"
@@ -18,20 +20,11 @@ namespace {
 
 constexpr std::size_t most_events = 1'000'000;
 
-// Unlike printf, this ignores the locale, whose decimal comma would spoil JSON.
+// Unlike printf, this ignores the locale.
 std::string fixed(double value, int decimals) {
   char text[400];
   return {text,
           std::to_chars(text, text + sizeof text, value, std::chars_format::fixed, decimals).ptr};
-}
-
-std::string json_string(const std::string& text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
-  }
-  return quoted + '"';
 }
 
 std::string table_row(std::string name, std::size_t name_width,
@@ -140,20 +133,24 @@ std::string Profile::table() const {
 }
 
 void Profile::save_trace(const std::string& path) const {
-  const std::string process = ",\"pid\":" + std::to_string(getpid());
-  std::string text =
-      R"({"displayTimeUnit":"ms","traceEvents":[{"name":"process_name","ph":"M","args":{"name":"Treadle"})" +
-      process + "}";
+  using Json = nlohmann::json;
+  const pid_t process = getpid();
+  const Json title = {
+      {"name", "process_name"}, {"ph", "M"}, {"pid", process}, {"args", {{"name", "Treadle"}}}};
+  // Events are written one by one, since a tree of a million takes over a gigabyte.
+  std::string text = R"({"displayTimeUnit":"ms","traceEvents":[)" + title.dump();
   std::unique_lock lock(Recorder::mutex());
   for (const Event& event : state_->events) {
     const double start = std::max(
         0.0, std::chrono::duration<double, std::micro>(event.start - state_->origin).count());
-    text += ",\n{\"name\":" + json_string(event.name) + R"(,"ph":"X","ts":)" + fixed(start, 3) +
-            ",\"dur\":" + fixed(1e6 * event.seconds, 3) + process +
-            ",\"tid\":" + std::to_string(event.thread) + R"(,"args":{"operands":)" +
-            json_string(event.operands) + ",\"operations\":" + fixed(event.work.operations, 0) +
-            ",\"bytes\":" + fixed(event.work.bytes, 0) +
-            ",\"active_memory\":" + std::to_string(event.memory) + "}}";
+    const Json details = {{"operands", event.operands},
+                          {"operations", std::llround(event.work.operations)},
+                          {"bytes", std::llround(event.work.bytes)},
+                          {"active_memory", event.memory}};
+    const Json entry = {
+        {"name", event.name}, {"ph", "X"},           {"ts", start},    {"dur", 1e6 * event.seconds},
+        {"pid", process},     {"tid", event.thread}, {"args", details}};
+    text += ",\n" + entry.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
   lock.unlock();
   text += "]}\n";

@@ -35,7 +35,7 @@ PUBLIC_HEADERS = {
     "src/base": "dtype error export format half runtime scalar shape small_vector",
     "src/runtime": "interruption memory stages",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
+    "src/ops": "custom_kernel fast fft linalg ops random sharing statistics",
     "src/transforms": "pullback traced_graph transforms",
     "src/special": "matrix_forms special",
     "src/nn": "nn",

@@ -45,6 +45,19 @@ Array rfft2(const Array& a, const std::optional<Shape>& n = {}, const AxisSet& a
 Array irfft2(const Array& a, const std::optional<Shape>& n = {}, const AxisSet& axes = {-2, -1},
              Norm norm = Norm::backward, Stream s = {});
 
+/// The numbers are stored in exported functions.
+enum class Direction : std::uint8_t {
+  forward,    ///< `fftn`
+  inverse,    ///< `ifftn`
+  from_real,  ///< `rfftn`
+  to_real,    ///< `irfftn`
+};
+
+/// One of those four in the precision of `a`, float32 or float64. Complex numbers are pairs of
+/// reals along a last axis of two, which `axes` do not count.
+Array transform_pairs(const Array& a, Direction direction, const std::optional<Shape>& n = {},
+                      const AxisSet& axes = {}, Norm norm = Norm::backward, Stream s = {});
+
 /// The float32 frequency of each element of `fft`, for `n` samples that are `d` apart.
 Array fftfreq(Index n, double d = 1, Stream s = {});
 /// The same for `rfft`.

@@ -8,7 +8,6 @@
 #include "treadle/exporting.h"
 #include "treadle/fast.h"
 #include "treadle/fft.h"
-#include "treadle/fft_pairs.h"
 #include "treadle/interruption.h"
 #include "treadle/io.h"
 #include "treadle/linalg.h"

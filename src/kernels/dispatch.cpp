@@ -33,7 +33,7 @@
   TREADLE_DECLARE_VARIANT(isa)                            \
   TREADLE_DECLARE_WINDOW_KERNELS(isa)                     \
   namespace isa {                                         \
-  extern const FourierKernels fourier;                    \
+  extern const Precisions<FourierKernels> fourier;        \
   extern const Precisions<HadamardKernels> hadamard;      \
   extern const Precisions<GatedDeltaKernels> gated_delta; \
   extern const Precisions<AttentionKernels> attention;    \
@@ -71,7 +71,7 @@ struct FullSet : KernelSet {
   const IntegerKernel* integer_gemv;
   const IntegerKernel* integer_gemm;
   WindowKernels windows;
-  const FourierKernels* fourier;
+  const Precisions<FourierKernels>* fourier;
   const Precisions<HadamardKernels>* hadamard;
   const Precisions<GatedDeltaKernels>* gated_delta;
   const Precisions<AttentionKernels>* attention;
@@ -141,7 +141,7 @@ const KernelSet& active() { return chosen(); }
 const WindowKernels& active_window_kernels() { return chosen().windows; }
 const IntegerKernel& integer_gemv() { return *chosen().integer_gemv; }
 const IntegerKernel& integer_gemm() { return *chosen().integer_gemm; }
-const FourierKernels& fourier_kernels() { return *chosen().fourier; }
+const Precisions<FourierKernels>& fourier_kernels() { return *chosen().fourier; }
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
 const Precisions<AttentionKernels>& attention_kernels() { return *chosen().attention; }

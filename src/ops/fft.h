@@ -3,64 +3,66 @@
 #include <cmath>
 
 #include "ops/rules.h"
+#include "treadle/fft.h"
 
 namespace treadle {
 
-/// A real transform holds only the first `length / 2 + 1` elements of the spectrum. The numbers are
-/// part of the export format.
-enum class FourierKind : std::uint8_t { forward, inverse, real_forward, real_inverse };
+using fft::Direction;
 
-constexpr bool is_real(FourierKind kind) { return kind >= FourierKind::real_forward; }
-constexpr bool is_inverse(FourierKind kind) {
-  return kind == FourierKind::inverse || kind == FourierKind::real_inverse;
+constexpr bool is_real(Direction direction) { return direction >= Direction::from_real; }
+constexpr bool is_inverse(Direction direction) {
+  return direction == Direction::inverse || direction == Direction::to_real;
 }
 /// The complex transform in the same direction.
-constexpr FourierKind complex_kind(FourierKind kind) {
-  return is_inverse(kind) ? FourierKind::inverse : FourierKind::forward;
+constexpr Direction complex_direction(Direction direction) {
+  return is_inverse(direction) ? Direction::inverse : Direction::forward;
 }
 
-// The floats in an element, the elements in a line, and the floats in a line.
-constexpr int input_width(FourierKind kind) { return kind == FourierKind::real_forward ? 1 : 2; }
-constexpr int output_width(FourierKind kind) { return kind == FourierKind::real_inverse ? 1 : 2; }
-constexpr Index input_length(FourierKind kind, Index length) {
-  return kind == FourierKind::real_inverse ? length / 2 + 1 : length;
+// The reals in an element, the elements in a line, and the reals in a line.
+constexpr int input_width(Direction direction) { return direction == Direction::from_real ? 1 : 2; }
+constexpr int output_width(Direction direction) { return direction == Direction::to_real ? 1 : 2; }
+constexpr Index input_length(Direction direction, Index length) {
+  return direction == Direction::to_real ? length / 2 + 1 : length;
 }
-constexpr Index output_length(FourierKind kind, Index length) {
-  return kind == FourierKind::real_forward ? length / 2 + 1 : length;
+constexpr Index output_length(Direction direction, Index length) {
+  return direction == Direction::from_real ? length / 2 + 1 : length;
 }
-constexpr Index input_floats(FourierKind kind, Index length) {
-  return input_width(kind) * input_length(kind, length);
+constexpr Index input_reals(Direction direction, Index length) {
+  return input_width(direction) * input_length(direction, length);
 }
-constexpr Index output_floats(FourierKind kind, Index length) {
-  return output_width(kind) * output_length(kind, length);
+constexpr Index output_reals(Direction direction, Index length) {
+  return output_width(direction) * output_length(direction, length);
 }
 
 /// `x`, cut or padded with zeros at the end of `axis`, which is not negative.
 Array resized(const char* op, const Array& x, int axis, Index length);
 
-/// `scale` times the plain sums of a transform along one axis, in float32 and complex64.
+/// `scale` times the plain sums of a transform along one axis. It is in float32 and complex64, or
+/// with `in_pairs`, in float32 or float64 with a last axis of two on each complex side.
 struct Fft final : Differentiable {
-  Fft(FourierKind which, int along, Index points, double gain)
-      : kind(which), axis(along), length(points), scale(gain) {}
+  Fft(Direction way, int along, Index points, double gain, bool are_pairs)
+      : direction(way), axis(along), length(points), scale(gain), in_pairs(are_pairs) {}
   const char* name() const override { return "FFT"; }
   Work work(const Call& call) const override {
     // The usual count, that of a radix-2 transform.
-    const double points =
-        static_cast<double>(call.out().size) / output_length(kind, length) * length;
-    return {(is_real(kind) ? 2.5 : 5) * points * std::log2(length), Primitive::work(call).bytes};
+    const Index line = (in_pairs ? output_reals : output_length)(direction, length);
+    const double points = static_cast<double>(call.out().size) / line * length;
+    return {(is_real(direction) ? 2.5 : 5) * points * std::log2(length),
+            Primitive::work(call).bytes};
   }
   Recipe recipe(const Site& /*site*/) const override {
-    return {"fft", {static_cast<Index>(kind), axis, length, scale}};
+    return {in_pairs ? "fft_pairs" : "fft", {static_cast<Index>(direction), axis, length, scale}};
   }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override;
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override;
 
-  FourierKind kind;
+  Direction direction;
   int axis;
   Index length;
   double scale;
+  bool in_pairs;
 };
 
 }  // namespace treadle

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "support.h"
-#include "treadle/fft_pairs.h"
+#include "treadle/fft.h"
 
 namespace treadle::test {
 namespace {

@@ -1,8 +1,6 @@
 #include "backends/cpu/fourier_bundle.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace treadle::cpu {
@@ -52,75 +50,64 @@ std::vector<Index> counting(Index count) {
 
 }  // namespace
 
-Complex64 unit_root(Index turn, Index period) {
-  const Index quarters = 4 * (turn % period);
-  const double angle =
-      std::numbers::pi / 2 * static_cast<double>(quarters % period) / static_cast<double>(period);
-  const auto cos = static_cast<float>(std::cos(angle));
-  const auto sin = static_cast<float>(std::sin(angle));
-  const Complex64 by_quadrant[] = {{cos, -sin}, {-sin, -cos}, {-cos, sin}, {sin, cos}};
-  return by_quadrant[quarters / period];
-}
-
-Complex64 unpairing_turn(FourierKind kind, Index k, Index length) {
-  const Complex64 root = unit_root(k, length);
-  return {root.im, is_inverse(kind) ? root.re : -root.re};
-}
-
 Index working_length(Index length) {
   Index covered = 1;
   for (const int radix : radices_of(length)) covered *= radix;
   return covered == length ? length : next_smooth(2 * length - 1);
 }
 
-Chirp::Chirp(Index length, bool inverse) : factors(length), response(next_smooth(2 * length - 1)) {
+template <class T>
+Chirp<T>::Chirp(Index length, bool inverse)
+    : factors(length), response(next_smooth(2 * length - 1)) {
   for (Index j = 0, square = 0; j < length; square = (square + 2 * j + 1) % (2 * length), ++j) {
-    factors[j] = unit_root(inverse ? 2 * length - square : square, 2 * length);
+    factors[j] = unit_root<T>(inverse ? 2 * length - square : square, 2 * length);
     response[j] = {factors[j].re, -factors[j].im};
     if (j > 0) response[response.size() - j] = response[j];
   }
 }
 
-BundlePlan::BundlePlan(FourierKind kind, Index length)
-    : kind_(kind),
+template <class T>
+BundlePlan<T>::BundlePlan(Direction direction, Index length)
+    : direction_(direction),
       length_(length),
-      complex_length_(complex_length(kind, length)),
+      complex_length_(complex_length(direction, length)),
       working_length_(working_length(complex_length_)),
-      bundle_floats_(2 * (working_length_ + 1) * kernels_.lanes),
+      bundle_reals_(2 * (working_length_ + 1) * kernels_.lanes),
       in_order_(counting(complex_length_ + 1)),
       places_(plan_passes()) {
   if (working_length_ != complex_length_) {
     forward_places_ = std::exchange(places_, counting(complex_length_));
     inverse_places_ = mirrored(forward_places_);
-    float* response = &chirp_.emplace(complex_length_, false).response[0].re;
-    const BundlePlan plan(FourierKind::forward, working_length_);
+    T* response = &chirp_.emplace(complex_length_, false).response[0].re;
+    const BundlePlan plan(Direction::forward, working_length_);
     Scratch scratch;
-    auto* space = scratch.take<float>(plan.space_floats());
+    auto* space = scratch.take<T>(plan.space_reals());
     plan.transform(space, response, {}, 1);
-    plan.store(response, {}, 1, space, 1 / static_cast<float>(working_length_));
+    plan.store(response, {}, 1, space, 1 / static_cast<T>(working_length_));
   }
-  if (is_inverse(kind)) places_ = mirrored(std::move(places_));
+  if (is_inverse(direction)) places_ = mirrored(std::move(places_));
   places_.push_back(working_length_);  // A spare element, for what nothing reads.
-  for (Index k = 0; is_paired(kind, length) && 4 * k <= length; ++k) {
-    unpairing_turns_.push_back(unpairing_turn(kind, k, length));
+  for (Index k = 0; is_paired(direction, length) && 4 * k <= length; ++k) {
+    unpairing_turns_.push_back(unpairing_turn<T>(direction, k, length));
   }
   plan_slots();
 }
 
 // Returns where the passes want each element: at its number with the digits reversed.
-std::vector<Index> BundlePlan::plan_passes() {
+template <class T>
+std::vector<Index> BundlePlan<T>::plan_passes() {
   const Axes radices = radices_of(working_length_);
   // The passes point into it, so it must not grow.
   twiddles_.reserve(working_length_ + std::accumulate(radices.begin(), radices.end(), 0));
   std::vector<Index> places{0};
   for (const int radix : radices) {
     const Index span = std::ssize(places);
-    const Complex64* roots = twiddles_.data() + twiddles_.size();
+    const ComplexOf<T>* roots = twiddles_.data() + twiddles_.size();
     passes_.push_back({radix, span, roots + radix, roots});
-    for (int q = 0; q < radix; ++q) twiddles_.push_back(unit_root(q, radix));
+    for (int q = 0; q < radix; ++q) twiddles_.push_back(unit_root<T>(q, radix));
     std::vector<Index> longer(radix * span);
     for (Index k = 0; k < span; ++k) {
-      for (int q = 1; q < radix; ++q) twiddles_.push_back(unit_root(q * k, radix * span));
+      for (int q = 1; q < radix; ++q) twiddles_.push_back(unit_root<T>(q * k, radix * span));
       for (int q = 0; q < radix; ++q) longer[k * radix + q] = q * span + places[k];
     }
     places = std::move(longer);
@@ -128,25 +115,28 @@ std::vector<Index> BundlePlan::plan_passes() {
   return places;
 }
 
-void BundlePlan::plan_slots() {
-  const bool paired = is_paired(kind_, length_);
-  load_slots_ = counting(input_floats(kind_, length_));
-  store_slots_ = counting(output_floats(kind_, length_));
-  if (kind_ == FourierKind::real_inverse && paired) return;
-  const bool real_input = kind_ == FourierKind::real_forward && !paired;
+template <class T>
+void BundlePlan<T>::plan_slots() {
+  const bool paired = is_paired(direction_, length_);
+  load_slots_ = counting(input_reals(direction_, length_));
+  store_slots_ = counting(output_reals(direction_, length_));
+  if (direction_ == Direction::to_real && paired) return;
+  const bool real_input = direction_ == Direction::from_real && !paired;
   for (Index& f : load_slots_) f = real_input ? 2 * places_[f] : 2 * places_[f / 2] + f % 2;
-  if (kind_ != FourierKind::real_inverse) return;
+  if (direction_ != Direction::to_real) return;
   for (Index& f : store_slots_) f *= 2;
 }
 
-void BundlePlan::run_passes(float* bundle) const {
-  for (const kernels::FourierPass& pass : passes_) kernels_.pass(bundle, working_length_, pass);
+template <class T>
+void BundlePlan<T>::run_passes(T* bundle) const {
+  for (const kernels::FourierPass<T>& pass : passes_) kernels_.pass(bundle, working_length_, pass);
 }
 
-void BundlePlan::transform_complex(float* bundle, float* spare) const {
+template <class T>
+void BundlePlan<T>::transform_complex(T* bundle, T* spare) const {
   if (!chirp_) return run_passes(bundle);
-  const Complex64* factors = chirp_->factors.data();
-  std::fill_n(spare, bundle_floats_, 0);
+  const ComplexOf<T>* factors = chirp_->factors.data();
+  std::fill_n(spare, bundle_reals_, 0);
   kernels_.modulate(spare, forward_places_.data(), bundle, factors, complex_length_);
   run_passes(spare);
   kernels_.modulate(bundle, inverse_places_.data(), spare, chirp_->response.data(),
@@ -155,21 +145,22 @@ void BundlePlan::transform_complex(float* bundle, float* spare) const {
   kernels_.modulate(bundle, in_order_.data(), bundle, factors, complex_length_);
 }
 
-void BundlePlan::transform(float* space, const float* in, Spacing spacing, Index count) const {
+template <class T>
+void BundlePlan<T>::transform(T* space, const T* in, Spacing spacing, Index count) const {
   const Index lanes = kernels_.lanes;
   const Index half = complex_length_;
-  const bool paired = is_paired(kind_, length_);
-  const bool from_real = kind_ == FourierKind::real_forward;
-  const bool to_real = kind_ == FourierKind::real_inverse;
-  const auto clear_imaginary = [&](float* bundle, Index j) {
+  const bool paired = is_paired(direction_, length_);
+  const bool from_real = direction_ == Direction::from_real;
+  const bool to_real = direction_ == Direction::to_real;
+  const auto clear_imaginary = [&](T* bundle, Index j) {
     std::fill_n(bundle + (2 * j + 1) * lanes, lanes, 0);
   };
-  float* spare = space + bundle_floats_;
+  T* spare = space + bundle_reals_;
 
-  if (is_real(kind_) && !paired) std::fill_n(space, 2 * length_ * lanes, 0);
+  if (is_real(direction_) && !paired) std::fill_n(space, 2 * length_ * lanes, 0);
   kernels_.load(to_real && paired ? spare : space, in,
                 {count, std::ssize(load_slots_), load_slots_.data(), spacing.stride,
-                 spacing.columns ? input_width(kind_) : 0});
+                 spacing.columns ? input_width(direction_) : 0});
   if (to_real && paired) {
     clear_imaginary(spare, 0);
     clear_imaginary(spare, half);
@@ -188,15 +179,20 @@ void BundlePlan::transform(float* space, const float* in, Spacing spacing, Index
   }
 }
 
-void BundlePlan::store(float* out, Spacing spacing, Index count, const float* space,
-                       float scale) const {
-  const bool paired = is_paired(kind_, length_);
-  if (kind_ == FourierKind::real_forward && paired) scale /= 2;
-  if (kind_ == FourierKind::real_inverse && !paired) scale *= 2;
+template <class T>
+void BundlePlan<T>::store(T* out, Spacing spacing, Index count, const T* space, T scale) const {
+  const bool paired = is_paired(direction_, length_);
+  if (direction_ == Direction::from_real && paired) scale /= 2;
+  if (direction_ == Direction::to_real && !paired) scale *= 2;
   kernels_.store(out, space,
                  {count, std::ssize(store_slots_), store_slots_.data(), spacing.stride,
-                  spacing.columns ? output_width(kind_) : 0},
+                  spacing.columns ? output_width(direction_) : 0},
                  scale);
 }
+
+template struct Chirp<float>;
+template struct Chirp<double>;
+template class BundlePlan<float>;
+template class BundlePlan<double>;
 
 }  // namespace treadle::cpu

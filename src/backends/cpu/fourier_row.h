@@ -11,7 +11,8 @@ namespace treadle::cpu {
 /// The least complex length that a `RowPlan` takes.
 inline constexpr Index shortest_spread_row = 256;
 
-/// The tables for one kind and length of transform.
+/// The tables for one direction and length of transform.
+template <class T>
 class RowPlan {
  public:
   RowPlan() = default;
@@ -20,9 +21,10 @@ class RowPlan {
   virtual ~RowPlan() = default;
 
   /// `out` must be apart from `in`.
-  virtual void run(float* out, const float* in, float scale) const = 0;
+  virtual void run(T* out, const T* in, T scale) const = 0;
 };
 
-std::unique_ptr<const RowPlan> plan_row(FourierKind kind, Index length);
+template <class T>
+std::unique_ptr<const RowPlan<T>> plan_row(Direction direction, Index length);
 
 }  // namespace treadle::cpu

@@ -4,7 +4,7 @@
 
 #include "compute.h"
 #include "families/fft.h"
-#include "treadle/fft_pairs.h"
+#include "treadle/fft.h"
 #include "window.h"
 
 namespace treadle::torch {

@@ -35,6 +35,11 @@ Array solve(const Array& a, const Array& b, Stream s = {});
 /// `solve` for one triangle of `a`. The other is not read.
 Array solve_triangular(const Array& a, const Array& b, bool upper = false, Stream s = {});
 
+/// The matrix exponential. It evaluates `a`, whose norm sets the number of steps.
+Array expm(const Array& a, Stream s = {});
+/// The product of `n` copies of `a`, or of `-n` copies of its inverse.
+Array matrix_power(const Array& a, Index n, Stream s = {});
+
 /// The triangular L of `a = L L^H`, or U of `a = U^H U`, from the same triangle of `a`. Evaluation
 /// throws unless `a` is positive semidefinite to within rounding.
 Array cholesky(const Array& a, bool upper = false, Stream s = {});
@@ -54,6 +59,8 @@ struct PackedLu {
   Array pivots;   ///< Step `i` swapped rows `i` and `pivots[i]`.
 };
 PackedLu lu_factor(const Array& a, Stream s = {});
+/// `solve` for the matrices that `lu_factor` gave. It evaluates the pivots.
+Array lu_solve(const PackedLu& lu, const Array& b, Stream s = {});
 
 /// The determinant of real matrices; integers give float32.
 Array det(const Array& a, Stream s = {});
@@ -71,6 +78,17 @@ struct Qr {
 };
 Qr qr(const Array& a, Stream s = {});
 
+/// A real Q, as the product of the reflections `I - scales[i] v v^T`, where `v` is column `i` of
+/// `packed` below the diagonal, after a one.
+struct Reflectors {
+  Array packed;
+  Array scales;
+};
+/// `qr` with Q as reflections, and with R in the upper triangle of `packed`. It has no derivative.
+Reflectors householder_qr(const Array& a);
+/// `matmul(Q, b)`, or the same with the transpose of Q.
+Array reflect(const Reflectors& q, const Array& b, bool transposed = false);
+
 // Singular vectors and eigenvectors are fixed only up to a sign or phase, and their derivatives
 // serve functions that do not depend on it. Where two values are equal, the derivative of their
 // vectors is not finite.
@@ -82,6 +100,8 @@ struct Svd {
   Array vh;      ///< n by n.
 };
 Svd svd(const Array& a, Stream s = {});
+/// `svd` with only the first `min(m, n)` columns of `u` and rows of `vh`.
+Svd thin_svd(const Array& a, Stream s = {});
 Array svdvals(const Array& a, Stream s = {});
 
 struct Eigenpairs {
@@ -91,6 +111,10 @@ struct Eigenpairs {
 /// In complex64 and in no particular order.
 Eigenpairs eig(const Array& a, Stream s = {});
 Array eigvals(const Array& a, Stream s = {});
+/// `eig` of real matrices, in their dtype. The values are (..., n, 2) real and imaginary parts.
+/// Conjugates are neighbours, with the positive part first, and their two columns are the two parts
+/// of the first one's vector. It has derivatives if all the values are real.
+Eigenpairs real_eig(const Array& a);
 /// Of the Hermitian matrix whose lower ("L") or upper ("U") triangle `a` holds. The values are real
 /// and ascending.
 Eigenpairs eigh(const Array& a, std::string_view triangle = "L", Stream s = {});

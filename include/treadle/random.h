@@ -21,6 +21,8 @@ Array split(const Array& key, Index num = 2, Stream s = {});
 
 /// Random uint32 words.
 Array bits(const Shape& shape, const OptionalArray& key = {}, Stream s = {});
+/// The bytes of `bits`, as elements of an unsigned dtype of at most 32 bits.
+Array bits_as(const Shape& shape, Dtype dtype, const OptionalArray& key = {}, Stream s = {});
 /// Uniform on [low, high).
 Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype = Dtype::float32,
               const OptionalArray& key = {}, Stream s = {});

@@ -1,10 +1,9 @@
-#include "treadle/ops/blocks.h"
+// Gathers and scatters of whole blocks, as in MLX's C interface.
 
 #include <algorithm>
 
 #include "core/trace.h"
 #include "ops/indexing.h"
-#include "treadle/random.h"
 
 namespace treadle {
 namespace {
@@ -89,28 +88,6 @@ Array scatter_blocks(const Array& a, const Arrays& indices, const Array& updates
                                                   transpose(updates, blocks.picked_order), mode);
   return blocks.corner == a.shape() ? updated
                                     : slice_update(a, updated, blocks.origin, blocks.corner);
-}
-
-Array update_along_axis(const Array& a, const Array& indices, const Array& values, int axis,
-                        Update mode, Stream s) {
-  const StreamScope scope(s);
-  return scatter_along_axis("update_along_axis", a, indices, values, axis, mode);
-}
-
-Array number_of_elements(const Array& a, const Axes& axes, bool inverted, Dtype dtype) {
-  const Axes listed = normalize_axes("number_of_elements", axes, a.ndim());
-  Trace::fix_shapes();
-  const Axes counted = inverted ? other_axes(listed, a.ndim()) : listed;
-  return Array(element_count(permuted(a.shape(), counted)), dtype);
-}
-
-Array random::bits_as(const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s) {
-  require(is_unsigned(dtype) && size_of(dtype) <= 4, "bits",
-          "the dtype must be uint8, uint16 or uint32, got {}", dtype);
-  const StreamScope scope(s);
-  const Index count = checked_count("bits", shape);
-  const Array words = bits({ceil_div(count, 4 / static_cast<Index>(size_of(dtype)))}, key);
-  return reshape(slice(view(words, dtype), {0}, {count}), shape);
 }
 
 }  // namespace treadle

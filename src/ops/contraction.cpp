@@ -1,4 +1,4 @@
-#include "treadle/ops/contraction.h"
+#include "treadle/ops/matmul.h"
 
 #include <algorithm>
 

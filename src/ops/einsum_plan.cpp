@@ -6,7 +6,7 @@
 #include <queue>
 
 #include "base/error.h"
-#include "treadle/ops/contraction.h"
+#include "treadle/ops/matmul.h"
 
 namespace treadle {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <complex>
 
-#include "treadle/ops/hadamard.h"
+#include "treadle/ops/matmul.h"
 
 namespace treadle {
 namespace {

@@ -276,4 +276,10 @@ Array diag(const Array& a, Index k, Stream s) {
                  Update::assign);
 }
 
+Array update_along_axis(const Array& a, const Array& indices, const Array& values, int axis,
+                        Update mode, Stream s) {
+  const StreamScope scope(s);
+  return scatter_along_axis("update_along_axis", a, indices, values, axis, mode);
+}
+
 }  // namespace treadle

@@ -159,6 +159,16 @@ Qr qr(const Array& a, Stream s) {
   return {results[0], results[1]};
 }
 
+Reflectors householder_qr(const Array& a) {
+  const Arrays results = results_of("householder_qr", MatrixFn::householder, a, {});
+  return {results[0], results[1]};
+}
+
+Svd thin_svd(const Array& a, Stream s) {
+  const Arrays results = results_of("thin_svd", MatrixFn::thin_svd, a, s);
+  return {results[0], results[1], results[2]};
+}
+
 Svd svd(const Array& a, Stream s) {
   const Arrays results = results_of("svd", MatrixFn::full_svd, a, s);
   return {results[0], results[1], results[2]};
@@ -175,6 +185,11 @@ Eigenpairs eig(const Array& a, Stream s) {
 
 // Without the vectors, LAPACK may give the values in another order than their derivatives have.
 Array eigvals(const Array& a, Stream s) { return results_of("eigvals", MatrixFn::eig, a, s)[0]; }
+
+Eigenpairs real_eig(const Array& a) {
+  const Arrays results = results_of("real_eig", MatrixFn::real_eig, a, {});
+  return {results[0], results[1]};
+}
 
 Eigenpairs eigh(const Array& a, std::string_view triangle, Stream s) {
   const Arrays results = of_hermitian("eigh", MatrixFn::eigh, a, triangle, s);

@@ -19,11 +19,13 @@ enum class MatrixFn : std::uint8_t {
   hermitian_values,
   eigh,
   eig,
-  // The rest are composed of other ops.
+  // These four are composed of other ops.
   inverse,
   lower_inverse,
   pseudo_inverse,
   hermitian_root,  ///< NaN unless the matrix is positive semidefinite.
+  householder,     ///< The packed reflections with R, and their scales.
+  real_eig,
 };
 
 /// The results of `fn`, with their derivatives. Half precision is widened, and stays so.

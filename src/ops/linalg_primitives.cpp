@@ -41,6 +41,8 @@ std::vector<Spec> result_specs(MatrixFn fn, Index m, Index n, Dtype dtype) {
     case MatrixFn::full_svd: return {{{m, m}, dtype}, values, {{n, n}, dtype}};
     case MatrixFn::eigh: return {values, {{n, n}, dtype}};
     case MatrixFn::eig: return {{{n}, Dtype::complex64}, {{n, n}, Dtype::complex64}};
+    case MatrixFn::householder: return {{{m, n}, dtype}, values};
+    case MatrixFn::real_eig: return {{{n, 2}, dtype}, {{n, n}, dtype}};
     default: return {values};
   }
 }
@@ -101,7 +103,7 @@ Choice stored_choice(const Ingredients& in, Choice last) {
 }
 
 const Builder matrix_function_builder("matrix_function", [](const Ingredients& in) {
-  return matrix_function("linalg", stored_choice(in, MatrixFn::hermitian_root), in.input(0));
+  return matrix_function("linalg", stored_choice(in, MatrixFn::real_eig), in.input(0));
 });
 
 const Builder solve_builder("solve", [](const Ingredients& in) -> Arrays {
@@ -131,11 +133,12 @@ Array resized(const Array& a, Index rows, Index columns) {
 }
 
 Arrays matrix_function(const char* op, MatrixFn fn, const Array& a) {
-  const bool takes_any_shape =
-      is_svd(fn) || fn == MatrixFn::lu || fn == MatrixFn::qr || fn == MatrixFn::pseudo_inverse;
+  const bool takes_any_shape = is_svd(fn) || fn == MatrixFn::lu || fn == MatrixFn::qr ||
+                               fn == MatrixFn::householder || fn == MatrixFn::pseudo_inverse;
   takes_any_shape ? require_matrices(op, a) : require_square(op, a);
-  require(fn != MatrixFn::determinant || !is_complex(a.dtype()), op,
-          "the input must be real, got {}", a.dtype());
+  const bool takes_complex =
+      fn != MatrixFn::determinant && fn != MatrixFn::householder && fn != MatrixFn::real_eig;
+  require(takes_complex || !is_complex(a.dtype()), op, "the input must be real, got {}", a.dtype());
   Inputs inputs{widened(a)};
   std::vector<Spec> specs;
   for (const Array& value : values_of(op, fn, inputs[0])) {
@@ -162,8 +165,10 @@ const char* Factorize::name() const {
     case MatrixFn::cholesky: return "Cholesky";
     case MatrixFn::lu: return "LUF";
     case MatrixFn::determinant: return "Determinant";
-    case MatrixFn::qr: return "QRF";
-    case MatrixFn::eig: return "Eig";
+    case MatrixFn::qr:
+    case MatrixFn::householder: return "QRF";
+    case MatrixFn::eig:
+    case MatrixFn::real_eig: return "Eig";
     default: return is_svd(fn) ? "SVD" : "Eigh";
   }
 }

@@ -253,6 +253,16 @@ Array eig_cotangent(const Arrays& results, const OptionalArray& gw, const Option
   return left_quotient(adjoint(v), Part::whole, matmul(gp, adjoint(v)));
 }
 
+// The results of `real_eig` without the imaginary parts, which must be zero.
+Arrays real_eigenpairs(const Arrays& results) {
+  const Arrays parts = unstack(results[0], -1);
+  require(!any(parts[1] != 0).item<bool>(), "real_eig",
+          "there is no derivative where an eigenvalue is complex");
+  return {parts[0], results[1]};
+}
+
+[[noreturn]] void refuse_householder() { fail("householder_qr", "this op has no derivative"); }
+
 Partials push_forward(MatrixFn fn, const Array& a, const Arrays& results, const Array& da) {
   const Array& x = results[0];
   switch (fn) {
@@ -279,6 +289,12 @@ Partials push_forward(MatrixFn fn, const Array& a, const Arrays& results, const 
     case MatrixFn::lower_inverse: return {-product(x, tril(da), x)};
     case MatrixFn::pseudo_inverse: return {either_way(wide_pseudo_inverse_tangent, a, x, da)};
     case MatrixFn::hermitian_root: return {root_change(x, from_lower(da))};
+    case MatrixFn::householder: refuse_householder();
+    case MatrixFn::real_eig: {
+      const Partials tangents = eig_tangents(real_eigenpairs(results), da);
+      const Array& of_values = only(tangents);
+      return {stack({of_values, zeros_like(of_values)}, -1), tangents[1]};
+    }
   }
   fail<std::logic_error>(rule, "the tangent is missing");
 }
@@ -308,6 +324,9 @@ Array pull_back(MatrixFn fn, const Array& a, const Arrays& results, const Partia
     case MatrixFn::lower_inverse: return -tril(product(adjoint(x), tril(g), adjoint(x)));
     case MatrixFn::pseudo_inverse: return either_way(wide_pseudo_inverse_cotangent, a, x, g);
     case MatrixFn::hermitian_root: return onto_lower(root_change(x, g));
+    case MatrixFn::householder: refuse_householder();
+    case MatrixFn::real_eig:
+      return eig_cotangent(real_eigenpairs(results), unstack(g, -1)[0], cotangents[1]);
   }
   fail<std::logic_error>(rule, "the cotangent is missing");
 }

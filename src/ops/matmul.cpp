@@ -5,7 +5,7 @@
 #include "core/trace.h"
 #include "ops/indexing.h"
 #include "ops/known_indices.h"
-#include "treadle/ops/partial_matmul.h"
+#include "treadle/ops/matmul.h"
 #include "treadle/ops/reduce.h"
 #include "treadle/ops/sort.h"
 

@@ -1,7 +1,6 @@
 #include "ops/partial_matmul.h"
 
 #include "treadle/ops/matmul.h"
-#include "treadle/ops/partial_matmul.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {

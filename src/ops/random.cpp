@@ -179,6 +179,15 @@ Array bits(const Shape& shape, const OptionalArray& key, Stream s) {
   return words("bits", shape, key);
 }
 
+Array bits_as(const Shape& shape, Dtype dtype, const OptionalArray& key, Stream s) {
+  require(is_unsigned(dtype) && size_of(dtype) <= 4, "bits",
+          "the dtype must be uint8, uint16 or uint32, got {}", dtype);
+  const StreamScope scope(s);
+  const Index count = checked_count("bits", shape);
+  const Array drawn = bits({ceil_div(count, 4 / static_cast<Index>(size_of(dtype)))}, key);
+  return reshape(slice(view(drawn, dtype), {0}, {count}), shape);
+}
+
 Array uniform(Operand low, Operand high, const Shape& shape, Dtype dtype, const OptionalArray& key,
               Stream s) {
   const char* op = "uniform";

@@ -244,4 +244,11 @@ Array allclose(Operand a, Operand b, double rtol, double atol, bool equal_nan, S
   return all(isclose(a, b, rtol, atol, equal_nan, s), {}, false, s);
 }
 
+Array number_of_elements(const Array& a, const Axes& axes, bool inverted, Dtype dtype) {
+  const Axes listed = normalize_axes("number_of_elements", axes, a.ndim());
+  Trace::fix_shapes();
+  const Axes counted = inverted ? other_axes(listed, a.ndim()) : listed;
+  return Array(element_count(permuted(a.shape(), counted)), dtype);
+}
+
 }  // namespace treadle

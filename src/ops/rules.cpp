@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/trace.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {
@@ -28,6 +29,24 @@ std::optional<Partials> Differentiable::jvp(const Site& site, const Partials& ta
     if (term) total = total ? *total + *term : *term;
   }
   return Partials{total};
+}
+
+bool Composed::evaluate_directly(const Call& call) const {
+  const Node& value = node(call.inputs.back());
+  share(call.out(), value, value.strides);
+  return true;
+}
+
+Array compose(PrimitivePtr rules, Inputs arguments,
+              const std::function<Array(const Inputs&)>& formula) {
+  const auto is_traced_elsewhere = [](const Array& a) { return Trace::is_foreign(node(a)); };
+  if (!Trace::rules_will_apply() && std::ranges::none_of(arguments, is_traced_elsewhere))
+    return formula(arguments);
+  Inputs constants;
+  for (const Array& argument : arguments) constants.push_back(stop_gradient(argument));
+  const Array value = formula(constants);
+  arguments.push_back(value);
+  return make_array(value.shape(), value.dtype(), std::move(rules), std::move(arguments), {});
 }
 
 const Array& only(const Partials& partials) {

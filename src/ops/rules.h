@@ -2,6 +2,8 @@
 
 // What the op families share for writing their rules.
 
+#include <functional>
+
 #include "base/element.h"
 #include "base/error.h"
 #include "base/shape.h"
@@ -24,6 +26,15 @@ struct Differentiable : Primitive {
                               const Flags& wanted) const override;
   std::optional<Partials> jvp(const Site& site, const Partials& tangents) const override;
 };
+
+/// Passes on its last input, which other ops have composed from the rest, and gives it derivatives
+/// of its own.
+struct Composed : Differentiable {
+  bool evaluate_directly(const Call& call) const final;
+};
+/// `formula` of the `arguments`, under the `rules` of a `Composed` where a transform may need them.
+Array compose(PrimitivePtr rules, Inputs arguments,
+              const std::function<Array(const Inputs&)>& formula);
 
 /// A primitive whose derivatives are all zero.
 struct Constant : Primitive {

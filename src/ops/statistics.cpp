@@ -1,4 +1,4 @@
-#include "treadle/statistics.h"
+#include "treadle/ops/sort.h"
 
 #include <bit>
 #include <cmath>

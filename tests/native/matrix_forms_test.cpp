@@ -1,6 +1,6 @@
 // Functions of matrices and float64 transforms, against closed forms.
 
-#include "treadle/matrix_forms.h"
+#include "treadle/linalg.h"
 
 #include <numbers>
 

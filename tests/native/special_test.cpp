@@ -1,4 +1,4 @@
-#include "treadle/special.h"
+#include "treadle/ops/special.h"
 
 #include <cmath>
 #include <numbers>

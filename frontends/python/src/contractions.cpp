@@ -1,9 +1,7 @@
 // Sums of products beyond `matmul`.
 
 #include "bindings.h"
-#include "treadle/ops/contraction.h"
-#include "treadle/ops/hadamard.h"
-#include "treadle/ops/partial_matmul.h"
+#include "treadle/ops/matmul.h"
 
 namespace treadle::python {
 namespace {

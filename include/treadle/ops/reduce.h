@@ -25,6 +25,9 @@ Array stddev(const Array& a, const AxisSet& axes = {}, bool keepdims = false, in
 /// NaN if any element is.
 Array median(const Array& a, const AxisSet& axes = {}, bool keepdims = false, Stream s = {});
 Array count_nonzero(const Array& a, const AxisSet& axes = {}, bool keepdims = false, Stream s = {});
+/// The product of the lengths of `axes`, or with `inverted` of the others, as a 0-d array. It stays
+/// right in a function that is compiled as shapeless.
+Array number_of_elements(const Array& a, const Axes& axes, bool inverted, Dtype dtype);
 /// The sum of `diagonal`, in `dtype` if one is given.
 Array trace(const Array& a, Index offset = 0, int axis1 = 0, int axis2 = 1,
             std::optional<Dtype> dtype = {}, Stream s = {});

@@ -85,8 +85,10 @@ class Factorization {
       case MatrixFn::cholesky: return cholesky(work);
       case MatrixFn::lu: return lu(work);
       case MatrixFn::determinant: return determinant(work);
-      case MatrixFn::qr: return qr(work);
-      case MatrixFn::eig: return eig(work);
+      case MatrixFn::qr:
+      case MatrixFn::householder: return qr(work);
+      case MatrixFn::eig:
+      case MatrixFn::real_eig: return eig(work);
       default: return is_svd ? svd(work) : eigh(work);
     }
   }
@@ -179,6 +181,10 @@ class Factorization {
     with_work_space<T>(scratch_, [&](T* space, Index size) {
       return geqrf(m, work.columns, work.data, m, scales, space, size);
     });
+    if (op_.fn == MatrixFn::householder) {
+      std::copy_n(scales, k, result<T>(1));
+      return matrix_result(0).assign(work);
+    }
     matrix_result(1).assign(work, Part::upper);
     with_work_space<T>(scratch_, [&](T* space, Index size) {
       return orgqr(m, k, k, work.data, m, scales, space, size);
@@ -267,6 +273,12 @@ class Factorization {
     }));
     if constexpr (is_complex_type<T>) {
       std::copy_n(values, n, result<Complex>(0));
+      matrix_result(1).assign(vectors);
+    } else if (op_.fn == MatrixFn::real_eig) {
+      for (Index j = 0; j < n; ++j) {
+        matrix_result(0)(j, 0) = values[j];
+        matrix_result(0)(j, 1) = reals[j];
+      }
       matrix_result(1).assign(vectors);
     } else {
       give_eigenpairs(values, reals, vectors);

@@ -2,7 +2,7 @@
 
 #include "families/linalg.h"
 #include "ops/matrices.h"
-#include "treadle/matrix_forms.h"
+#include "treadle/linalg.h"
 
 namespace treadle::torch {
 namespace {
@@ -147,6 +147,8 @@ Tensors ops::symeig(const Tensor& self, bool eigenvectors, bool upper) {
 
 Tensors ops::eig(const Tensor& self, bool eigenvectors) {
   require_square_batch(self);
+  require(self.dim() == 2, "the tensor must be one matrix, got sizes {}", self.sizes());
+  require(all(isfinite(self.array())).item<bool>(), "the matrix must hold no NaN and no infinity");
   Tensors results = compute_all({self}, [](const Array& a) {
     const auto [values, vectors] = linalg::real_eig(a);
     return Arrays{values, vectors};

@@ -4,7 +4,7 @@
 
 #include "families/linalg.h"
 #include "ops/matrices.h"
-#include "treadle/matrix_forms.h"
+#include "treadle/linalg.h"
 
 namespace treadle::torch {
 namespace {

@@ -7,7 +7,6 @@
 #include "families/random.h"
 #include "ops/draws.h"
 #include "ops/elements.h"
-#include "treadle/special.h"
 
 namespace treadle::torch {
 namespace {

@@ -1,5 +1,3 @@
-#include "treadle/special.h"
-
 #include <cmath>
 
 #include "families/elementwise.h"

@@ -1,7 +1,5 @@
 // Quantiles, searches, counts and distinct values.
 
-#include "treadle/statistics.h"
-
 #include "families/sort.h"
 #include "ops/folding.h"
 #include "ops/places.h"

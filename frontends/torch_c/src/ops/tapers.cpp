@@ -4,7 +4,6 @@
 
 #include "compute.h"
 #include "families/fft.h"
-#include "treadle/special.h"
 
 namespace treadle::torch {
 namespace {

@@ -4,7 +4,8 @@
 #include <numeric>
 
 #include "ops/linalg.h"
-#include "treadle/matrix_forms.h"
+#include "ops/slicing.h"
+#include "treadle/linalg.h"
 #include "treadle/ops.h"
 
 namespace treadle::linalg {
@@ -79,15 +80,6 @@ Array matrix_power(const Array& a, Index n, Stream s) {
   return result;
 }
 
-Svd thin_svd(const Array& a, Stream s) {
-  const StreamScope scope(s);
-  Arrays results = matrix_function("thin_svd", MatrixFn::thin_svd, a);
-  if (is_half(a.dtype())) {
-    for (Array& result : results) result = astype(result, a.dtype());
-  }
-  return {results[0], results[1], results[2]};
-}
-
 Array lu_solve(const PackedLu& lu, const Array& b, Stream s) {
   const char* op = "lu_solve";
   require_square(op, lu.factors);
@@ -105,6 +97,37 @@ Array lu_solve(const PackedLu& lu, const Array& b, Stream s) {
                       broadcast_to(as_column(rows_after(lu.pivots)), join(batch, {n, 1})), -2);
   const Array lower = where(identity(n, Dtype::bool_), 1, lu.factors);
   return solve_triangular(lu.factors, solve_triangular(lower, swapped), true);
+}
+
+// Reflections with the vectors V and the scales D multiply to I - V (I + D U)^-1 D V^T, where U is
+// the part of V^T V above the diagonal. For the transpose it is the part below.
+Array reflect(const Reflectors& q, const Array& b, bool transposed) {
+  const char* op = "reflect";
+  constexpr Index block = 64;
+  require(is_floating(q.packed.dtype()) && is_floating(q.scales.dtype()) && is_floating(b.dtype()),
+          op, "the inputs must be floating, got {}, {} and {}", q.packed.dtype(), q.scales.dtype(),
+          b.dtype());
+  require(q.packed.ndim() >= 2 && b.ndim() >= 2 && b.shape(-2) == q.packed.shape(-2), op,
+          "reflections of shape {} cannot be applied to shape {}", q.packed.shape(), b.shape());
+  const Index rows = b.shape(-2);
+  require(q.scales.ndim() == q.packed.ndim() - 1 &&
+              q.scales.shape(-1) <= std::min(rows, q.packed.shape(-1)),
+          op, "scales of shape {} do not fit reflections of shape {}", q.scales.shape(),
+          q.packed.shape());
+  const Index count = q.scales.shape(-1);
+  const Index blocks = ceil_div(count, block);
+  Array x = widened(b);
+  for (Index i = 0; i < blocks; ++i) {
+    const Index first = block * (transposed ? i : blocks - 1 - i);
+    const Index width = std::min(block, count - first);
+    const Range some{first, first + width};
+    const Array columns = widened(slice_axis(q.packed, q.packed.ndim() - 1, some));
+    const Array v = where(eye(rows, width, -first, Dtype::bool_), 1, tril(columns, -first));
+    const Array scaled = as_column(slice_axis(q.scales, q.scales.ndim() - 1, some)) * adjoint(v);
+    const Array triangle = where(identity(width, Dtype::bool_), 1, matmul(scaled, v));
+    x = x - matmul(v, solve_triangular(triangle, matmul(scaled, x), !transposed));
+  }
+  return astype(x, promote_types(q.packed.dtype(), b.dtype()));
 }
 
 }  // namespace treadle::linalg

@@ -1,17 +1,15 @@
-#include "treadle/special.h"
+#include "treadle/ops/special.h"
 
 #include <cmath>
 #include <numbers>
 
-#include "base/error.h"
-#include "treadle/ops.h"
-#include "treadle/transforms.h"
+#include "ops/rules.h"
+#include "treadle/ops/reduce.h"
 
 namespace treadle::special {
 namespace {
 
 using std::numbers::pi;
-using Unary = std::function<Array(const Array&)>;
 
 // B(2), B(4) and so on. With arguments raised by `shift`, they give series accurate to float64.
 constexpr double bernoulli[] = {1.0 / 6,       -1.0 / 30, 1.0 / 42,      -1.0 / 30,    5.0 / 66,
@@ -24,21 +22,6 @@ Dtype result_dtype(const char* op, Dtype dtype) {
 }
 
 Array widen(const Array& x) { return astype(x, Dtype::float64); }
-
-// `function` in float64, with `slope` for its derivative.
-Array with_slope(const char* op, const Array& x, const Unary& function, const Unary& slope) {
-  const Dtype dtype = result_dtype(op, x.dtype());
-  CustomRules rules;
-  rules.vjp = [slope](const Arrays& in, const Arrays& cotangents, const Arrays&) {
-    return Arrays{cotangents[0] * slope(in[0])};
-  };
-  rules.jvp = [slope](const Arrays& in, const std::vector<OptionalArray>& tangents) {
-    const OptionalArray& tangent = tangents[0];
-    return Arrays{tangent ? *tangent * slope(in[0]) : zeros_like(in[0])};
-  };
-  const auto value = [&](const Arrays& in) { return Arrays{function(in[0])}; };
-  return astype(custom_function(value, std::move(rules))({widen(x)})[0], dtype);
-}
 
 // The sum over k of `weight(2k) * B(2k) / w^2k`.
 Array bernoulli_series(const Array& w, const std::function<double(double)>& weight) {
@@ -123,6 +106,52 @@ Array complementary_error(const Array& x) {
                1 - erf(x));
 }
 
+// Their series have poor derivatives of their own. The numbers are stored in exported functions.
+enum class Special : std::uint8_t { lgamma, polygamma, erfc };
+
+// Inputs: the float64 argument, and the value.
+struct SpecialFunction final : Composed {
+  SpecialFunction(Special function, Index derivative) : fn(function), order(derivative) {}
+  const char* name() const override { return "SpecialFunction"; }
+  Recipe recipe(const Site& /*site*/) const override {
+    return {"special_function", {static_cast<Index>(fn), order}};
+  }
+  bool adapts_to_shapes() const override { return true; }
+  OptionalArray push_forward(const Site& site, const Array& tangent,
+                             std::size_t input) const override {
+    if (input > 0) return std::nullopt;
+    const Array& x = site.inputs[0];
+    if (fn == Special::erfc) return tangent * (-2 * std::numbers::inv_sqrtpi * exp(-square(x)));
+    return tangent * polygamma(fn == Special::lgamma ? 0 : order + 1, x);
+  }
+  OptionalArray pull_back(const Site& site, const Array& cotangent,
+                          std::size_t input) const override {
+    return push_forward(site, cotangent, input);
+  }
+  std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
+                             const Flags& batched) const override {
+    return reapply_batched(site, inputs, batch_size(inputs, batched));
+  }
+
+  Special fn;
+  Index order;
+};
+
+const Builder special_function_builder("special_function", [](const Ingredients& in) -> Arrays {
+  const Index fn = in.index(0);
+  if (fn == static_cast<Index>(Special::lgamma)) return {lgamma(in.input(0))};
+  if (fn == static_cast<Index>(Special::erfc)) return {erfc(in.input(0))};
+  require(fn == static_cast<Index>(Special::polygamma), "special", "there is no function {}", fn);
+  return {polygamma(in.index(1), in.input(0))};
+});
+
+template <class F>
+Array in_float64(const char* op, Special fn, Index order, const Array& x, const F& series) {
+  const Dtype dtype = result_dtype(op, x.dtype());
+  const auto formula = [&](const Inputs& in) { return series(in[0]); };
+  return astype(compose(primitive<SpecialFunction>(fn, order), {widen(x)}, formula), dtype);
+}
+
 Dtype integer_dtype(const char* op, const Array& a, const Array& b) {
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
   require(is_integer(dtype), op, "the inputs must be integers, got {} and {}", a.dtype(),
@@ -132,7 +161,7 @@ Dtype integer_dtype(const char* op, const Array& a, const Array& b) {
 
 }  // namespace
 
-Array lgamma(const Array& x) { return with_slope("lgamma", x, log_gamma, digamma); }
+Array lgamma(const Array& x) { return in_float64("lgamma", Special::lgamma, 0, x, log_gamma); }
 
 Array multivariate_lgamma(const Array& x, Index dimension) {
   const char* op = "multivariate_lgamma";
@@ -144,25 +173,18 @@ Array multivariate_lgamma(const Array& x, Index dimension) {
   return astype(total + p * (p - 1) / 4 * std::log(pi), dtype);
 }
 
-Array digamma(const Array& x) {
-  return with_slope("digamma", x, psi, [](const Array& at) { return polygamma(1, at); });
-}
+Array digamma(const Array& x) { return in_float64("digamma", Special::polygamma, 0, x, psi); }
 
 Array polygamma(Index order, const Array& x) {
   constexpr Index highest = 170;  // The factorial of the next is beyond float64.
   require(order >= 0 && order <= highest, "polygamma", "the order must be from 0 to {}, got {}",
           highest, order);
   if (order == 0) return digamma(x);
-  return with_slope(
-      "polygamma", x, [order](const Array& at) { return psi_derivative(order, at); },
-      [order](const Array& at) { return polygamma(order + 1, at); });
+  return in_float64("polygamma", Special::polygamma, order, x,
+                    [&](const Array& at) { return psi_derivative(order, at); });
 }
 
-Array erfc(const Array& x) {
-  return with_slope("erfc", x, complementary_error, [](const Array& at) {
-    return -2 * std::numbers::inv_sqrtpi * exp(-square(at));
-  });
-}
+Array erfc(const Array& x) { return in_float64("erfc", Special::erfc, 0, x, complementary_error); }
 
 // The power series up to `border`, and the asymptotic one beyond.
 Array i0(const Array& x) {

@@ -81,15 +81,30 @@ struct Framing {
   /// Whether negative frequencies are left out. By default they are, unless `stft` is given a
   /// complex signal.
   std::optional<bool> onesided = std::nullopt;
+  /// Whether the spectra of a real signal are pairs, as in `transform_pairs`, which keeps float64.
+  bool in_pairs = false;
+};
+
+/// How `istft` puts the frames together.
+struct Synthesis {
+  /// The signal is cut or padded to it.
+  std::optional<Index> length = std::nullopt;
+  /// Whether the signal keeps its imaginary parts.
+  bool is_complex = false;
+  /// Whether a complex window weighs the frames by its conjugate, which gives the nearest signal.
+  bool conjugates_window = true;
+  /// Whether to evaluate the window, and throw if it leaves a sample unseen. Otherwise such a
+  /// sample is zero.
+  bool checks_coverage = false;
 };
 
 /// The spectrum of each frame along the last axis, as (..., frequencies, frames). `pad_mode` is one
 /// of `pad`'s.
 Array stft(const Array& x, Index n_fft = 2048, const Framing& framing = {},
            const std::string& pad_mode = "reflect", Stream s = {});
-/// The real signal whose `stft` is nearest to `spectra`, cut or padded to `length`.
+/// The signal whose `stft` is nearest to `spectra`.
 Array istft(const Array& spectra, std::optional<Index> n_fft = {}, const Framing& framing = {},
-            std::optional<Index> length = {}, Stream s = {});
+            const Synthesis& synthesis = {}, Stream s = {});
 
 }  // namespace treadle::fft
 TREADLE_PUBLIC_END

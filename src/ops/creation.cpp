@@ -137,4 +137,16 @@ Array triu(const Array& x, Index k, Stream s) {
   return triangle("triu", x, k, false);
 }
 
+Arrays meshgrid(const Arrays& arrays, bool sparse, std::string_view indexing, Stream s) {
+  require(indexing == "xy" || indexing == "ij", "meshgrid",
+          "the indexing must be 'xy' or 'ij', got '{}'", indexing);
+  Arrays grids;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    Shape shape(arrays.size(), 1);
+    shape[indexing == "xy" && arrays.size() > 1 && i < 2 ? 1 - i : i] = arrays[i].size();
+    grids.push_back(reshape(arrays[i], shape, s));
+  }
+  return sparse ? grids : broadcast_arrays(grids, s);
+}
+
 }  // namespace treadle

@@ -237,4 +237,8 @@ Array isclose(Operand a, Operand b, double rtol, double atol, bool equal_nan, St
   return equal_nan ? close | (isnan(x) & isnan(y)) : close;
 }
 
+std::pair<Array, Array> divmod(Operand a, Operand b, Stream s) {
+  return {floor_divide(a, b, s), remainder(a, b, s)};
+}
+
 }  // namespace treadle

@@ -184,4 +184,12 @@ Array pad(const Array& a, const std::vector<std::pair<Index, Index>>& widths, st
   return slice_update(full(shape, as_array("pad", value, a.dtype())), a, std::move(inside));
 }
 
+Arrays unstack(const Array& a, int axis, Stream s) {
+  axis = normalize_axis("unstack", axis, a.ndim());
+  Arrays entries;
+  for (Index i = 0; i < a.shape(axis); ++i)
+    entries.push_back(squeeze(slice_axis(a, axis, {i, i + 1}, s), axis, s));
+  return entries;
+}
+
 }  // namespace treadle

@@ -4,6 +4,7 @@
 
 #include "core/trace.h"
 #include "ops/magnitude.h"
+#include "treadle/ops/indexing.h"
 
 namespace treadle {
 namespace {
@@ -249,6 +250,20 @@ Array number_of_elements(const Array& a, const Axes& axes, bool inverted, Dtype 
   Trace::fix_shapes();
   const Axes counted = inverted ? other_axes(listed, a.ndim()) : listed;
   return Array(element_count(permuted(a.shape(), counted)), dtype);
+}
+
+Array count_nonzero(const Array& a, const AxisSet& axes, bool keepdims, Stream s) {
+  return sum(astype(a, Dtype::bool_, s), normalize_axes("count_nonzero", axes, a.ndim()), keepdims,
+             s);
+}
+
+Array trace(const Array& a, Index offset, int axis1, int axis2, std::optional<Dtype> dtype,
+            Stream s) {
+  require(a.ndim() >= 2, "trace", "the input must have at least two axes, got shape {}", a.shape());
+  normalize_axes("trace", {axis1, axis2}, a.ndim());
+  const Array total =
+      sum(astype(diagonal(a, offset, axis1, axis2, s), dtype.value_or(a.dtype()), s), -1, false, s);
+  return astype(total, dtype.value_or(total.dtype()), s);
 }
 
 }  // namespace treadle

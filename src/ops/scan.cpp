@@ -142,4 +142,15 @@ Array logcumsumexp(const Array& a, std::optional<int> axis, bool reverse, bool i
               inclusive, s);
 }
 
+Array diff(const Array& a, int n, int axis, Stream s) {
+  require(n >= 0, "diff", "the order must not be negative, got {}", n);
+  axis = normalize_axis("diff", axis, a.ndim());
+  const StreamScope scope(s);
+  Array x = a;
+  for (; n > 0 && x.shape(axis) > 0; --n) {
+    x = slice_axis(x, axis, {.start = 1}) - slice_axis(x, axis, {.stop = -1});
+  }
+  return x;
+}
+
 }  // namespace treadle

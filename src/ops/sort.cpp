@@ -89,4 +89,15 @@ Array searchsorted(const Array& sorted, const Array& values, std::string_view si
                     {astype(values, dtype, s), astype(sorted, dtype, s)}, s);
 }
 
+Array median(const Array& a, const AxisSet& axis_set, bool keepdims, Stream s) {
+  const StreamScope scope(s);
+  const Axes axes = normalize_axes("median", axis_set, a.ndim());
+  const Array sorted = sort(AsRows(a, axes).rows());
+  const Index length = sorted.shape(-1);
+  require(length > 0, "median", "cannot reduce the empty axes {} of shape {}", axes, a.shape());
+  const Array middle = mean(slice_axis(sorted, -1, {(length - 1) / 2, length / 2 + 1}), -1, true);
+  const Array last = slice_axis(sorted, -1, {.start = -1});
+  return reshape(where(isnan(last), last, middle), reduced_shape(a.shape(), axes, keepdims));
+}
+
 }  // namespace treadle

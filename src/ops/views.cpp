@@ -358,4 +358,12 @@ Arrays depends(const Arrays& inputs, const Arrays& dependencies) {
   return results;
 }
 
+Array atleast_1d(const Array& a, Stream s) { return a.ndim() < 1 ? expand_dims(a, 0, s) : a; }
+Array atleast_2d(const Array& a, Stream s) {
+  return a.ndim() < 2 ? expand_dims(atleast_1d(a, s), 0, s) : a;
+}
+Array atleast_3d(const Array& a, Stream s) {
+  return a.ndim() < 3 ? expand_dims(atleast_2d(a, s), 2, s) : a;
+}
+
 }  // namespace treadle

@@ -1,6 +1,7 @@
 #include "treadle/fft.h"
 
 #include "bindings.h"
+#include "treadle/ops/creation.h"
 
 namespace treadle::python {
 namespace {
@@ -14,6 +15,15 @@ fft::Norm norm_of(const char* op, const std::string& name) {
   throw nb::value_error(("[" + std::string(op) +
                          "] norm must be 'backward', 'ortho' or 'forward', got '" + name + "'")
                             .c_str());
+}
+
+fft::Direction direction_of(const std::string& name) {
+  if (name == "fft") return fft::Direction::forward;
+  if (name == "ifft") return fft::Direction::inverse;
+  if (name == "rfft") return fft::Direction::from_real;
+  if (name == "irfft") return fft::Direction::to_real;
+  throw std::invalid_argument(
+      "[transform_pairs] kind must be 'fft', 'ifft', 'rfft' or 'irfft', got '" + name + "'");
 }
 
 void def_one_axis(nb::module_& m, const char* name, decltype(&fft::fft) transform,
@@ -64,6 +74,18 @@ void bind_whole_signals(nb::module_& m) {
                 "`rfft` along the last of `axes`, and `fft` along the others.");
   def_many_axes(m, "irfftn", fft::irfftn, all,
                 "Undoes `rfftn`. `s` holds the lengths of the result.");
+  m.def(
+      "transform_pairs",
+      [](const Array& a, const std::string& kind, const std::optional<Shape>& lengths,
+         const AxisSet& axes, const std::string& norm, Stream s) {
+        return fft::transform_pairs(a, direction_of(kind), lengths, axes,
+                                    norm_of("transform_pairs", norm), s);
+      },
+      "a"_a, "kind"_a = "fft", "s"_a = nb::none(), "axes"_a = nb::none(), "norm"_a = "backward",
+      "stream"_a = nb::none(),
+      "`fftn` or a relative in the precision of `a`, which is float32 or float64. `kind` is 'fft', "
+      "'ifft', 'rfft' or 'irfft'. In `a` and in the result, a complex number is a pair of reals "
+      "along a last axis of two, which `axes` do not count.");
 }
 
 void bind_short_time(nb::module_& m) {
@@ -72,38 +94,72 @@ void bind_short_time(nb::module_& m) {
       "stft",
       [](const Array& x, Index n_fft, OptionalIndex hop, OptionalIndex win_length,
          const OptionalArray& window, bool center, const std::string& pad_mode,
-         const std::string& norm, std::optional<bool> onesided, Stream s) {
-        return fft::stft(x, n_fft,
-                         {hop, win_length, window, center, norm_of("stft", norm), onesided},
-                         pad_mode, s);
+         const std::string& norm, std::optional<bool> onesided, Stream s, bool in_pairs) {
+        return fft::stft(
+            x, n_fft, {hop, win_length, window, center, norm_of("stft", norm), onesided, in_pairs},
+            pad_mode, s);
       },
       "x"_a, "n_fft"_a = 2048, "hop_length"_a = none, "win_length"_a = none, "window"_a = none,
       "center"_a = true, "pad_mode"_a = "reflect", "norm"_a = "backward", "onesided"_a = none,
-      "stream"_a = none,
+      "stream"_a = none, nb::kw_only(), "in_pairs"_a = false,
       "The spectra of overlapping frames of the last axis, as (..., frequencies, frames). By "
-      "default the window is flat and the frames are n_fft // 4 apart.");
+      "default the window is flat and the frames are n_fft // 4 apart. With `in_pairs`, a further "
+      "axis holds real and imaginary parts, and float64 is kept.");
   m.def(
       "istft",
       [](const Array& spectra, OptionalIndex n_fft, OptionalIndex hop, OptionalIndex win_length,
          const OptionalArray& window, bool center, const std::string& norm,
-         std::optional<bool> onesided, OptionalIndex length, Stream s) {
-        return fft::istft(spectra, n_fft,
-                          {hop, win_length, window, center, norm_of("istft", norm), onesided},
-                          length, s);
+         std::optional<bool> onesided, OptionalIndex length, Stream s, bool in_pairs,
+         bool return_complex) {
+        return fft::istft(
+            spectra, n_fft,
+            {hop, win_length, window, center, norm_of("istft", norm), onesided, in_pairs},
+            {length, return_complex}, s);
       },
       "stft_matrix"_a, "n_fft"_a = none, "hop_length"_a = none, "win_length"_a = none,
       "window"_a = none, "center"_a = true, "norm"_a = "backward", "onesided"_a = none,
-      "length"_a = none, "stream"_a = none,
-      "Undoes `stft`, as a real signal that is cut or zero-padded to `length`.");
+      "length"_a = none, "stream"_a = none, nb::kw_only(), "in_pairs"_a = false,
+      "return_complex"_a = false,
+      "Undoes `stft`. The signal is cut or zero-padded to `length`, and is real unless "
+      "`return_complex`, which needs `onesided=False`.");
+}
+
+// `Extra` are the types of the `parameters` that follow the length.
+template <class... Extra, class F, class... Parameters>
+void def_window(nb::module_& core, const char* name, F window, const std::string& summary,
+                const Parameters&... parameters) {
+  const std::string doc = summary +
+                          " It has `M` points, in float32 unless a `dtype` is given. "
+                          "Without `sym` it is periodic, as spectra need.";
+  core.def(
+      name,
+      [=](Index length, Extra... extra, bool sym, std::optional<Dtype> dtype, Stream s) {
+        return window(length, extra..., {!sym, dtype.value_or(Dtype::float32)}, s);
+      },
+      "M"_a, parameters..., nb::kw_only(), "sym"_a = true, "dtype"_a = nb::none(),
+      "stream"_a = nb::none(), doc.c_str());
+}
+
+void bind_windows(nb::module_& core) {
+  def_window(core, "bartlett", bartlett, "The triangular window.");
+  def_window(core, "blackman", blackman, "The Blackman window.");
+  def_window(core, "hamming", hamming, "The Hamming window.");
+  def_window(core, "hanning", hanning, "The Hann window.");
+  def_window<double>(core, "kaiser", kaiser, "The Kaiser window, which a larger `beta` narrows.",
+                     "beta"_a);
+  def_window<const std::vector<double>&>(
+      core, "general_cosine", general_cosine,
+      "The window that sums a[k] * cos(k * x), for x from -pi to pi.", "a"_a);
 }
 
 }  // namespace
 
 void bind_fft(nb::module_& core) {
   const auto none = nb::none();
-  nb::module_ m = core.def_submodule("fft", "Discrete Fourier transforms, in single precision.");
+  nb::module_ m = core.def_submodule("fft", "Discrete Fourier transforms.");
   bind_whole_signals(m);
   bind_short_time(m);
+  bind_windows(core);
   m.def("fftfreq", fft::fftfreq, "n"_a, "d"_a = 1.0, "stream"_a = none,
         "The frequency of each element of `fft`, for `n` samples that are `d` apart.");
   m.def("rfftfreq", fft::rfftfreq, "n"_a, "d"_a = 1.0, "stream"_a = none,

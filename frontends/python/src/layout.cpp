@@ -87,10 +87,6 @@ void bind_grids(nb::module_& m) {
       "The coordinates of each point of the grid that the arrays span. 'xy' indexing swaps the "
       "first "
       "two axes, and 'ij' does not. If `sparse`, the results are left to broadcast.");
-  def_op(m, "bartlett", bartlett, "The triangular window of `M` points.", "M"_a);
-  def_op(m, "blackman", blackman, "The Blackman window of `M` points.", "M"_a);
-  def_op(m, "hamming", hamming, "The Hamming window of `M` points.", "M"_a);
-  def_op(m, "hanning", hanning, "The Hann window of `M` points.", "M"_a);
 }
 
 void def_atleast(nb::module_& m, const char* name, decltype(&atleast_1d) widen, const char* doc) {

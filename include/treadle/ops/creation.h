@@ -28,11 +28,22 @@ Array linspace(double start, double stop, Index num = 50, bool endpoint = true,
 Arrays meshgrid(const Arrays& arrays, bool sparse = false, std::string_view indexing = "xy",
                 Stream s = {});
 
-// Symmetric windows of `length` float32 points.
-Array bartlett(Index length, Stream s = {});
-Array blackman(Index length, Stream s = {});
-Array hamming(Index length, Stream s = {});
-Array hanning(Index length, Stream s = {});
+/// How the curve of a window function is sampled.
+struct WindowOptions {
+  /// As for spectra: the symmetric window of one more point, without its last.
+  bool periodic = false;
+  Dtype dtype = Dtype::float32;
+};
+
+Array bartlett(Index length, WindowOptions options = {}, Stream s = {});
+Array blackman(Index length, WindowOptions options = {}, Stream s = {});
+Array hamming(Index length, WindowOptions options = {}, Stream s = {});
+Array hanning(Index length, WindowOptions options = {}, Stream s = {});
+/// A larger `beta` makes it narrower.
+Array kaiser(Index length, double beta, WindowOptions options = {}, Stream s = {});
+/// The sum of `weights[k] * cos(k x)`, with `x` going from -pi to pi.
+Array general_cosine(Index length, const std::vector<double>& weights, WindowOptions options = {},
+                     Stream s = {});
 
 /// An `n` by `m` matrix with ones on diagonal `k`.
 Array eye(Index n, std::optional<Index> m = {}, Index k = 0, Dtype dtype = Dtype::float32,

@@ -35,6 +35,11 @@ Array conjugate_pairs(const Array& pairs) {
   return pairs * astype(Array::from<int>({1, -1}), pairs.dtype());
 }
 
+void require_complex64(TensorList inputs) {
+  require(result_type(inputs) != Dtype::float64,
+          "the result would be complex128, and the only complex dtype is complex64");
+}
+
 // A transform of `torch.fft`.
 struct Transform {
   Direction direction;
@@ -46,8 +51,7 @@ struct Transform {
             const std::optional<Shape>& dims, Norm scaling)
       : direction(way), norm(scaling) {
     require(!is_half(self.dtype()), "the dtype must not be {}", self.dtype());
-    require(self.dtype() != Dtype::float64 || way == Direction::to_real,
-            "the result would be complex128, and the only complex dtype is complex64");
+    if (way != Direction::to_real) require_complex64({self});
     require(!is_complex(self.dtype()) || way != Direction::from_real, "the input must be real");
     const int count = sizes ? static_cast<int>(sizes->size()) : self.dim();
     if (dims) axes = wrap_dims(*dims, self.dim());
@@ -91,53 +95,28 @@ Shape signal_sizes_of(const Tensor& self, Index count, bool has_pairs) {
   return {end - count, end};
 }
 
-// A transform of the last dimensions, with pairs of reals for complex numbers.
-Array of_last(const Array& x, Direction direction, const Shape& lengths, Norm norm) {
-  Axes axes;
-  for (int axis = -static_cast<int>(lengths.size()); axis < 0; ++axis) axes.push_back(axis);
-  return fft::transform_pairs(x, direction, lengths, axes, norm);
-}
-
 Array of_last_reals(const Array& x, const Shape& lengths, Norm norm, bool onesided) {
-  return onesided ? of_last(x, Direction::from_real, lengths, norm)
-                  : of_last(as_pairs(x), Direction::forward, lengths, norm);
+  return onesided ? fft::transform_pairs(x, Direction::from_real, lengths, {}, norm)
+                  : fft::transform_pairs(as_pairs(x), Direction::forward, lengths, {}, norm);
 }
 
 Tensor between_pairs(const Tensor& self, Direction direction, Index signal_ndim, bool normalized) {
   const Shape lengths = signal_sizes_of(self, signal_ndim, true);
-  return compute(
-      {self}, [&](const Array& x) { return of_last(x, direction, lengths, ortho_if(normalized)); });
+  return compute({self}, [&](const Array& x) {
+    return fft::transform_pairs(x, direction, lengths, {}, ortho_if(normalized));
+  });
 }
 
-// How a short-time transform cuts a signal.
-struct Frames {
-  Frames(Index n_fft, std::optional<Index> hop_length, std::optional<Index> win_length,
-         const Tensor& window)
-      : length(n_fft), hop(hop_length.value_or(n_fft / 4)), weighted(win_length.value_or(n_fft)) {
-    require(length > 0 && hop > 0, "n_fft and hop_length must be positive, got {} and {}", length,
-            hop);
-    require(weighted > 0 && weighted <= length, "win_length must be from 1 to n_fft, got {}",
-            weighted);
-    if (window.is_defined()) {
-      require(window.sizes() == Shape{weighted}, "the window must have the sizes {}, got {}",
-              Shape{weighted}, window.sizes());
-    }
+// The window, which may be undefined, is given inside the formula.
+fft::Framing framing_of(Index n_fft, std::optional<Index> hop_length,
+                        std::optional<Index> win_length, const Tensor& window, bool normalized) {
+  const Shape weighted{win_length.value_or(n_fft)};
+  if (window.is_defined()) {
+    require(window.sizes() == weighted, "the window must have the sizes {}, got {}", weighted,
+            window.sizes());
   }
-
-  /// A weight for each sample of a frame.
-  Array weights(const OptionalArray& window, Dtype dtype) const {
-    const Index before = (length - weighted) / 2;
-    return pad(window ? *window : ones({weighted}, dtype), {{before, length - weighted - before}});
-  }
-  /// Where `count` frames lie in each of `batch` signals of `samples`.
-  Geometry places(Index batch, Index samples, Index count) const {
-    return {{batch, count, length}, {samples, count > 1 ? hop : 0, 1}};
-  }
-
-  Index length;
-  Index hop;
-  Index weighted;
-};
+  return {.hop_length = hop_length, .win_length = win_length, .norm = ortho_if(normalized)};
+}
 
 bool holds_complex(const Tensor& tensor) {
   return tensor.is_defined() && is_complex(tensor.dtype());
@@ -223,7 +202,7 @@ Tensor ops::irfft(const Tensor& self, Index signal_ndim, bool normalized, bool o
   require(signal_sizes.empty() || signal_sizes == lengths,
           "a spectrum of sizes {} is not that of a signal of sizes {}", self.sizes(), signal_sizes);
   return compute({self}, [&](const Array& x) {
-    return of_last(x, Direction::to_real, lengths, ortho_if(normalized));
+    return fft::transform_pairs(x, Direction::to_real, lengths, {}, ortho_if(normalized));
   });
 }
 
@@ -244,11 +223,12 @@ Tensor ops::_fft_with_size(const Tensor& self, Index signal_ndim, bool complex_i
       return inverse ? conjugate_pairs(y) : y;
     }
     if (!complex_output) {
-      return of_last(inverse ? x : conjugate_pairs(x), Direction::to_real, lengths,
-                     opposite(forward_norm));
+      return fft::transform_pairs(inverse ? x : conjugate_pairs(x), Direction::to_real, lengths, {},
+                                  opposite(forward_norm));
     }
-    return inverse ? of_last(x, Direction::inverse, lengths, opposite(forward_norm))
-                   : of_last(x, Direction::forward, lengths, forward_norm);
+    return inverse
+               ? fft::transform_pairs(x, Direction::inverse, lengths, {}, opposite(forward_norm))
+               : fft::transform_pairs(x, Direction::forward, lengths, {}, forward_norm);
   });
   require(result.sizes() == output_sizes, "the output has the sizes {}, not {}", result.sizes(),
           output_sizes);
@@ -266,27 +246,21 @@ Tensor ops::_fft_with_size(const Tensor& self, Index signal_ndim, bool complex_i
 Tensor ops::stft(const Tensor& self, Index n_fft, std::optional<Index> hop_length,
                  std::optional<Index> win_length, const Tensor& window, bool normalized,
                  std::optional<bool> onesided, std::optional<bool> return_complex) {
-  const Frames frames(n_fft, hop_length, win_length, window);
   require(is_inexact(self.dtype()) && (self.dim() == 1 || self.dim() == 2),
           "the signal must be floating or complex with 1 or 2 dimensions, got {} of sizes {}",
           self.dtype(), self.sizes());
-  const Index samples = self.size(-1);
-  require(n_fft <= samples, "a signal of {} samples is too short for an n_fft of {}", samples,
-          n_fft);
   const bool is_real = !holds_complex(self) && !holds_complex(window);
   require(is_real || !onesided.value_or(false), "a complex signal has no one-sided spectrum");
   const bool gives_complex = return_complex.value_or(!is_real);
-  require(!gives_complex || result_type({self, window}) != Dtype::float64,
-          "the result would be complex128, and the only complex dtype is complex64");
-  const Geometry places =
-      frames.places(self.numel() / samples, samples, (samples - n_fft) / frames.hop + 1);
+  if (gives_complex) require_complex64({self, window});
+  fft::Framing framing = framing_of(n_fft, hop_length, win_length, window, normalized);
+  framing.center = false;
+  framing.onesided = onesided;
+  framing.in_pairs = is_real && !gives_complex;
   return compute({self, window}, [&](const Operands& in) {
-    const Array cut = read_window(in[0], places) * frames.weights(in.optional(1), self.dtype());
-    const Array spectra =
-        of_last_reals(cut, {n_fft}, ortho_if(normalized), onesided.value_or(is_real));
-    const Array turned = swapaxes(spectra, 1, 2);
-    const Array pairs = self.dim() == 1 ? squeeze(turned, 0) : turned;
-    return gives_complex ? as_complex(pairs) : pairs;
+    framing.window = in.optional(1);
+    const Array spectra = fft::stft(in[0], n_fft, framing);
+    return gives_complex || is_real ? spectra : as_real(spectra);
   });
 }
 
@@ -294,11 +268,12 @@ Tensor ops::istft(const Tensor& self, Index n_fft, std::optional<Index> hop_leng
                   std::optional<Index> win_length, const Tensor& window, bool center,
                   bool normalized, std::optional<bool> onesided, std::optional<Index> length,
                   bool return_complex) {
-  const Frames frames(n_fft, hop_length, win_length, window);
-  require(frames.hop <= frames.weighted, "hop_length must be at most win_length, got {} and {}",
-          frames.hop, frames.weighted);
-  const int rank = self.dim() - (holds_complex(self) ? 0 : 1);
-  require((rank == 2 || rank == 3) && self.numel() > 0,
+  const Index hop = hop_length.value_or(n_fft / 4);
+  require(hop <= win_length.value_or(n_fft), "hop_length must be at most win_length, got {} and {}",
+          hop, win_length.value_or(n_fft));
+  const bool has_pairs = !holds_complex(self);
+  const int rank = self.dim() - (has_pairs ? 1 : 0);
+  require((rank == 2 || rank == 3) && self.numel() > 0 && (!has_pairs || self.size(-1) == 2),
           "the input must be complex ([batch,] frequencies, frames), got sizes {}", self.sizes());
   const Index frequencies = self.size(rank - 2);
   const bool is_halved = onesided.value_or(frequencies != n_fft);
@@ -306,32 +281,24 @@ Tensor ops::istft(const Tensor& self, Index n_fft, std::optional<Index> hop_leng
           "{} frequencies do not fit an n_fft of {}", frequencies, n_fft);
   require(!return_complex || !is_halved, "a one-sided spectrum gives no complex signal");
   require(return_complex || !holds_complex(window), "a complex window needs return_complex");
-  require(!return_complex || result_type({self, window}) != Dtype::float64,
-          "the result would be complex128, and the only complex dtype is complex64");
-  const Index count = self.size(rank - 1);
-  const Index samples = n_fft + frames.hop * (count - 1);
-  const Index margin = center ? n_fft / 2 : 0;
-  const Index end = length ? margin + std::min(*length, samples - margin) : samples - margin;
-  require(end > margin, "the signal would have no samples");
-  // Adds up the frames of each signal where they overlap.
-  const auto joined = [&](const Array& cut) {
-    const Index batch = cut.shape(0);
-    return slice(spread(cut, frames.places(batch, samples, count), {batch, samples}), {0, margin},
-                 {batch, end});
-  };
-  return compute({self, window}, [&](const Operands& in) {
-    const Array pairs = holds_complex(self) ? as_real(in[0]) : in[0];
-    const Array spectra = swapaxes(rank == 2 ? expand_dims(pairs, 0) : pairs, 1, 2);
-    const Array cut = of_last(spectra, return_complex ? Direction::inverse : Direction::to_real,
-                              {n_fft}, ortho_if(normalized));
-    const Array weights = frames.weights(in.optional(1), pairs.dtype());
-    const Array envelope = joined(broadcast_to(square(weights), {1, count, n_fft}));
-    constexpr double least_envelope = 1e-11;
-    require(!any(abs(envelope) < least_envelope).item<bool>(),
-            "the windows give some sample no weight, so it cannot be recovered");
-    const Array signal = joined((return_complex ? as_complex(cut) : cut) * weights) / envelope;
-    return rank == 2 ? squeeze(signal, 0) : signal;
+  if (return_complex) require_complex64({self, window});
+  fft::Framing framing = framing_of(n_fft, hop_length, win_length, window, normalized);
+  framing.center = center;
+  framing.onesided = !return_complex;  // A real signal is made from half of any spectrum.
+  framing.in_pairs = has_pairs && !return_complex;
+  // The signal is cut to the length, but never padded.
+  const Index reach = count_of({self.size(rank - 1) - 1, hop}) + n_fft - (center ? n_fft / 2 : 0);
+  const fft::Synthesis synthesis{.length = length ? std::min(*length, reach) : length,
+                                 .is_complex = return_complex,
+                                 .conjugates_window = false,
+                                 .checks_coverage = true};
+  Tensor signal = compute({self, window}, [&](const Operands& in) {
+    framing.window = in.optional(1);
+    const Array spectra = has_pairs && return_complex ? as_complex(in[0]) : in[0];
+    return fft::istft(spectra, n_fft, framing, synthesis);
   });
+  require(signal.numel() > 0, "the signal would have no samples");
+  return signal;
 }
 
 }  // namespace treadle::torch

@@ -34,8 +34,9 @@ LAYERS = [
 PUBLIC_HEADERS = {
     "src/base": "dtype error export format half runtime scalar shape small_vector",
     "src/runtime": "interruption memory stages",
+    "src/kernels": "variates",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft linalg ops random sharing",
+    "src/ops": "custom_kernel fast fft gradients linalg ops random sharing",
     "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",
     "src/optim": "optim",

@@ -11,11 +11,21 @@ namespace treadle::linalg {
 /// the root of the sum of squares, over any axes. Matrices take the orders ±1, ±2 and ±inf.
 Array norm(const Array& a, std::optional<double> ord = {}, const AxisSet& axes = {},
            bool keepdims = false, Stream s = {});
+/// The norm of order `ord` of all the elements along `axes`, as one vector.
+Array vector_norm(const Array& a, double ord = 2, const AxisSet& axes = {}, bool keepdims = false,
+                  Stream s = {});
 /// The Frobenius norm ("fro") or the sum of the singular values ("nuc"), along two axes.
 Array matrix_norm(const Array& a, std::string_view ord, const AxisSet& axes = {},
                   bool keepdims = false, Stream s = {});
 /// The cross product of the vectors along `axis`. One of two elements has zero as its third.
 Array cross(const Array& a, const Array& b, int axis = -1, Stream s = {});
+
+/// The `p`-norm of the difference of each row of `a` and each of `b`. Leading axes broadcast.
+/// `by_matmul` is faster, for `p` = 2 alone, but loses the digits of distances that are small
+/// beside the rows. Where two rows coincide, the derivatives are zero.
+Array cdist(const Array& a, const Array& b, double p = 2, bool by_matmul = false, Stream s = {});
+/// The distances above the diagonal of `cdist(a, a)`, row by row along a last axis.
+Array pdist(const Array& a, double p = 2, Stream s = {});
 
 // The ops below work on each matrix of the last two axes, which must be floating or complex. A
 // matrix that holds NaN or an infinity gives NaN. One that is singular where an inverse is needed

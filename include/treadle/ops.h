@@ -10,4 +10,5 @@
 #include "treadle/ops/quantized.h"
 #include "treadle/ops/reduce.h"
 #include "treadle/ops/sort.h"
+#include "treadle/ops/sparse.h"
 #include "treadle/ops/special.h"

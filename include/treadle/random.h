@@ -48,6 +48,28 @@ Array randint(Operand low, Operand high, const Shape& shape, Dtype dtype = Dtype
 Array bernoulli(Operand p, const std::optional<Shape>& shape = {}, const OptionalArray& key = {},
                 Stream s = {});
 
+// These are not MLX's, and compute in float64. The shape defaults to that of the parameters. An
+// element of an array outside a parameter's range throws when it is evaluated.
+
+Array exponential(Operand scale = 1, const std::optional<Shape>& shape = {},
+                  Dtype dtype = Dtype::float32, const OptionalArray& key = {}, Stream s = {});
+Array standard_cauchy(const Shape& shape, Dtype dtype = Dtype::float32,
+                      const OptionalArray& key = {}, Stream s = {});
+/// Of scale one. Its derivative keeps each draw's quantile fixed, and there is no second one.
+Array gamma(Operand concentration, const std::optional<Shape>& shape = {},
+            Dtype dtype = Dtype::float32, const OptionalArray& key = {}, Stream s = {});
+/// Vectors along the last axis that add up to one. The other axes broadcast with `shape`.
+Array dirichlet(const Array& alpha, const Shape& shape = {}, Dtype dtype = Dtype::float32,
+                const OptionalArray& key = {}, Stream s = {});
+Array poisson(Operand rate, const std::optional<Shape>& shape = {}, Dtype dtype = Dtype::int32,
+              const OptionalArray& key = {}, Stream s = {});
+/// The successes in `n` trials that each have probability `p`.
+Array binomial(Operand n, Operand p, const std::optional<Shape>& shape = {},
+               Dtype dtype = Dtype::int32, const OptionalArray& key = {}, Stream s = {});
+/// The trials up to and including the first success.
+Array geometric(Operand p, const std::optional<Shape>& shape = {}, Dtype dtype = Dtype::int32,
+                const OptionalArray& key = {}, Stream s = {});
+
 /// Uint32 positions along `axis`, drawn with probability `softmax(logits)`. The other axes must
 /// broadcast to `shape`, which defaults to them.
 Array categorical(const Array& logits, int axis = -1, const std::optional<Shape>& shape = {},

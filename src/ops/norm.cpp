@@ -3,6 +3,7 @@
 #include "ops/linalg.h"
 #include "ops/magnitude.h"
 #include "ops/reduce.h"
+#include "treadle/extension/gradients.h"
 #include "treadle/linalg.h"
 
 namespace treadle::linalg {
@@ -70,6 +71,22 @@ Array norm(const Array& a, std::optional<double> ord, const AxisSet& axis_set, b
   const Array result = ord && axes.size() == 2 ? of_matrices(computed(a), *ord, axes)
                                                : of_vectors(computed(a), ord.value_or(2), axes);
   return finished(result, a, axes, keepdims);
+}
+
+Array vector_norm(const Array& a, double ord, const AxisSet& axis_set, bool keepdims, Stream s) {
+  const StreamScope scope(s);
+  const Axes axes = normalize_axes("vector_norm", axis_set, a.ndim());
+  return finished(of_vectors(computed(a), ord, axes), a, axes, keepdims);
+}
+
+Array norm_slope(const Array& x, const Array& norm, double p) {
+  if (p == 0) return zeros_like(x);
+  if (p == 1) return sign(x);
+  if (std::isinf(p)) return where(abs(x) == norm, sign(x), 0);
+  const Array divisor = where(norm == 0, 1, norm);
+  if (p == 2) return where(norm == 0, 0, x / divisor);
+  const Array is_flat = (x == 0) | (norm == 0);
+  return where(is_flat, 0, sign(x) * power(where(is_flat, 1, abs(x)) / divisor, p - 1));
 }
 
 Array matrix_norm(const Array& a, std::string_view ord, const AxisSet& axis_set, bool keepdims,

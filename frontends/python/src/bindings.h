@@ -20,6 +20,7 @@ void bind_config(nb::module_& core);
 void bind_contractions(nb::module_& core);
 void bind_convolution(nb::module_& core);
 void bind_custom_kernel(nb::module_& core);
+void bind_distances(nb::module_& core);
 void bind_distributed(nb::module_& core);
 void bind_dtypes(nb::module_& core);
 void bind_elementwise(nb::module_& core);
@@ -38,6 +39,7 @@ void bind_random(nb::module_& core);
 void bind_reductions(nb::module_& core);
 void bind_runtime(nb::module_& core);
 void bind_selecting(nb::module_& core);
+void bind_sparse(nb::module_& core);
 void bind_transforms(nb::module_& core);
 void bind_tree_walks(nb::module_& core);
 

@@ -98,5 +98,6 @@ NB_MODULE(core, core) {
         bind_distributed,   bind_nn,        bind_convolution, bind_optim,    bind_tree_walks}) {
     bind(core);
   }
-  for (const auto bind : {bind_selecting, bind_config, bind_aliases}) bind(core);
+  for (const auto bind : {bind_distances, bind_sparse, bind_selecting, bind_config, bind_aliases})
+    bind(core);
 }

@@ -103,6 +103,55 @@ void bind_random(nb::module_& core) {
         return random::randint(low, high, shape, type.value_or(Dtype::int32), key, s);
       },
       "Integers in [low, high), by default int32.", "low"_a, "high"_a, scalar, dtype);
+  def_draw(
+      "bits",
+      [](const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return type ? random::bits_as(shape, *type, key, s) : random::bits(shape, key, s);
+      },
+      "Random bits, as uint8, uint16 or, by default, uint32.", scalar, dtype);
+  def_draw(
+      "standard_cauchy",
+      [](const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::standard_cauchy(shape, or_float(type), key, s);
+      },
+      "The Cauchy distribution with median 0 and scale 1.", scalar, dtype);
+  def_draw(
+      "dirichlet",
+      [](const Array& alpha, const Shape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::dirichlet(alpha, shape, or_float(type), key, s);
+      },
+      "Vectors that add up to one, with the concentrations along the last axis of `alpha`. Its "
+      "other axes broadcast with `shape`. They have a derivative by `alpha`.",
+      "alpha"_a, scalar, dtype);
+  const auto def_of_one = [&](const char* name, decltype(&random::gamma) draw, Dtype usual,
+                              const char* doc, const auto& parameter) {
+    def_draw(
+        name,
+        [=](Operand value, const OptionalShape& shape, OptionalDtype type, Key key, Stream s) {
+          return draw(value, shape, type.value_or(usual), key, s);
+        },
+        doc, parameter, "shape"_a = none, dtype);
+  };
+  def_of_one("exponential", random::exponential, Dtype::float32,
+             "Exponential with mean `scale`, whose shape is the default.", "scale"_a = 1.0);
+  def_of_one("gamma", random::gamma, Dtype::float32,
+             "Gamma of scale 1 and concentration `a`, whose shape is the default. The derivative "
+             "by `a` keeps each draw's quantile fixed.",
+             "a"_a);
+  def_of_one("poisson", random::poisson, Dtype::int32,
+             "Poisson counts, by default int32, with mean `lam`, whose shape is the default.",
+             "lam"_a);
+  def_of_one("geometric", random::geometric, Dtype::int32,
+             "The trials of probability `p` up to and including the first success, by default as "
+             "int32 in the shape of `p`.",
+             "p"_a);
+  def_draw(
+      "binomial",
+      [](Operand n, Operand p, const OptionalShape& shape, OptionalDtype type, Key key, Stream s) {
+        return random::binomial(n, p, shape, type.value_or(Dtype::int32), key, s);
+      },
+      "The successes in `n` trials of probability `p`, by default as int32 in their common shape.",
+      "n"_a, "p"_a, "shape"_a = none, dtype);
   def_draw("bernoulli", random::bernoulli, "True with probability `p`.", "p"_a = 0.5,
            "shape"_a = none);
   def_draw("categorical", categorical,

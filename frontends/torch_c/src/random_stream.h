@@ -1,15 +1,16 @@
 #pragma once
 
+#include "treadle/extension/variates.h"
 #include "types.h"
 
 namespace treadle::torch {
 
 /// PyTorch's CPU generator, MT19937. There is one for the process, and an object of this class has
 /// it to itself while it lives, so make only one at a time.
-class RandomStream {
+class RandomStream final : public random::Source {
  public:
   RandomStream();
-  ~RandomStream();
+  ~RandomStream() override;
   RandomStream(const RandomStream&) = delete;
   RandomStream& operator=(const RandomStream&) = delete;
 
@@ -18,9 +19,9 @@ class RandomStream {
   std::uint64_t bits64();
   /// In [0, 1), from one draw of 32 bits and from one of 64.
   float uniform_float();
-  double uniform_double();
+  double uniform_double() override;
   /// A standard normal number. They are made in pairs, and the second is kept for the next call.
-  double normal();
+  double normal() override;
 
   // The elements that PyTorch writes to a contiguous tensor. `dtype` is floating or complex.
 

@@ -1,4 +1,4 @@
-// Primitives that make their values from nothing but a position.
+// Primitives that make their values from a position or a seed.
 
 #include "backends/cpu/backend.h"
 #include "ops/creation.h"
@@ -47,11 +47,26 @@ void random_bits(const RandomBits& /*op*/, const Call& call) {
   }
 }
 
+void variate(const Variate& op, const Call& call) {
+  Node& out = call.out();
+  allocate(out);
+  std::vector<Reader> readers;
+  for (const Array& input : call.inputs) readers.push_back(reader(node(input)));
+  parallel_ranges(out.size, 256, [&](Index begin, Index end) {
+    std::array<double, Variate::most_inputs> in{};
+    for (Index i = begin; i < end; ++i) {
+      for (std::size_t k = 0; k < readers.size(); ++k) in[k] = *readers[k].lanes(i, 1, &in[k]);
+      reinterpret_cast<double*>(out.data)[i] = op.value(in);
+    }
+  });
+}
+
 }  // namespace
 
 void add_generators(Routines& routines) {
   routines.add<Arange, arange>();
   routines.add<RandomBits, random_bits>();
+  routines.add<Variate, variate>();
 }
 
 }  // namespace treadle::cpu

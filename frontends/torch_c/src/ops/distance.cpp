@@ -8,47 +8,11 @@
 #include "ops/folding.h"
 #include "ops/losses.h"
 #include "ops/places.h"
+#include "treadle/extension/gradients.h"
+#include "treadle/linalg.h"
 
 namespace treadle::torch {
 namespace {
-
-// `function` of the differences (..., rows of a, rows of b, columns), a few rows of `a` at a time,
-// so that they never all lie in memory.
-Array over_differences(const Array& a, const Array& b,
-                       FunctionRef<Array(const Array& differences, const Range& rows)> function) {
-  constexpr Index block_elements = Index{1} << 20;
-  const Index count = a.shape(-2);
-  const Array others = expand_dims(b, -3);
-  const Index total = count_of(broadcast_shapes(expand_dims(a, -2).shape(), others.shape()));
-  const Index step = std::max<Index>(total == 0 ? count : block_elements / (total / count), 1);
-  Arrays blocks;
-  for (Index first = 0; first == 0 || first < count; first += step) {
-    const Range rows{first, first + step};
-    blocks.push_back(function(expand_dims(sliced_along(a, a.ndim() - 2, rows), -2) - others, rows));
-  }
-  return concatenate(blocks, -2);
-}
-
-// The gradient by `a` of the distances `y` between its rows and those of `b`.
-Array distance_gradient(const Array& g, const Array& a, const Array& b, const Array& y, double p) {
-  return over_differences(a, b, [&](const Array& differences, const Range& rows) {
-    const auto block = [&](const Array& all) {
-      return expand_dims(sliced_along(all, all.ndim() - 2, rows), -1);
-    };
-    return sum(block(g) * norm_slope(differences, block(y), p), -2);
-  });
-}
-
-Array distances(const Array& a, const Array& b, double p) {
-  const Array found = over_differences(stop_gradient(a), stop_gradient(b),
-                                       [&](const Array& differences, const Range&) {
-                                         return vector_norm(differences, p, -1, false);
-                                       });
-  return with_gradient(found, Arrays{a, b}, [p](const Array& g, const Arrays& in, const Array& y) {
-    return Arrays{distance_gradient(g, in[0], in[1], y, p),
-                  distance_gradient(swapaxes(g, -1, -2), in[1], in[0], swapaxes(y, -1, -2), p)};
-  });
-}
 
 void require_points(const Tensor& x1, const Tensor& x2, double p) {
   require_floating(x1);
@@ -59,11 +23,9 @@ void require_points(const Tensor& x1, const Tensor& x2, double p) {
   require(p >= 0, "p must not be negative, got {}", p);
 }
 
-// The pairs of rows that `pdist` measures, as places of a square matrix.
-Places pairs_of(const Tensor& self, double p) {
+void require_one_set(const Tensor& self, double p) {
   require(self.dim() == 2, "the input must be a matrix, got sizes {}", self.sizes());
   require_points(self, self, p);
-  return {{0, 1}, nonzero(steps_along(self.size(0), 0, 2) < steps_along(self.size(0), 1, 2))};
 }
 
 Dtype inexact_result(TensorList inputs) {
@@ -83,20 +45,12 @@ Tensor ops::cdist(const Tensor& x1, const Tensor& x2, double p, std::optional<In
   const Index mode = compute_mode.value_or(0);
   require(mode >= 0 && mode <= 2, "compute_mode must be 0, 1 or 2, got {}", mode);
   const bool has_many_rows = std::max(x1.size(-2), x2.size(-2)) > 25;
-  if (p == 2 && (mode == 1 || (mode == 0 && has_many_rows))) return _euclidean_dist(x1, x2);
-  return compute({x1, x2}, [&](const Array& a, const Array& b) { return distances(a, b, p); });
+  const bool by_matmul = p == 2 && (mode == 1 || (mode == 0 && has_many_rows));
+  return compute({x1, x2},
+                 [&](const Array& a, const Array& b) { return linalg::cdist(a, b, p, by_matmul); });
 }
 
-Tensor ops::_euclidean_dist(const Tensor& x1, const Tensor& x2) {
-  require_points(x1, x2, 2);
-  return compute({x1, x2}, [](const Array& a, const Array& b) {
-    const Array columns = swapaxes(b, -1, -2);
-    const Array squares =
-        sum(square(a), -1, true) + sum(square(columns), -2, true) - 2 * matmul(a, columns);
-    const Array coincide = squares <= 0;  // Kept from the root, for a gradient of zero.
-    return where(coincide, 0, sqrt(where(coincide, 1, squares)));
-  });
-}
+Tensor ops::_euclidean_dist(const Tensor& x1, const Tensor& x2) { return cdist(x1, x2, 2, 1); }
 
 // The result has exactly one batch dimension.
 Tensor ops::_cdist_backward(const Tensor& grad, const Tensor& x1, const Tensor& x2, double p,
@@ -108,28 +62,29 @@ Tensor ops::_cdist_backward(const Tensor& grad, const Tensor& x1, const Tensor& 
           cdist.sizes());
   return compute({grad, x1, x2, cdist},
                  [&](const Array& g, const Array& a, const Array& b, const Array& y) {
-                   return flatten(expand_dims(distance_gradient(g, a, b, y, p), 0), 0, -3);
+                   return flatten(expand_dims(linalg::cdist_gradient(g, a, b, y, p), 0), 0, -3);
                  });
 }
 
 Tensor ops::pdist(const Tensor& self, double p) {
-  const Places pairs = pairs_of(self, p);
-  return compute({self}, [&](const Array& x) { return pairs.read(distances(x, x, p)); });
+  require_one_set(self, p);
+  return compute({self}, [&](const Array& x) { return linalg::pdist(x, p); });
 }
 
 Tensor ops::_pdist_backward(const Tensor& grad, const Tensor& self, double p, const Tensor& pdist) {
-  const Places pairs = pairs_of(self, p);
+  require_one_set(self, p);
+  const Index count = self.size(0);
+  const Places pairs{{0, 1}, nonzero(steps_along(count, 0, 2) < steps_along(count, 1, 2))};
   const Shape& sizes = pairs.positions[0].shape();
   require(grad.sizes() == sizes && pdist.sizes() == sizes,
           "the gradient and the distances must have sizes {}, got {} and {}", sizes, grad.sizes(),
           pdist.sizes());
   const auto symmetric = [&](const Array& listed) {
-    const Array upper =
-        pairs.write(zeros({self.size(0), self.size(0)}, self.dtype()), listed, Update::add);
+    const Array upper = pairs.write(zeros({count, count}, self.dtype()), listed, Update::add);
     return upper + transpose(upper);
   };
   return compute({grad, self, pdist}, [&](const Array& g, const Array& x, const Array& y) {
-    return distance_gradient(symmetric(g), x, x, symmetric(y), p);
+    return linalg::cdist_gradient(symmetric(g), x, x, symmetric(y), p);
   });
 }
 

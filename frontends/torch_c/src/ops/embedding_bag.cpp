@@ -1,8 +1,5 @@
 // Sums, means and maxima of groups of embeddings.
 
-#include <algorithm>
-#include <limits>
-
 #include "families/embedding.h"
 #include "ops/folding.h"
 #include "ops/places.h"
@@ -28,14 +25,9 @@ struct Bags {
             offsets.sizes());
     require_int64(offsets.array());
     const Index lookups = indices.numel();
-    std::vector<Index> bounds = offsets.array().to_vector<Index>();
-    if (!has_end) bounds.push_back(lookups);
-    require(!bounds.empty() && bounds.front() == 0 && bounds.back() == lookups &&
-                std::ranges::is_sorted(bounds),
-            "the offsets must ascend from 0 to the number of indices, which is {}", lookups);
-    const Array listed = Array::from(bounds);
-    return {astype(searchsorted(listed, steps_along(lookups), "right"), Dtype::int64) - 1,
-            diff(listed)};
+    const Array bounds =
+        has_end ? offsets.array() : concatenate({offsets.array(), Array::from<Index>({lookups})});
+    return {segment_ids(bounds, lookups), diff(bounds)};
   }
 
   // For a backward op, whose gradient has a row for each bag.
@@ -45,24 +37,6 @@ struct Bags {
         grad.dim() == 2 && (offsets.numel() == grad.size(0) || offsets.numel() == grad.size(0) + 1),
         "a gradient of sizes {} does not match {} offsets", grad.sizes(), offsets.numel());
     return from(indices, offsets, offsets.numel() > grad.size(0));
-  }
-
-  Array combined(const Array& rows, const Array& initial, Update mode) const {
-    return subscript_update(broadcast_to(initial, {sizes.size(), rows.shape(1)}), {of_lookup}, rows,
-                            mode);
-  }
-
-  Array averaged(const Array& totals) const {
-    return totals / astype(expand_dims(maximum(sizes, 1), 1), totals.dtype());
-  }
-
-  // For each bag and column, the first lookup with the largest value; one past all if it is empty.
-  Array winners(const Array& rows) const {
-    const Array lowest(-std::numeric_limits<double>::infinity(), rows.dtype());
-    const Array largest = take(combined(rows, lowest, Update::maximum), of_lookup, 0);
-    const Array past(rows.shape(0), Dtype::int64);
-    const Array lookups = steps_along(rows.shape(0), 0, 2);
-    return combined(where((rows == largest) | isnan(rows), lookups, past), past, Update::minimum);
   }
 };
 
@@ -89,7 +63,8 @@ Tensor lookup_gradients(const Tensor& grad, const Tensor& indices, const Tensor&
   const Bags bags = Bags::behind(grad, indices, offsets);
   require_sample_weights(weights, indices, grad, pooling);
   return compute({grad, weights}, [&](const Operands& in) {
-    const Array each = pooling == Pooling::mean ? bags.averaged(in[0]) : in[0];
+    const Array sizes = astype(expand_dims(maximum(bags.sizes, 1), 1), grad.dtype());
+    const Array each = pooling == Pooling::mean ? in[0] / sizes : in[0];
     return weighed(take(each, bags.of_lookup, 0), in.optional(1));
   });
 }
@@ -108,7 +83,7 @@ Tensors ops::embedding_bag(const Tensor& weight, const Tensor& indices, const Te
       embedding(weight, indices, -1, scale_grad_by_freq && pooling != Pooling::max, sparse);
   const Tensor sizes(bags.sizes);
   if (pooling == Pooling::max) {
-    const Array winners = bags.winners(rows.array());
+    const Array winners = segment_argmax(rows.array(), bags.of_lookup, sizes.numel());
     const Array names = with_row_of_zeros(expand_dims(indices.array(), 1));
     const auto pick = [&](const Array& x) {
       return take_along_axis(with_row_of_zeros(x), winners, 0);
@@ -116,9 +91,8 @@ Tensors ops::embedding_bag(const Tensor& weight, const Tensor& indices, const Te
     return {compute({rows}, pick), Tensor(bags.of_lookup), sizes, Tensor(take(names, winners))};
   }
   const Tensor pooled = compute({rows, per_sample_weights}, [&](const Operands& in) {
-    const Array totals =
-        bags.combined(weighed(in[0], in.optional(1)), Array(0, weight.dtype()), Update::add);
-    return pooling == Pooling::mean ? bags.averaged(totals) : totals;
+    return segment_reduce(weighed(in[0], in.optional(1)), bags.of_lookup, sizes.numel(),
+                          pooling == Pooling::mean ? "mean" : "sum");
   });
   return {pooled, Tensor(bags.of_lookup), sizes, sizes};
 }

@@ -32,8 +32,6 @@ Tensors picked_along(const Tensor& self, Index dim, bool keepdim,
 
 /// The `p`-norm of the elements along `axes`. Its gradient at zero is zero.
 Array vector_norm(const Array& x, double p, const AxisSet& axes, bool keepdim);
-/// The derivative of the `p`-norm `norm`, whose axes are kept, by each element of `x`.
-Array norm_slope(const Array& x, const Array& norm, double p);
 /// `x` with each entry along `axis` scaled down to a `p`-norm of at most `limit`.
 Array with_limited_norms(const Array& x, double p, int axis, double limit);
 

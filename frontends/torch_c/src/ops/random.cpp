@@ -1,7 +1,6 @@
 #include "families/random.h"
 
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "ops/draws.h"
@@ -150,25 +149,20 @@ Tensor ops::log_normal(const Tensor& self, double mean, double std) {
 
 Tensor ops::cauchy(const Tensor& self, double median, double sigma) {
   require_floating(self.dtype());
-  return each_drawn(self, [&](RandomStream& stream) {
-    return median + sigma * std::tan(std::numbers::pi * (stream.uniform_double() - 0.5));
-  });
+  return each_drawn(self, [&](RandomStream& s) { return median + sigma * random::draw_cauchy(s); });
 }
 
 Tensor ops::exponential(const Tensor& self, double lambd) {
   require_floating(self.dtype());
   require(lambd >= 0, "lambda must not be negative, got {}", lambd);
-  return each_drawn(self,
-                    [&](RandomStream& s) { return -std::log1p(-s.uniform_double()) / lambd; });
+  return each_drawn(self, [&](RandomStream& s) { return random::draw_exponential(s) / lambd; });
 }
 
 Tensor ops::geometric(const Tensor& self, double p) {
   require_real({self});
   require_not_bool(self.dtype());
   require(p > 0 && p < 1, "the probability must be strictly between 0 and 1, got {}", p);
-  return each_drawn(self, [&](RandomStream& stream) {
-    return std::ceil(std::log(stream.uniform_double()) / std::log1p(-p));
-  });
+  return each_drawn(self, [&](RandomStream& s) { return random::draw_geometric(s, p); });
 }
 
 Tensor ops::bernoulli(const Tensor& self, double p) {

@@ -9,94 +9,13 @@
 #include "ops/draws.h"
 #include "ops/elements.h"
 #include "random_stream.h"
+#include "treadle/extension/gradients.h"
 #include "treadle/memory.h"
 
 namespace treadle::torch {
 namespace {
 
 using Doubles = std::vector<double>;
-
-double log_factorial(double n) {
-  int sign = 0;
-  return lgamma_r(n + 1, &sign);
-}
-
-// From here on, a mean is large enough for transformed rejection.
-constexpr double large_mean = 10;
-
-// Counts arrivals, or uses Hörmann's transformed rejection with squeeze (PTRS, 1993).
-double draw_poisson(RandomStream& stream, double rate) {
-  if (rate == 0) return 0;
-  if (rate < large_mean) {
-    const double limit = std::exp(-rate);
-    double product = stream.uniform_double();
-    int arrivals = 0;
-    for (; product > limit; ++arrivals) product *= stream.uniform_double();
-    return arrivals;
-  }
-  const double b = 0.931 + 2.53 * std::sqrt(rate);
-  const double a = -0.059 + 0.02483 * b;
-  while (true) {
-    const double u = stream.uniform_double() - 0.5;
-    const double v = stream.uniform_double();
-    const double margin = 0.5 - std::abs(u);
-    const double k = std::floor((2 * a / margin + b) * u + rate + 0.43);
-    if (margin >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
-    if (k < 0 || (margin < 0.013 && v > margin)) continue;
-    const double height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b);
-    if (std::log(height) <= k * std::log(rate) - rate - log_factorial(k)) return k;
-  }
-}
-
-// Adds up the waits between successes, or uses Hörmann's BTRS (1993).
-double draw_binomial(RandomStream& stream, double n, double p) {
-  if (n <= 0 || p <= 0) return 0;
-  if (p >= 1) return n;
-  if (std::isnan(p)) return p;
-  if (p > 0.5) return n - draw_binomial(stream, n, 1 - p);
-  if (n * p < large_mean) {
-    double trials = 0;
-    for (int successes = 0;; ++successes) {
-      trials += std::ceil(std::log(stream.uniform_double()) / std::log1p(-p));
-      if (trials > n) return successes;
-    }
-  }
-  const double deviation = std::sqrt(n * p * (1 - p));
-  const double b = 1.15 + 2.53 * deviation;
-  const double a = -0.0873 + 0.0248 * b + 0.01 * p;
-  const auto log_mass = [&](double k) {
-    return k * std::log(p / (1 - p)) - log_factorial(k) - log_factorial(n - k);
-  };
-  while (true) {
-    const double u = stream.uniform_double() - 0.5;
-    const double v = stream.uniform_double();
-    const double margin = 0.5 - std::abs(u);
-    const double k = std::floor((2 * a / margin + b) * u + n * p + 0.5);
-    if (k < 0 || k > n) continue;
-    if (margin >= 0.07 && v <= 0.92 - 4.2 / b) return k;
-    const double height = v * (2.83 + 5.1 / b) * deviation / (a / (margin * margin) + b);
-    if (std::log(height) <= log_mass(k) - log_mass(std::floor((n + 1) * p))) return k;
-  }
-}
-
-// The method of Marsaglia and Tsang (2000).
-double draw_gamma(RandomStream& stream, double shape) {
-  if (shape == 0) return 0;
-  if (shape < 1) {
-    const double factor = std::pow(1 - stream.uniform_double(), 1 / shape);
-    return factor * draw_gamma(stream, shape + 1);
-  }
-  const double d = shape - 1.0 / 3;
-  while (true) {
-    const double z = stream.normal();
-    const double root = 1 + z / std::sqrt(9 * d);
-    if (root <= 0) continue;
-    const double v = root * root * root;
-    const double u = 1 - stream.uniform_double();
-    const bool is_squeezed = u < 1 - 0.0331 * z * z * z * z;
-    if (is_squeezed || std::log(u) < z * z / 2 + d * (1 - v + std::log(v))) return d * v;
-  }
-}
 
 // The elements of `self`, which must be finite and not negative.
 Doubles amounts(const Tensor& self, const char* what) {
@@ -109,11 +28,22 @@ Doubles amounts(const Tensor& self, const char* what) {
 }
 
 // One float64 draw for each element.
-Array drawn(const Tensor& self, const char* what, double (*draw)(RandomStream&, double)) {
+Array drawn(const Tensor& self, const char* what, double (*draw)(random::Source&, double)) {
   Doubles values = amounts(self, what);
   RandomStream stream;
   for (double& value : values) value = draw(stream, value);
   return Array::from(values, self.sizes());
+}
+
+// `slopes` as a result of the inputs, which must be alike.
+Tensor as_slope(TensorList inputs, const Array& slopes) {
+  for (const Tensor& input : inputs) {
+    require_floating(input.dtype());
+    require_same_dtype(input, inputs[0]);
+    require_same_sizes(input, inputs[0]);
+  }
+  const Array value = astype(slopes, inputs[0].dtype());
+  return compute(inputs, [&](const Operands& in) { return without_derivative(value, in.all()); });
 }
 
 std::vector<Index> room_for_samples(const Shape& sizes) {
@@ -150,7 +80,7 @@ void draw_without_replacement(RandomStream& stream, Row weights, std::span<Index
 }  // namespace
 
 Tensor ops::poisson(const Tensor& self) {
-  return without_slope({self}, astype(drawn(self, "a rate", draw_poisson), self.dtype()));
+  return without_slope({self}, astype(drawn(self, "a rate", random::draw_poisson), self.dtype()));
 }
 
 Tensor ops::binomial(const Tensor& count, const Tensor& prob) {
@@ -162,7 +92,7 @@ Tensor ops::binomial(const Tensor& count, const Tensor& prob) {
   RandomStream stream;
   for (std::size_t i = 0; i < values.size(); ++i) {
     require(std::isfinite(values[i]), "a count must be finite, got {}", values[i]);
-    values[i] = draw_binomial(stream, values[i], chances[i]);
+    values[i] = random::draw_binomial(stream, values[i], chances[i]);
   }
   const Array result = astype(Array::from(values, both[0].shape()), count.dtype());
   return compute({count, prob},
@@ -170,7 +100,7 @@ Tensor ops::binomial(const Tensor& count, const Tensor& prob) {
 }
 
 Tensor ops::_standard_gamma(const Tensor& self) {
-  const Array draws = astype(drawn(self, "a concentration", draw_gamma), self.dtype());
+  const Array draws = astype(drawn(self, "a concentration", random::draw_gamma), self.dtype());
   const Array result = maximum(draws, finfo(self.dtype()).smallest_normal);
   if (!self.requires_grad()) return Tensor(result);
   const Array slope = _standard_gamma_grad(Tensor(self.array()), Tensor(result)).array();
@@ -182,9 +112,18 @@ Tensor ops::_standard_gamma(const Tensor& self) {
   });
 }
 
+Tensor ops::_standard_gamma_grad(const Tensor& self, const Tensor& output) {
+  return as_slope({self, output}, random::gamma_slope(output.array(), self.array()));
+}
+
+Tensor ops::_dirichlet_grad(const Tensor& x, const Tensor& alpha, const Tensor& total) {
+  return as_slope({x, alpha, total},
+                  random::dirichlet_slope(x.array(), alpha.array(), total.array()));
+}
+
 Tensor ops::_sample_dirichlet(const Tensor& self) {
-  const Array gammas =
-      maximum(drawn(self, "a concentration", draw_gamma), std::numeric_limits<double>::min());
+  const Array gammas = maximum(drawn(self, "a concentration", random::draw_gamma),
+                               std::numeric_limits<double>::min());
   const Array shares = gammas / (self.dim() == 0 ? gammas : sum(gammas, -1, true));
   const FloatInfo limits = finfo(self.dtype());
   const Array result =

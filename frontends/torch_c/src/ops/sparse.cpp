@@ -40,7 +40,7 @@ Shape leading(const Shape& sizes, int dims) { return {sizes.begin(), sizes.begin
 
 Array scattered(const Array& indices, const Array& values, const Shape& sizes) {
   const Index count = count_of(leading(sizes, static_cast<int>(indices.shape(0))));
-  return reshape(add_rows(values, places_of(indices, sizes), count), sizes);
+  return reshape(segment_reduce(values, places_of(indices, sizes), count), sizes);
 }
 
 Array gathered(const Array& dense, const Array& indices) {
@@ -190,11 +190,6 @@ Array places_of(const Array& indices, const Shape& sizes) {
   return sum(indices * column(Geometry::contiguous(spanned).strides), 0);
 }
 
-Array add_rows(const Array& rows, const Array& targets, Index count) {
-  return subscript_update(zeros(with_leading(count, rows.shape(), 1), rows.dtype()), {targets},
-                          rows, Update::add);
-}
-
 Shape with_leading(Index count, const Shape& sizes, int dims) {
   Shape result{count};
   result.append(sizes.begin() + dims, sizes.end());
@@ -283,7 +278,7 @@ Tensor ops::coalesce(const Tensor& self) {
   const Sparse& held = sparse_of(self);
   if (held.is_coalesced) return self;
   const Unique places = unique(places_of(held.indices.array(), self.sizes()));
-  const Tensor sums(add_rows(held.values.array(), places.inverse, places.values.size()));
+  const Tensor sums(segment_reduce(held.values.array(), places.inverse, places.values.size()));
   return with_history(
       make_sparse(take(held.indices.array(), places.index, 1), sums, self.sizes(), true), self,
       unchanged);

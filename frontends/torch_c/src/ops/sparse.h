@@ -69,8 +69,6 @@ Tensor densified(const Tensor& sparse);
 /// The row-major position of each column of `indices` in the leading `sizes`. Throws if one lies
 /// outside them.
 Array places_of(const Array& indices, const Shape& sizes);
-/// `count` rows, of which each is the sum of the `rows` that `targets` sends to it.
-Array add_rows(const Array& rows, const Array& targets, Index count);
 /// `sizes` with `count` in the place of its first `dims`.
 Shape with_leading(Index count, const Shape& sizes, int dims);
 

@@ -7,6 +7,7 @@
 #include "families/linalg.h"
 #include "families/shape.h"
 #include "families/sparse.h"
+#include "ops/places.h"
 #include "ops/sparse.h"
 
 namespace treadle::torch {
@@ -17,7 +18,7 @@ Tensor product_rows(const Entries& entries, const Tensor& dense, const Array& ta
   const Array sources =
       dense.dim() == 2 ? entries.along(1) : entries.along(0) * dense.size(1) + entries.along(2);
   return compute({entries.values, dense}, [&](const Array& values, const Array& x) {
-    return add_rows(expand_dims(values, 1) * take(flatten(x, 0, -2), sources, 0), targets, rows);
+    return sparse_matmul(values, targets, sources, rows, flatten(x, 0, -2));
   });
 }
 
@@ -43,8 +44,6 @@ void require_matrix(const Tensor& tensor) {
 Tensor scaled(const Tensor& tensor, const Scalar& factor) {
   return compute({tensor}, [&](const Array& x) { return x * constant(factor, x.dtype()); });
 }
-
-Array counting(Index count) { return arange(0, count, 1, Dtype::int64); }
 
 Tensor summed(const Tensor& values, const AxisSet& axes, std::optional<Type> type = {}) {
   const Dtype dtype = to_dtype(type, is_inexact(values.dtype()) ? values.dtype() : Dtype::int64);
@@ -91,7 +90,7 @@ class Lanes {
   // Each gives a result that broadcasts against the values `x`.
 
   Array total(const Array& x) const {
-    return lanes_ ? take(add_rows(x, *lanes_, count_), *lanes_, 0) : sum(x, axis_, true);
+    return lanes_ ? take(segment_reduce(x, *lanes_, count_), *lanes_, 0) : sum(x, axis_, true);
   }
   Array largest(const Array& x) const {
     if (!lanes_) return max(x, axis_, true);
@@ -175,7 +174,7 @@ Tensor ops::smm(const Tensor& self, const Tensor& mat2) {
   const Entries rows = entries_of(hspmm(self, mat2));
   const Index width = mat2.size(1);
   const Array indices =
-      treadle::stack({repeat(rows.along(0), width), tile(counting(width), {rows.count()})});
+      treadle::stack({repeat(rows.along(0), width), tile(steps_along(width), {rows.count()})});
   return make_sparse(indices, reshape(rows.values, {rows.count() * width}), {self.size(0), width},
                      true);
 }

@@ -1,35 +1,12 @@
 // Norms, variances and standard deviations.
 
-#include <algorithm>
-#include <cmath>
-
 #include "families/reduction.h"
 #include "ops/folding.h"
+#include "treadle/extension/gradients.h"
 #include "treadle/linalg.h"
 
 namespace treadle::torch {
 namespace {
-
-Axes all_but(const Axes& left_out, int rank) {
-  Axes axes;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(left_out, axis) == 0) axes.push_back(axis);
-  }
-  return axes;
-}
-
-// The engine takes an order with two axes for a matrix norm, so several axes are merged first.
-Array kept_norm(const Array& x, double p, const Axes& axes) {
-  if (p == 2) return linalg::norm(x, {}, axes, true);
-  if (axes.size() == 1) return linalg::norm(x, p, axes, true);
-  Axes order = all_but(axes, x.ndim());
-  Shape merged = permuted(x.shape(), order);
-  merged.push_back(count_of(permuted(x.shape(), axes)));
-  order.append(axes.begin(), axes.end());
-  Shape kept = x.shape();
-  for (const int axis : axes) kept[axis] = 1;
-  return reshape(linalg::norm(reshape(transpose(x, order), merged), p, -1), kept);
-}
 
 Tensor norm_as(const Tensor& self, const std::optional<Scalar>& p, const Shape& dims, bool keepdim,
                Dtype dtype) {
@@ -55,27 +32,20 @@ Tensor spread(const Tensor& self, const Shape& dims, bool unbiased, bool keepdim
 
 }  // namespace
 
-Array norm_slope(const Array& x, const Array& norm, double p) {
-  if (p == 0) return zeros_like(x);
-  if (p == 1) return sign(x);
-  if (std::isinf(p)) return where(abs(x) == norm, sign(x), 0);
-  const Array divisor = where(norm == 0, 1, norm);
-  if (p == 2) return where(norm == 0, 0, x / divisor);
-  const Array is_flat = (x == 0) | (norm == 0);
-  return where(is_flat, 0, sign(x) * power(where(is_flat, 1, abs(x)) / divisor, p - 1));
-}
-
 Array vector_norm(const Array& x, double p, const AxisSet& axes, bool keepdim) {
-  const Axes listed = axes.listed().value_or(all_but({}, x.ndim()));
-  const Array kept = with_gradient(kept_norm(x, p, listed), Arrays{x},
+  const Array kept = with_gradient(linalg::vector_norm(x, p, axes, true), Arrays{x},
                                    [p](const Array& g, const Arrays& in, const Array& y) {
-                                     return Arrays{g * norm_slope(in[0], y, p)};
+                                     return Arrays{g * linalg::norm_slope(in[0], y, p)};
                                    });
-  return keepdim ? kept : squeeze(kept, listed);
+  return keepdim ? kept : squeeze(kept, axes);
 }
 
 Array with_limited_norms(const Array& x, double p, int axis, double limit) {
-  const Array norms = vector_norm(x, p, all_but({axis}, x.ndim()), true);
+  Axes others;
+  for (int other = 0; other < x.ndim(); ++other) {
+    if (other != axis) others.push_back(other);
+  }
+  const Array norms = vector_norm(x, p, others, true);
   return x * where(norms > limit, limit / (norms + 1e-7), 1);
 }
 

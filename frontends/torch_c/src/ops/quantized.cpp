@@ -2,8 +2,6 @@
 
 #include "ops/quantizer.h"
 
-#include <cstdio>
-
 #include "families/convert.h"
 #include "families/quantized.h"
 #include "mutation.h"
@@ -41,12 +39,6 @@ const Quantizer& channel_quantizer_of(const Tensor& self) {
 // `parameters` of a quantizer, to broadcast against `rank` axes.
 Array spread_over(const Tensor& parameters, std::optional<int> axis, int rank) {
   return axis ? along_axis(parameters.array(), *axis, rank) : parameters.array();
-}
-
-std::string number_text(const Tensor& number) {
-  char text[32];
-  std::snprintf(text, sizeof text, "%g", number.item().real());
-  return text;
 }
 
 }  // namespace
@@ -127,7 +119,7 @@ std::string Quantizer::describe(const Tensor& self, int line_size) const {
   text += std::string(self.device() == cpu ? "[ QuantizedCPU" : "[ QuantizedCUDA") +
           name_of(quantized_type) + "Type" + sizes + ", qscheme: ";
   if (!axis) {
-    return text + "per_tensor_affine, scale: " + number_text(scales) +
+    return text + "per_tensor_affine, scale: " + Shown(scales.item()).text() +
            ", zero_point: " + std::to_string(zero_points.array().item<Index>()) + " ]";
   }
   return text + "per_channel_affine, scales: " + torch::describe(scales, line_size) +

@@ -2,33 +2,20 @@
 
 #include "ops/sparse.h"
 
-#include <functional>
-
 #include "families/convert.h"
 #include "families/sparse.h"
 #include "graph.h"
 #include "mutation.h"
+#include "ops/sparse_gradient.h"
 #include "printing.h"
 
 namespace treadle::torch {
 namespace {
 
-using Rule = std::function<Tensor(const Tensor& gradient)>;
-
-// A linear map of one tensor, with its adjoint.
-class LinearStep final : public Step {
- public:
-  LinearStep(Edge source, Rule adjoint) : Step({std::move(source)}), adjoint_(std::move(adjoint)) {}
-  Tensors pull(const Tensors& gradients) override { return {adjoint_(gradients[0])}; }
-
- private:
-  Rule adjoint_;
-};
-
 bool is_followed(const Tensor& tensor) { return tensor.requires_grad() && is_grad_enabled(); }
 
 // `fresh`, which was computed from `source` outside autograd.
-Tensor with_history(Tensor fresh, const Tensor& source, Rule adjoint) {
+Tensor with_history(Tensor fresh, const Tensor& source, Adjoint adjoint) {
   if (is_followed(source))
     fresh.body().edge = {std::make_shared<LinearStep>(source.edge(), std::move(adjoint))};
   return fresh;
@@ -105,11 +92,10 @@ void Sparse::assign(const Tensor& self, const Tensor& value) const {
 }
 
 std::string Sparse::describe(const Tensor& self, int line_size) const {
-  std::string sizes;
-  for (const Index size : self.sizes()) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
   return std::string(self.device() == cpu ? "[ SparseCPU" : "[ SparseCUDA") + name_of(self.type()) +
          "Type{}\nindices:\n" + torch::describe(indices, line_size) + "\nvalues:\n" +
-         torch::describe(values, line_size) + "\nsize:\n[" + sizes + "]\n]";
+         torch::describe(values, line_size) +
+         formatted("\nsize:\n{}\n]", {self.sizes()}, {.has_brackets = true});
 }
 
 bool is_sparse(const Tensor& tensor) {

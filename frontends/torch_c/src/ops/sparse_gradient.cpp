@@ -4,22 +4,10 @@
 #include "families/index.h"
 #include "families/shape.h"
 #include "families/sparse.h"
-#include "graph.h"
 #include "ops/places.h"
 
 namespace treadle::torch {
 namespace {
-
-class SparseStep final : public Step {
- public:
-  SparseStep(const Edge& source, std::function<Tensor(const Tensor&)> rule)
-      : Step({source}), rule_(std::move(rule)) {}
-
-  Tensors pull(const Tensors& gradients) override { return {rule_(gradients[0])}; }
-
- private:
-  std::function<Tensor(const Tensor&)> rule_;
-};
 
 // It shares the storages of both, as in PyTorch.
 Tensor sparse_from(const Tensor& indices, const Tensor& values, const Shape& sizes) {
@@ -29,10 +17,9 @@ Tensor sparse_from(const Tensor& indices, const Tensor& values, const Shape& siz
 
 }  // namespace
 
-void use_sparse_gradient(const Tensor& result, const Tensor& source,
-                         std::function<Tensor(const Tensor&)> rule) {
+void use_sparse_gradient(const Tensor& result, const Tensor& source, Adjoint rule) {
   if (!result.requires_grad() || !is_leaf(source)) return;
-  result.body().edge = {std::make_shared<SparseStep>(source.edge(), std::move(rule))};
+  result.body().edge = {std::make_shared<LinearStep>(source.edge(), std::move(rule))};
 }
 
 Tensor ops::embedding_sparse_backward(const Tensor& grad, const Tensor& indices, Index num_weights,

@@ -93,6 +93,31 @@ TEST(Fourier, LongRowsMatchTheSums) {
   }
 }
 
+TEST(Fourier, PairsKeepFloat64ForEveryRadixAndTail) {
+  for (const Index length : {1, 2, 7, 12, 30, 33, 64, 101, 202, 256, 257, 315, 514, 1000}) {
+    for (const Index rows : {1, 11}) {
+      SCOPED_TRACE(describe(Shape{rows, length}));
+      const Array x = random_array({rows, length}, Dtype::float64);
+      const Values values = x.to_vector<double>();
+      Dense sums(Shape{rows, length / 2 + 1, 2});
+      for (Index i = 0; i < rows * (length / 2 + 1); ++i) {
+        const Index row = i / (length / 2 + 1);
+        for (Index j = 0; j < length; ++j) {
+          const auto turn = static_cast<double>(j * (i % (length / 2 + 1)) % length);
+          const double angle = -2 * std::numbers::pi * turn / static_cast<double>(length);
+          sums[2 * i] += values[row * length + j] * std::cos(angle);
+          sums[2 * i + 1] += values[row * length + j] * std::sin(angle);
+        }
+      }
+      const Tolerance bound{.absolute = {1e-12}};
+      const Array spectra = fft::transform_pairs(x, fft::Direction::from_real, {}, 1);
+      EXPECT_TRUE(close(spectra, sums, bound));
+      EXPECT_TRUE(close(fft::transform_pairs(spectra, fft::Direction::to_real, Shape{length}, 1), x,
+                        bound));
+    }
+  }
+}
+
 TEST(Fourier, ThreadsChangeNoBit) {
   for (const Shape& shape : {Shape{700, 90}, Shape{9, 9000}, Shape{1, 100003}, Shape{1, 1 << 17}}) {
     const Array x = random_array(shape, Dtype::float32);

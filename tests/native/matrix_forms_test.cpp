@@ -6,6 +6,7 @@
 
 #include "support.h"
 #include "treadle/fft.h"
+#include "treadle/transforms.h"
 
 namespace treadle::test {
 namespace {
@@ -34,6 +35,21 @@ TEST(MatrixForms, PackedFactorsRebuildTheMatrix) {
   EXPECT_TRUE(close(linalg::lu_solve(linalg::lu_factor(a), a), identity(5), within(1e-12)));
 }
 
+TEST(MatrixForms, ReflectionsTakeBatchesAndSeveralBlocks) {
+  const Array a = random_array({2, 150, 140}, Dtype::float64);
+  const linalg::Reflectors q = linalg::householder_qr(a);
+  EXPECT_TRUE(close(linalg::reflect(q, triu(q.packed)), a, within(1e-12)));
+  EXPECT_TRUE(close(linalg::reflect(q, a, true), triu(q.packed), within(1e-12)));
+}
+
+TEST(MatrixForms, RealEigenvaluesMoveWithTheDiagonalOfATriangle) {
+  const auto values = [](const Arrays& in) { return Arrays{linalg::real_eig(in[0]).values}; };
+  const auto [results, tangents] =
+      jvp(values, {square_of({1, 5, 0, 3})}, {square_of({7, 1, 0, 9})});
+  EXPECT_TRUE(close(results[0], square_of({1, 0, 3, 0}), within(1e-13)));
+  EXPECT_TRUE(close(tangents[0], square_of({7, 0, 9, 0}), within(1e-13)));
+}
+
 TEST(TransformPairs, AnImpulseGivesTheRootsOfUnityInFloat64) {
   for (const Index n : {6, 64, 1009, 37 * 41, 30'000}) {
     Dense impulse(Shape{n});
@@ -46,9 +62,9 @@ TEST(TransformPairs, AnImpulseGivesTheRootsOfUnityInFloat64) {
       roots[2 * k + 1] = std::sin(angle);
     }
     const Array spectrum = fft::transform_pairs(array_of(impulse, Dtype::float64),
-                                                fft::Direction::from_real, {n}, {0});
+                                                fft::Direction::from_real, Shape{n}, 0);
     EXPECT_TRUE(close(spectrum, roots, within(1e-13))) << n;
-    EXPECT_TRUE(close(fft::transform_pairs(spectrum, fft::Direction::to_real, {n}, {0}), impulse,
+    EXPECT_TRUE(close(fft::transform_pairs(spectrum, fft::Direction::to_real, Shape{n}, 0), impulse,
                       within(1e-13)))
         << n;
   }

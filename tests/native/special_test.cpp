@@ -1,10 +1,15 @@
 #include "treadle/ops/special.h"
 
+#include <unistd.h>
+
 #include <cmath>
+#include <cstdio>
 #include <numbers>
 #include <numeric>
 
 #include "support.h"
+#include "treadle/exporting.h"
+#include "treadle/transforms.h"
 
 namespace treadle {
 namespace {
@@ -98,6 +103,20 @@ TEST(Special, DivisorsAndMultiplesMatchTheStandardLibrary) {
     EXPECT_EQ(multiples[i], std::lcm(a[i], b[i]));
   }
   EXPECT_THROW(special::gcd(Array(1.5), Array(2)), std::invalid_argument);
+}
+
+TEST(Special, AnImportedFunctionKeepsItsDerivative) {
+  const Array x = Array::from<double>({0.5, 1, 2, 30});
+  const std::string path = testing::TempDir() + "special_" + std::to_string(getpid());
+  FunctionExporter exporter;
+  exporter.add(
+      [](const Arrays& in, const NamedArrays& /*named*/) { return Arrays{special::lgamma(in[0])}; },
+      {x});
+  exporter.save(path);
+  const KeywordFunction imported = import_function(path).function;
+  std::remove(path.c_str());
+  const auto total = [&](const Arrays& in) { return sum(imported(in, {})[0]); };
+  EXPECT_TRUE(test::identical(grad(total)(Arrays{x})[0], special::digamma(x)));
 }
 
 }  // namespace

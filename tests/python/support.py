@@ -46,6 +46,17 @@ def check(actual, expected, tolerance=0.0, dtype=None):
         np.testing.assert_array_equal(values, expected)
 
 
+def check_derivatives(function, x, tolerance=1e-6):
+    """Compares the jvp and the vjp at the float64 `x` with a central difference."""
+    step = sample(*x.shape, seed=7, dtype=np.float64)
+    above, below = (to_numpy(function(to_mx(x + h * step))) for h in (1e-6, -1e-6))
+    slope = (above - below) / 2e-6
+    check(mx.jvp(function, [to_mx(x)], [to_mx(step)])[1][0], slope, tolerance)
+    weights = sample(*slope.shape, seed=8, dtype=np.float64)
+    gradient = mx.vjp(function, [to_mx(x)], [to_mx(weights)])[1][0]
+    check((gradient * to_mx(step)).sum(), (slope * weights).sum(), tolerance)
+
+
 def found_late(indices):
     """The same integers, which are not known before they are evaluated."""
     twice = mx.repeat(indices.astype(mx.float32)[..., None], 2, -1)

@@ -45,6 +45,19 @@ Array rfft2(const Array& a, const std::optional<Shape>& n = {}, const AxisSet& a
 Array irfft2(const Array& a, const std::optional<Shape>& n = {}, const AxisSet& axes = {-2, -1},
              Norm norm = Norm::backward, Stream s = {});
 
+/// The numbers are stored in exported functions.
+enum class Direction : std::uint8_t {
+  forward,    ///< `fftn`
+  inverse,    ///< `ifftn`
+  from_real,  ///< `rfftn`
+  to_real,    ///< `irfftn`
+};
+
+/// One of those four in the precision of `a`, float32 or float64. Complex numbers are pairs of
+/// reals along a last axis of two, which `axes` do not count.
+Array transform_pairs(const Array& a, Direction direction, const std::optional<Shape>& n = {},
+                      const AxisSet& axes = {}, Norm norm = Norm::backward, Stream s = {});
+
 /// The float32 frequency of each element of `fft`, for `n` samples that are `d` apart.
 Array fftfreq(Index n, double d = 1, Stream s = {});
 /// The same for `rfft`.
@@ -68,15 +81,30 @@ struct Framing {
   /// Whether negative frequencies are left out. By default they are, unless `stft` is given a
   /// complex signal.
   std::optional<bool> onesided = std::nullopt;
+  /// Whether the spectra of a real signal are pairs, as in `transform_pairs`, which keeps float64.
+  bool in_pairs = false;
+};
+
+/// How `istft` puts the frames together.
+struct Synthesis {
+  /// The signal is cut or padded to it.
+  std::optional<Index> length = std::nullopt;
+  /// Whether the signal keeps its imaginary parts.
+  bool is_complex = false;
+  /// Whether a complex window weighs the frames by its conjugate, which gives the nearest signal.
+  bool conjugates_window = true;
+  /// Whether to evaluate the window, and throw if it leaves a sample unseen. Otherwise such a
+  /// sample is zero.
+  bool checks_coverage = false;
 };
 
 /// The spectrum of each frame along the last axis, as (..., frequencies, frames). `pad_mode` is one
 /// of `pad`'s.
 Array stft(const Array& x, Index n_fft = 2048, const Framing& framing = {},
            const std::string& pad_mode = "reflect", Stream s = {});
-/// The real signal whose `stft` is nearest to `spectra`, cut or padded to `length`.
+/// The signal whose `stft` is nearest to `spectra`.
 Array istft(const Array& spectra, std::optional<Index> n_fft = {}, const Framing& framing = {},
-            std::optional<Index> length = {}, Stream s = {});
+            const Synthesis& synthesis = {}, Stream s = {});
 
 }  // namespace treadle::fft
 TREADLE_PUBLIC_END

@@ -100,5 +100,6 @@ NB_MODULE(core, core) {
   }
   for (const auto bind : {bind_special, bind_statistics, bind_scattering, bind_nn_functional})
     bind(core);
-  for (const auto bind : {bind_selecting, bind_config, bind_aliases}) bind(core);
+  for (const auto bind : {bind_distances, bind_sparse, bind_selecting, bind_config, bind_aliases})
+    bind(core);
 }

@@ -2,33 +2,20 @@
 
 #include "ops/sparse.h"
 
-#include <functional>
-
 #include "families/convert.h"
 #include "families/sparse.h"
 #include "graph.h"
 #include "mutation.h"
+#include "ops/sparse_gradient.h"
 #include "printing.h"
 
 namespace treadle::torch {
 namespace {
 
-using Rule = std::function<Tensor(const Tensor& gradient)>;
-
-// A linear map of one tensor, with its adjoint.
-class LinearStep final : public Step {
- public:
-  LinearStep(Edge source, Rule adjoint) : Step({std::move(source)}), adjoint_(std::move(adjoint)) {}
-  Tensors pull(const Tensors& gradients) override { return {adjoint_(gradients[0])}; }
-
- private:
-  Rule adjoint_;
-};
-
 bool is_followed(const Tensor& tensor) { return tensor.requires_grad() && is_grad_enabled(); }
 
 // `fresh`, which was computed from `source` outside autograd.
-Tensor with_history(Tensor fresh, const Tensor& source, Rule adjoint) {
+Tensor with_history(Tensor fresh, const Tensor& source, Adjoint adjoint) {
   if (is_followed(source))
     fresh.body().edge = {std::make_shared<LinearStep>(source.edge(), std::move(adjoint))};
   return fresh;
@@ -40,7 +27,7 @@ Shape leading(const Shape& sizes, int dims) { return {sizes.begin(), sizes.begin
 
 Array scattered(const Array& indices, const Array& values, const Shape& sizes) {
   const Index count = count_of(leading(sizes, static_cast<int>(indices.shape(0))));
-  return reshape(add_rows(values, places_of(indices, sizes), count), sizes);
+  return reshape(segment_reduce(values, places_of(indices, sizes), count), sizes);
 }
 
 Array gathered(const Array& dense, const Array& indices) {
@@ -105,11 +92,10 @@ void Sparse::assign(const Tensor& self, const Tensor& value) const {
 }
 
 std::string Sparse::describe(const Tensor& self, int line_size) const {
-  std::string sizes;
-  for (const Index size : self.sizes()) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
   return std::string(self.device() == cpu ? "[ SparseCPU" : "[ SparseCUDA") + name_of(self.type()) +
          "Type{}\nindices:\n" + torch::describe(indices, line_size) + "\nvalues:\n" +
-         torch::describe(values, line_size) + "\nsize:\n[" + sizes + "]\n]";
+         torch::describe(values, line_size) +
+         formatted("\nsize:\n{}\n]", {self.sizes()}, {.has_brackets = true});
 }
 
 bool is_sparse(const Tensor& tensor) {
@@ -188,11 +174,6 @@ Array places_of(const Array& indices, const Shape& sizes) {
   require(!any((indices < 0) | (indices >= column(spanned))).item<bool>(),
           "an index of the sparse tensor lies outside its sizes {}", sizes);
   return sum(indices * column(Geometry::contiguous(spanned).strides), 0);
-}
-
-Array add_rows(const Array& rows, const Array& targets, Index count) {
-  return subscript_update(zeros(with_leading(count, rows.shape(), 1), rows.dtype()), {targets},
-                          rows, Update::add);
 }
 
 Shape with_leading(Index count, const Shape& sizes, int dims) {
@@ -283,7 +264,7 @@ Tensor ops::coalesce(const Tensor& self) {
   const Sparse& held = sparse_of(self);
   if (held.is_coalesced) return self;
   const Unique places = unique(places_of(held.indices.array(), self.sizes()));
-  const Tensor sums(add_rows(held.values.array(), places.inverse, places.values.size()));
+  const Tensor sums(segment_reduce(held.values.array(), places.inverse, places.values.size()));
   return with_history(
       make_sparse(take(held.indices.array(), places.index, 1), sums, self.sizes(), true), self,
       unchanged);

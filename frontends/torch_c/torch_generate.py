@@ -76,7 +76,13 @@ def kind_of(p: Parameter) -> Kind:
 
 
 def own_arguments(row: Row) -> list[Argument]:
-    arguments = []
+    arguments = [
+        Argument("int", name, value)
+        if value.isdigit()
+        else Argument("std::string_view", name, quoted(value))
+        for name, value in row.constants.items()
+    ]
+    gathered = []
     for i, p in enumerate(row.parameters):
         if p.is_option and p.name == "dtype":
             arguments.append(Argument("const Options&", "options", f"options_at(a + {i})"))
@@ -87,7 +93,14 @@ def own_arguments(row: Row) -> list[Argument]:
         if p.is_optional and kind.name != "tensor":
             cpp = f"std::optional<{cpp}>"
             source = f"a[{i}].is_none() ? {cpp}() : {source}"
-        arguments.append(Argument(cpp if kind.cpp in BY_VALUE else f"const {cpp}&", p.name, source))
+        argument = Argument(cpp if kind.cpp in BY_VALUE else f"const {cpp}&", p.name, source)
+        if row.gathered and p.name.startswith(row.gathered):
+            gathered.append(source)
+            listed = "{" + ", ".join(gathered) + "}"
+            argument = Argument(f"const std::vector<{cpp}>&", row.gathered, listed)
+            if len(gathered) > 1:
+                arguments.pop()
+        arguments.append(argument)
     return arguments
 
 
@@ -99,14 +112,14 @@ class Generator:
     def __init__(self) -> None:
         self.rows = torch_table.rows()
         functions = [row for row in self.rows if row.form == "function"]
-        self.functions = {signature(row.kernel, own_arguments(row)) for row in functions}
+        self.functions = {signature(row.callee, own_arguments(row)) for row in functions}
 
     def arguments(self, row: Row) -> list[Argument]:
         """The `_out` form of a factory takes its options from the destination."""
         own = own_arguments(row)
         last = len(row.parameters) - 1
         extended = [*own, Argument("const Options&", "options", f"options_like(a[{last}])")]
-        is_factory = row.form == "out" and signature(row.kernel, extended) in self.functions
+        is_factory = row.form == "out" and signature(row.callee, extended) in self.functions
         return extended if is_factory else own
 
     def declarations(self, rows: list[Row]) -> str:
@@ -117,13 +130,14 @@ class Generator:
             arguments = self.arguments(row)
             result = "Tensors" if len(row.results) > 1 else KINDS[row.results[0]].cpp
             listed = ", ".join(f"{a.cpp} {a.name}" for a in arguments)
-            line = f"{'void' if row.form == 'own' else result} {row.kernel}({listed});\n"
-            lines.setdefault(signature(row.kernel, arguments), line)
-        start = '#pragma once\n#include "tensor.h"\nnamespace treadle::torch::ops {\n'
+            line = f"{'void' if row.form == 'own' else result} {row.callee}({listed});\n"
+            lines.setdefault(signature(row.callee, arguments), line)
+        start = '#pragma once\n#include <string_view>\n#include "tensor.h"\n'
+        start += "namespace treadle::torch::ops {\n"
         return start + "".join(lines.values()) + "}\n"
 
     def thunk_body(self, row: Row) -> str:
-        call = f"ops::{row.kernel}({', '.join(a.source for a in self.arguments(row))})"
+        call = f"ops::{row.callee}({', '.join(a.source for a in self.arguments(row))})"
         return f"{call}; return a[0];" if row.form == "own" else f"return Value({call});"
 
     def definitions(self, family: str, rows: list[Row]) -> str:

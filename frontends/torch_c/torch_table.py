@@ -75,6 +75,12 @@ class Row:
     form: str
     """One of function, in_place, own and out."""
     refusal: str | None
+    callee: str
+    """The C++ function: the kernel's own, or one that several kernels share."""
+    constants: dict[str, str]
+    """What a shared function takes before the row's arguments."""
+    gathered: str | None
+    """The parameters whose names start with this reach it as one list."""
 
     @property
     def outs(self) -> list[Parameter]:
@@ -124,7 +130,7 @@ def parse_parameters(text: str) -> list[Parameter]:
 
 def parse_notes(text: str) -> dict[str, list[str]]:
     notes = {words[0]: words[1:] for words in map(shlex.split, text.split(" | ")) if words}
-    if unknown := notes.keys() - {"as", "omit", "own", "raises", "wrap"}:
+    if unknown := notes.keys() - {"as", "calls", "gather", "omit", "own", "raises", "wrap"}:
         raise ValueError(f"unknown notes {sorted(unknown)}")
     return notes
 
@@ -149,6 +155,8 @@ def parse_row(family: str, line: str) -> Row:
         form = "own"
     elif result_text == "Tensor(a!)":
         form, kernel = "in_place", kernel.removesuffix("_")
+    kernel = notes.get("as", [kernel])[0]
+    callee, *constants = notes.get("calls", [kernel])
     return Row(
         family=family,
         symbol=None if symbol == "-" else "atg_" + symbol,
@@ -156,9 +164,12 @@ def parse_row(family: str, line: str) -> Row:
         overload=overload,
         parameters=parameters,
         results=results,
-        kernel=notes.get("as", [kernel])[0],
+        kernel=kernel,
         form=form,
         refusal=notes["raises"][0] if "raises" in notes else None,
+        callee=callee,
+        constants=dict(constant.split("=") for constant in constants),
+        gathered=notes["gather"][0] if "gather" in notes else None,
     )
 
 

@@ -35,7 +35,7 @@ PUBLIC_HEADERS = {
     "src/base": "dtype error export half runtime scalar shape small_vector",
     "src/runtime": "interruption memory stages",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
+    "src/ops": "attention custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
     "src/transforms": "pullback traced_graph transforms",
     "src/special": "matrix_forms special",
     "src/nn": "nn",
@@ -56,7 +56,7 @@ class Layer(NamedTuple):
 
 def layer_of(path: str) -> Layer | None:
     if path.startswith(PUBLIC):
-        name = re.split(r"[/.]", path.removeprefix(PUBLIC))[0]
+        name = re.split(r"[/.]", path.removeprefix(PUBLIC).removeprefix("extension/"))[0]
         owners = (owner for owner, names in PUBLIC_HEADERS.items() if name in names.split())
         path = next(owners, path)
     for height, folders in enumerate(LAYERS):

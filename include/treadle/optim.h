@@ -28,6 +28,10 @@ struct Sgd {
 struct RmsProp {
   double alpha = 0.99;
   double eps = 1e-8;
+  /// If given, it follows "m" = momentum * m + that direction.
+  std::optional<double> momentum = std::nullopt;
+  /// Takes `v - u^2` for `v`, where "u" is the moving average of `g`.
+  bool centered = false;
 };
 
 /// Follows `g / (sqrt(v) + eps)`, where "v" is the sum of all `g^2`.
@@ -51,6 +55,8 @@ struct Adam {
   bool bias_correction = false;
   /// The parameter also loses this share times the learning rate, which makes the rule AdamW.
   double weight_decay = 0;
+  /// Divides by "v_max", the largest "v" so far, in place of "v".
+  bool amsgrad = false;
 };
 
 /// Follows `m / (v + eps)`, with Adam's "m" and with "v" = max(beta2 * v, |g|).
@@ -128,10 +134,16 @@ struct Clipped {
   /// The norm before clipping, in at least float32.
   Array norm;
 };
+struct ClipOptions {
+  /// Each rank gives its own shard of the gradients.
+  distributed::Group group = {};
+  /// Added to the norm.
+  double eps = 1e-6;
+  /// If given, this is taken for the norm.
+  std::optional<double> norm = std::nullopt;
+};
 /// Scales all gradients by one factor, at most 1, so that their joint 2-norm is within `max_norm`.
-/// Each rank of `group` gives its own shard of the gradients.
-Clipped clip_grad_norm(const Arrays& gradients, double max_norm,
-                       const distributed::Group& group = {});
+Clipped clip_grad_norm(const Arrays& gradients, double max_norm, const ClipOptions& options = {});
 
 // Schedules.
 

@@ -1,6 +1,6 @@
+#include "treadle/nn/dropout.h"
 #include "base/error.h"
 #include "nn/precision.h"
-#include "treadle/nn/functional.h"
 #include "treadle/ops.h"
 #include "treadle/random.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
-#include "treadle/nn/sampling.h"
+#include "treadle/nn/resampling.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {

@@ -1,10 +1,9 @@
-#include "treadle/nn/label_losses.h"
-
 #include <cmath>
 
 #include "base/error.h"
 #include "nn/precision.h"
 #include "treadle/nn/activations.h"
+#include "treadle/nn/losses.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn::losses {

@@ -1,5 +1,5 @@
+#include "treadle/nn/linear.h"
 #include "base/error.h"
-#include "treadle/nn/functional.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -39,6 +39,13 @@ Array quantized_embedding(const Array& indices, const QuantizedArray& table,
       take(table.codes, picked, 0), take(table.scales, picked, 0), {}, table.global_scale};
   if (table.biases) rows.biases = take(*table.biases, picked, 0);
   return squeeze(dequantize(rows, format), 0);
+}
+
+Array gram_matrix(const Array& x) {
+  require(x.ndim() >= 3, "gram_matrix",
+          "the input must be (batch, positions..., channels), got shape {}", x.shape());
+  const Array rows = flatten(x, 1, -2);
+  return matmul(swapaxes(rows, 1, 2), rows);
 }
 
 }  // namespace treadle::nn

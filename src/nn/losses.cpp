@@ -230,4 +230,27 @@ Array triplet_loss(const Array& anchors, const Array& positives, const Array& ne
   return rounded_once(formula, anchors, positives, negatives);
 }
 
+Array weighted_log(const Array& weights, const Array& x) {
+  return weights * log(where((weights == 0) & (x == 0), 1, x));
+}
+
+Array smoothed_targets(const Array& targets, double smoothing, Index classes) {
+  require(smoothing >= 0 && smoothing <= 1 && classes > 0, "smoothed_targets",
+          "needs a smoothing in [0, 1] and a positive number of classes, got {} and {}", smoothing,
+          classes);
+  if (smoothing == 0) return targets;
+  return targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
+}
+
+Array categorical_cross_entropy_terms(const Array& probabilities, const Array& targets,
+                                      double eps) {
+  return narrow(weighted_log(-targets, maximum(widen(probabilities), eps)), probabilities);
+}
+
+Array log_loss(const Array& probabilities, const Array& targets, double eps) {
+  const Array p = widen(probabilities);
+  return narrow(weighted_log(targets - 1, 1 - p + eps) - weighted_log(targets, p + eps),
+                probabilities);
+}
+
 }  // namespace treadle::nn::losses

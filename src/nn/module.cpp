@@ -6,7 +6,7 @@
 #include <ostream>
 
 #include "nn/text.h"
-#include "treadle/nn/functional.h"
+#include "treadle/nn/linear.h"
 #include "treadle/ops/elementwise.h"
 
 namespace treadle::nn {

@@ -1,8 +1,6 @@
 #include "base/error.h"
 #include "nn/precision.h"
-#include "treadle/nn/functional.h"
-#include "treadle/nn/groups.h"
-#include "treadle/nn/images.h"
+#include "treadle/extension/nn.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -43,27 +41,29 @@ Array scale_and_shift(Array x, const OptionalArray& weight, const OptionalArray&
   return rounded(x, weight, bias, dtype);
 }
 
-Array blend(const Array& running, const Array& observed, double momentum, Dtype input_dtype) {
-  const Array news = reshape(stop_gradient(observed), running.shape());
-  return astype((1 - momentum) * widen(running) + momentum * news,
-                inexact(promote_types(running.dtype(), input_dtype)));
+// `average` takes values to their statistics, and `spread` makes those broadcast with the values.
+// The mean is subtracted as a constant, and its derivatives ride on `drift`, which is zero. That
+// and the gain then act on the small arrays, which saves the gradient half of its passes over `x`.
+template <class Average, class Spread>
+Standardized standardize_by(const Array& values, const Average& average, const Spread& spread,
+                            const OptionalArray& gain, const OptionalArray& shift, double eps) {
+  const Array centre = average(values);
+  const Array fixed = stop_gradient(centre);
+  const Array drift = centre - fixed;
+  const Array centred = values - spread(fixed);
+  const Array variance = average(square(centred)) - square(drift);
+  Array scale = spread(rsqrt(variance + eps));
+  if (gain) scale = scale * *gain;
+  const Array offset = shift ? *shift - spread(drift) * scale : -spread(drift) * scale;
+  return {centred * scale + offset, {centre, variance}};
 }
 
 }  // namespace
 
-// The mean is subtracted as a constant, and its derivatives ride on `drift`, which is zero. That
-// and the gain then act on the small arrays, which saves the gradient half of its passes over `x`.
 Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
                          const OptionalArray& shift, double eps) {
-  const Array values = widen(x);
-  const Array centre = mean(values, axes, /*keepdims=*/true);
-  const Array fixed = stop_gradient(centre);
-  const Array drift = centre - fixed;
-  const Array centred = values - fixed;
-  const Array variance = mean(square(centred), axes, /*keepdims=*/true) - square(drift);
-  const Array scale = gain ? rsqrt(variance + eps) * *gain : rsqrt(variance + eps);
-  const Array offset = shift ? *shift - drift * scale : -drift * scale;
-  return {centred * scale + offset, {centre, variance}};
+  const auto average = [&](const Array& a) { return mean(a, axes, /*keepdims=*/true); };
+  return standardize_by(widen(x), average, std::identity(), gain, shift, eps);
 }
 
 // A group's statistics are put together from those of its channels, so that each pass over `x` runs
@@ -73,19 +73,18 @@ Standardized standardize_groups(const Array& x, Index groups, const OptionalArra
   require(x.ndim() >= 2 && groups > 0 && x.shape(-1) % groups == 0, "standardize_groups",
           "the channels of shape {} cannot be split into {} groups", x.shape(), groups);
   const Index members = x.shape(-1) / groups;
-  const auto by_group = [&](const Array& a) { return mean(unflatten(a, 2, {groups, members}), 3); };
+  const auto by_group = [&](const Array& a) {
+    return mean(unflatten(mean(a, 1, /*keepdims=*/true), 2, {groups, members}), 3);
+  };
   const auto by_channel = [&](const Array& a) { return repeat(a, members, 2); };
-  const Array values = by_position(x);
-  const Array centre = by_group(mean(values, 1, /*keepdims=*/true));
-  const Array fixed = stop_gradient(centre);
-  const Array drift = centre - fixed;
-  const Array centred = values - by_channel(fixed);
-  const Array variance = by_group(mean(square(centred), 1, /*keepdims=*/true)) - square(drift);
-  Array scale = by_channel(rsqrt(variance + eps));
-  if (gain) scale = scale * *gain;
-  Array offset = -by_channel(drift) * scale;
-  if (shift) offset = offset + *shift;
-  return {reshape(centred * scale + offset, x.shape()), {squeeze(centre, 1), squeeze(variance, 1)}};
+  const auto [y, found] = standardize_by(by_position(x), by_group, by_channel, gain, shift, eps);
+  return {reshape(y, x.shape()), {squeeze(found.mean, 1), squeeze(found.variance, 1)}};
+}
+
+Array running_average(const Array& running, const Array& observed, double momentum) {
+  Array news = stop_gradient(observed);
+  if (news.size() > running.size()) news = mean(reshape(news, {-1, running.size()}), 0);
+  return (1 - momentum) * widen(running) + momentum * reshape(news, running.shape());
 }
 
 BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
@@ -115,10 +114,12 @@ BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const Op
   const auto [normalized, batch] = standardize(x, axes, weight, bias, options.eps);
   Array output = reshape(rounded(normalized, weight, bias, x.dtype()), x.shape());
   if (!running) return {std::move(output), {}};
+  const auto next = [&](const Array& old, const Array& observed) {
+    return rounded(running_average(old, observed, options.momentum), old, {}, x.dtype());
+  };
   const Array unbiased = batch.variance * (count / (count - 1));
   return {std::move(output),
-          Statistics{blend(running->mean, batch.mean, options.momentum, x.dtype()),
-                     blend(running->variance, unbiased, options.momentum, x.dtype())}};
+          Statistics{next(running->mean, batch.mean), next(running->variance, unbiased)}};
 }
 
 Array instance_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
@@ -139,6 +140,22 @@ Array group_norm(const Array& x, Index groups, const OptionalArray& weight,
   const Array values = unflatten(by_position(x), 2, {x.shape(-1) / groups, groups});
   const Array normalized = standardize(values, {1, 2}, {}, {}, eps).output;
   return scale_and_shift(reshape(normalized, x.shape()), weight, bias, x.dtype());
+}
+
+FoldedWeights fold_batch_norm(const Array& weight, const OptionalArray& bias,
+                              const Statistics& running, const OptionalArray& gain,
+                              const OptionalArray& shift, double eps) {
+  require(weight.ndim() >= 2, "fold_batch_norm", "the weight needs two or more axes, got shape {}",
+          weight.shape());
+  const Index outputs = weight.shape(0);
+  const auto normalized = [&](const Array& x, const Array& centre, const OptionalArray& added) {
+    const Statistics statistics{flatten(centre), flatten(running.variance)};
+    return batch_norm(x, gain, added, statistics, {.training = false, .eps = eps}).output;
+  };
+  const Array columns = normalized(moveaxis(weight, 0, -1), zeros({outputs}), {});
+  const Array offset = bias ? reshape(*bias, {1, -1}) : zeros({1, outputs}, weight.dtype());
+  return {astype(moveaxis(columns, -1, 0), weight.dtype()),
+          flatten(normalized(offset, running.mean, shift))};
 }
 
 }  // namespace treadle::nn

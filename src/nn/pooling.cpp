@@ -4,10 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "core/trace.h"
 #include "nn/precision.h"
-#include "nn/windows.h"
+#include "ops/pooling.h"
+#include "treadle/extension/nn.h"
 #include "treadle/ops.h"
-#include "treadle/ops/first_max_pool.h"
 
 namespace treadle::nn {
 namespace {
@@ -23,6 +24,7 @@ Shape with_lengths(const Array& x, const Shape& lengths) {
 }
 
 void check_lengths(const char* op, const Array& x, const Shape& lengths) {
+  Trace::fix_shapes();
   require(is_floating(x.dtype()) && x.ndim() >= 3, op,
           "the input must be floating, and (batch, positions..., channels), got {} of shape {}",
           x.dtype(), x.shape());
@@ -36,7 +38,7 @@ void check_lengths(const char* op, const Array& x, const Shape& lengths) {
 
 /// Each table lists the inputs of the windows along one axis, as (outputs, taps) or, if they differ
 /// between images, as (batch, outputs, taps, channels). A short window repeats an earlier tap.
-Maxima maxima_among(const Array& x, const Arrays& tables) {
+Array argmax_among(const Array& x, const Arrays& tables) {
   Array candidates = zeros({1, 1, 1, 1}, Dtype::int64);
   Shape lengths;
   for (int axis = 1; axis < x.ndim() - 1; ++axis) {
@@ -56,8 +58,7 @@ Maxima maxima_among(const Array& x, const Arrays& tables) {
   const Index beyond = pixels.shape(1);
   const Array narrowed = astype(candidates, beyond <= INT32_MAX ? Dtype::int32 : Dtype::int64);
   const Array winners = min(where(is_top, narrowed, beyond), 2);
-  const Array positions = reshape(astype(winners, Dtype::int64), with_lengths(x, lengths));
-  return {take_positions(x, positions), positions};
+  return reshape(astype(winners, Dtype::int64), with_lengths(x, lengths));
 }
 
 /// The adaptive windows along one axis.
@@ -91,67 +92,70 @@ Array average_bins(const Array& x, int axis, Index outputs) {
   return sum(taps, axis + 1) / aligned(astype(flatten(bins.end - bins.begin), x.dtype()));
 }
 
-}  // namespace
-
-Maxima window_maxima(const Array& x, const PoolWindow& window) {
-  check_window("window_maxima", x, window);
-  Arrays tables;
-  Array is_filled(true);
-  for (std::size_t i = 0; i < window.size.size(); ++i) {
-    const Index inputs = x.shape()[i + 1];
-    require(inputs > 0, "window_maxima", "the input has no positions, got shape {}", x.shape());
-    const Index dilation = window.dilation[i];
-    const Index reach = (window.size[i] - 1) * dilation;
-    const Index room = window.padding_before[i] + inputs + window.padding_after[i] - reach - 1;
-    const Array start =
-        column(room / window.stride[i] + 1) * window.stride[i] - window.padding_before[i];
-    const Array taps = start + count_to(window.size[i]) * dilation;
-    const Array is_inside = (taps >= 0) & (taps < inputs);
-    const Array first = minimum(where(start < 0, start % dilation, start), inputs - 1);
-    tables.push_back(where(is_inside, taps, first));
-    is_filled = expand_dims(is_filled, -1) & any(is_inside, 1);
-  }
-  const Maxima found = maxima_among(x, tables);
-  return {where(expand_dims(is_filled, -1), found.values, -HUGE_VAL), found.positions};
-}
-
-Array window_maximum_values(const Array& x, const PoolWindow& window) {
-  check_window("window_maximum_values", x, window);
-  if (x.ndim() > 5 || std::ranges::any_of(window.dilation, [](Index gap) { return gap > 1; }))
-    return window_maxima(x, window).values;
-  if (window.padding_before == window.padding_after)
-    return first_max_pool(x, window.size, window.stride, window.padding_before);
-  std::vector<std::pair<Index, Index>> widths(x.ndim());
-  for (std::size_t i = 0; i < window.size.size(); ++i)
-    widths[i + 1] = {window.padding_before[i], window.padding_after[i]};
-  return first_max_pool(pad(x, widths, "constant", -HUGE_VAL), window.size, window.stride);
-}
-
-Maxima adaptive_maxima(const Array& x, const Shape& lengths) {
-  check_lengths("adaptive_maxima", x, lengths);
-  Arrays tables;
-  for (int axis = 1; axis < x.ndim() - 1; ++axis)
-    tables.push_back(Bins(x.shape(axis), lengths[axis - 1]).table());
-  return maxima_among(x, tables);
-}
-
-Array adaptive_average(const Array& x, const Shape& lengths) {
-  check_lengths("adaptive_average", x, lengths);
+/// The one window that the adaptive ones equal, if the pooling kernels have it.
+std::optional<Shape> even_window(const Array& x, const Shape& lengths) {
   Shape window;
   for (std::size_t i = 0; i < lengths.size(); ++i) {
     const Index inputs = x.shape()[i + 1];
-    if (lengths[i] > 0 && inputs % lengths[i] == 0) window.push_back(inputs / lengths[i]);
+    if (i == 3 || lengths[i] == 0 || inputs % lengths[i] != 0) return std::nullopt;
+    window.push_back(inputs / lengths[i]);
   }
-  if (window.size() == lengths.size() && window.size() <= 3) return avg_pool(x, window);
+  return window;
+}
+
+}  // namespace
+
+Array argmax_pool(const Array& x, const Shape& window, const PoolOptions& options) {
+  constexpr const char* op = "argmax_pool";
+  const PoolShape pool(op, x.shape(), window, options);
+  const Shape lengths = part(pool.result_for(op, x.shape()), 1, -1);
+  check_lengths(op, x, lengths);
+  Arrays tables;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const Index inputs = x.shape()[i + 1];
+    const Index dilation = pool.dilation[i];
+    const Array start = column(lengths[i]) * pool.stride[i] - pool.padding[i];
+    const Array taps = start + count_to(window[i]) * dilation;
+    const Array first = minimum(where(start < 0, start % dilation, start), inputs - 1);
+    tables.push_back(where((taps >= 0) & (taps < inputs), taps, first));
+  }
+  return argmax_among(x, tables);
+}
+
+Array lp_pool(const Array& x, double p, const Shape& window, const PoolOptions& options) {
+  require(p > 0 && std::isfinite(p), "lp_pool", "p must be positive and finite, got {}", p);
+  PoolOptions summing = options;
+  summing.counts_padding = true;
+  const Array means = avg_pool(p == 2 ? square(widen(x)) : power(widen(x), p), window, summing);
+  const Array sums = means * element_count(window);
+  const Array is_zero = sums == 0;  // Kept from the root, for a finite gradient.
+  const Array nonzero = where(is_zero, 1, sums);
+  return narrow(where(is_zero, 0, p == 2 ? sqrt(nonzero) : power(nonzero, 1 / p)), x);
+}
+
+Maxima adaptive_max_pool(const Array& x, const Shape& lengths) {
+  check_lengths("adaptive_max_pool", x, lengths);
+  Arrays tables;
+  for (int axis = 1; axis < x.ndim() - 1; ++axis)
+    tables.push_back(Bins(x.shape(axis), lengths[axis - 1]).table());
+  const Array positions = argmax_among(x, tables);
+  const std::optional<Shape> window = even_window(x, lengths);
+  return {window ? max_pool(x, *window, {.first_wins = true}) : take_positions(x, positions),
+          positions};
+}
+
+Array adaptive_avg_pool(const Array& x, const Shape& lengths) {
+  check_lengths("adaptive_avg_pool", x, lengths);
+  if (const std::optional<Shape> window = even_window(x, lengths)) return avg_pool(x, *window);
   Array result = widen(x);
   for (int axis = 1; axis < x.ndim() - 1; ++axis)
     result = average_bins(result, axis, lengths[axis - 1]);
   return narrow(result, x);
 }
 
-Maxima fractional_maxima(const Array& x, const Shape& size, const Shape& lengths,
-                         const Array& phases) {
-  constexpr const char* op = "fractional_maxima";
+Maxima fractional_max_pool(const Array& x, const Shape& size, const Shape& lengths,
+                           const Array& phases) {
+  constexpr const char* op = "fractional_max_pool";
   check_lengths(op, x, lengths);
   const Shape wanted{x.shape(0), x.ndim() - 2, x.shape(-1)};
   require(phases.shape() == wanted && size.size() == lengths.size(), op,
@@ -174,7 +178,8 @@ Maxima fractional_maxima(const Array& x, const Shape& size, const Shape& lengths
     const Array start = minimum(maximum(astype(spaced, Dtype::int64), 0), last);
     tables.push_back(where(number == outputs - 1, last, start) + column(size[i]));
   }
-  return maxima_among(x, tables);
+  const Array positions = argmax_among(x, tables);
+  return {take_positions(x, positions), positions};
 }
 
 Array take_positions(const Array& x, const Array& positions) {
@@ -187,10 +192,12 @@ Array take_positions(const Array& x, const Array& positions) {
                  positions.shape());
 }
 
-Array unpool(const Array& values, const Array& positions, const Shape& lengths) {
-  require(values.ndim() >= 3 && values.shape() == positions.shape() && !lengths.empty(), "unpool",
+Array max_unpool(const Array& values, const Array& positions, const Shape& lengths) {
+  require(values.ndim() >= 3 && values.shape() == positions.shape() && !lengths.empty(),
+          "max_unpool",
           "needs images, a position for each value and lengths, got shapes {} and {}, and {}",
           values.shape(), positions.shape(), lengths);
+  Trace::fix_shapes();
   const Array blank = zeros(with_lengths(values, lengths), values.dtype());
   return reshape(
       put_along_axis(flatten(blank, 1, -2), flatten(positions, 1, -2), flatten(values, 1, -2), 1),

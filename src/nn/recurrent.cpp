@@ -1,7 +1,10 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/shape.h"
 #include "ops/recurrence.h"
-#include "treadle/nn/functional.h"
+#include "treadle/nn/linear.h"
+#include "treadle/nn/recurrent.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {
@@ -42,11 +45,36 @@ Arrays gru_cell(const Array& term, const Array& recalled, const Arrays& states,
   return {(1 - update) * candidate + update * states[0]};
 }
 
-Arrays lstm_cell(const Array& term, const Array& recalled, const Arrays& states,
-                 const Arrays& /*parameters*/) {
-  const Arrays gates = split(term + recalled, 4, -1);
-  const Array memory = sigmoid(gates[1]) * states[0] + sigmoid(gates[0]) * tanh(gates[2]);
-  return {memory, sigmoid(gates[3]) * tanh(memory)};
+/// The states are the cell and the hidden one.
+Cell lstm_cell(const std::array<Activation, 5>& activations) {
+  return [activations](const Array& term, const Array& recalled, const Arrays& states,
+                       const Arrays& peepholes) -> Arrays {
+    const auto activate = [&](int which, const Array& value) {
+      if (activations[which]) return activations[which](value);
+      return which == 2 || which == 4 ? tanh(value) : sigmoid(value);
+    };
+    const Arrays sums = split(term + recalled, 4, -1);
+    const auto gate = [&](int which, const Array& seen) {
+      return activate(which,
+                      peepholes.empty() ? sums[which] : sums[which] + peepholes[which] * seen);
+    };
+    const Array& old = states[0];
+    const Array memory = gate(1, old) * old + gate(0, old) * gate(2, old);
+    return {memory, gate(3, memory) * activate(4, memory)};
+  };
+}
+
+/// `cell` with one more state before its own: how far the end of each sequence lies ahead, which
+/// changes by `change` at each step. Past the end, the other states stay.
+Cell until_the_end(const Cell& cell, Index change) {
+  return [cell, change](const Array& term, const Array& recalled, const Arrays& states,
+                        const Arrays& parameters) {
+    const Array is_running = states[0] > 0;
+    Arrays next{states[0] + change};
+    for (const Array& state : cell(term, recalled, {states.begin() + 1, states.end()}, parameters))
+      next.push_back(where(is_running, state, states[next.size()]));
+    return next;
+  };
 }
 
 }  // namespace
@@ -72,13 +100,47 @@ Array gru(const Array& x, const RecurrentWeights& weights, const OptionalArray& 
       {terms, weights.hidden, {state}, candidate_bias ? Arrays{*candidate_bias} : Arrays{}})[0];
 }
 
-LstmStates lstm(const Array& x, const RecurrentWeights& weights, const OptionalArray& hidden,
-                const OptionalArray& cell) {
-  const Array terms = input_terms("lstm", x, weights, 4);
-  const Array state = first_state("lstm", hidden, weights, terms);
-  const Array memory = first_state("lstm", cell, weights, terms);
-  const Arrays states = recurrence(lstm_cell, {terms, weights.hidden, {memory, state}, {}});
-  return {states[1], states[0]};
+LstmResult lstm(const Array& x, const RecurrentWeights& weights, const LstmOptions& options) {
+  constexpr const char* op = "lstm";
+  const Array terms = input_terms(op, x, weights, 4);
+  const Index length = x.shape(-2);
+  RecurrenceOperands operands{terms,
+                              weights.hidden,
+                              {first_state(op, options.cell, weights, terms),
+                               first_state(op, options.hidden, weights, terms)},
+                              {}};
+  if (const OptionalArray& peepholes = options.peepholes) {
+    const Shape wanted{4, weights.hidden.shape(1)};
+    require(peepholes->shape() == wanted, op, "the peepholes must be {}, got shape {}", wanted,
+            peepholes->shape());
+    operands.parameters = unstack(*peepholes);
+  }
+  Cell cell = lstm_cell(options.activations);
+  OptionalArray is_running;
+  if (const OptionalArray& lengths = options.lengths) {
+    require(is_integer(lengths->dtype()) && lengths->shape() == part(x.shape(), 0, -2), op,
+            "needs an integer length for each sequence of shape {}, got {} of shape {}", x.shape(),
+            lengths->dtype(), lengths->shape());
+    const Array ends = expand_dims(astype(*lengths, Dtype::int64), -1);
+    is_running = expand_dims(arange(0, length, 1, Dtype::int64) < ends, -1);
+    operands.terms = where(*is_running, terms, 0);
+    operands.states.insert(operands.states.begin(), options.reverse ? ends - (length - 1) : ends);
+    cell = until_the_end(cell, options.reverse ? 1 : -1);
+  }
+  if (options.reverse) operands.terms = flip(operands.terms, -2);
+
+  const bool has_own_activation =
+      std::ranges::any_of(options.activations, [](const Activation& f) { return f != nullptr; });
+  const Arrays states =
+      (has_own_activation || is_running ? unroll_recurrence : recurrence)(cell, operands);
+  const auto steps = [&](const Array& taken) {
+    const Array ordered = options.reverse ? flip(taken, -2) : taken;
+    return is_running ? where(*is_running, ordered, 0) : ordered;
+  };
+  const auto last = [](const Array& taken) { return subscript(taken, {Ellipsis{}, -1, Range{}}); };
+  const Array& hidden = states.back();
+  const Array& memory = states[states.size() - 2];
+  return {{steps(hidden), steps(memory)}, {last(hidden), last(memory)}};
 }
 
 }  // namespace treadle::nn

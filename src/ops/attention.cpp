@@ -5,7 +5,7 @@
 
 #include "core/trace.h"
 #include "ops/slicing.h"
-#include "treadle/fast.h"
+#include "treadle/extension/attention.h"
 #include "treadle/ops/matmul.h"
 #include "treadle/ops/reduce.h"
 
@@ -20,6 +20,35 @@ const Builder attention_builder("attention", [](const Ingredients& in) -> Arrays
   return {fast::scaled_dot_product_attention(in.input(0), in.input(1), in.input(2), in.real(0),
                                              options)};
 });
+
+AttentionKind kind_of(double scale, const fast::AttentionOptions& options) {
+  const Index reach =
+      options.window_size > 0 ? std::min(options.window_size - 1, unlimited) : unlimited;
+  return {scale, reach, options.causal ? 0 : reach, options.mask.has_value(),
+          options.sinks.has_value()};
+}
+
+Array weights_of(const AttentionKind& kind, const Array& q, const Array& k,
+                 const OptionalArray& mask, const OptionalArray& sinks) {
+  const Index sharing = q.shape(1) / k.shape(1);
+  const Index keys = k.shape(2);
+  Array scores = matmul(q * kind.scale, swapaxes(repeat(k, sharing, 1), -1, -2));
+
+  const Array distance = positions(keys, 1, 2) - positions(q.shape(2), 0, 2) - (keys - q.shape(2));
+  Array visible = (distance >= -kind.behind) & (distance <= kind.ahead);
+  if (mask && mask->dtype() == Dtype::bool_) {
+    visible = visible & *mask;
+  } else if (mask) {
+    visible = visible & !isneginf(*mask);
+    scores = scores + *mask;
+  }
+  scores = where(visible, scores, finfo(q.dtype()).min);
+  if (sinks) {
+    const Shape column = join(part(scores.shape(), 0, -1), {1});
+    scores = concatenate({scores, broadcast_to(expand_dims(*sinks, {1, 2}), column)}, -1);
+  }
+  return where(visible, slice_axis(softmax(scores, -1), -1, {.stop = keys}), 0);
+}
 
 }  // namespace
 
@@ -52,25 +81,10 @@ std::optional<Partials> Attention::vjp(const Site& site, const Partials& cotange
 }
 
 Arrays Attention::decompose(const Inputs& inputs) const {
-  const Array q = widened(inputs[0]);
-  const Index sharing = q.shape(1) / inputs[1].shape(1);
-  const Index keys = inputs[1].shape(2);
-  Array scores = matmul(q * kind.scale, swapaxes(repeat(inputs[1], sharing, 1), -1, -2));
-
-  const Array distance = positions(keys, 1, 2) - positions(q.shape(2), 0, 2) - (keys - q.shape(2));
-  Array visible = (distance >= -kind.behind) & (distance <= kind.ahead);
-  if (kind.has_mask && inputs[3].dtype() == Dtype::bool_) {
-    visible = visible & inputs[3];
-  } else if (kind.has_mask) {
-    visible = visible & !isneginf(inputs[3]);
-    scores = scores + inputs[3];
-  }
-  scores = where(visible, scores, finfo(q.dtype()).min);
-  if (kind.has_sinks) {
-    const Shape column = join(part(scores.shape(), 0, -1), {1});
-    scores = concatenate({scores, broadcast_to(expand_dims(inputs.back(), {1, 2}), column)}, -1);
-  }
-  const Array weights = where(visible, slice_axis(softmax(scores, -1), -1, {.stop = keys}), 0);
+  const OptionalArray mask = kind.has_mask ? OptionalArray(inputs[3]) : std::nullopt;
+  const OptionalArray sinks = kind.has_sinks ? OptionalArray(inputs.back()) : std::nullopt;
+  const Array weights = weights_of(kind, widened(inputs[0]), inputs[1], mask, sinks);
+  const Index sharing = inputs[0].shape(1) / inputs[1].shape(1);
   return {matmul(weights, repeat(inputs[2], sharing, 1))};
 }
 
@@ -114,11 +128,13 @@ Array fast::scaled_dot_product_attention(const Array& q, const Array& k, const A
   const Shape shape = join(part(q.shape(), 0, 3), {v.shape(3)});
   if (checked_count(op, shape) == 0 || k.shape(2) == 0) return zeros(shape, dtype, s);
 
-  const Index reach =
-      options.window_size > 0 ? std::min(options.window_size - 1, unlimited) : unlimited;
-  const AttentionKind kind{scale, reach, options.causal ? 0 : reach, options.mask.has_value(),
-                           options.sinks.has_value()};
+  const AttentionKind kind = kind_of(scale, options);
   return make_array(shape, dtype, primitive<Attention>(kind), std::move(inputs), s);
+}
+
+Array attention_weights(const Array& q, const Array& k, double scale,
+                        const fast::AttentionOptions& options) {
+  return weights_of(kind_of(scale, options), widened(q), k, options.mask, options.sinks);
 }
 
 }  // namespace treadle

@@ -1,26 +1,25 @@
 #pragma once
 
 #include "ops/rules.h"
+#include "treadle/ops/pooling.h"
 
 namespace treadle {
 
-/// Each has an entry for each spatial axis.
-struct PoolShape {
+/// Checked options, in which each list has an entry for each spatial axis.
+struct PoolShape : PoolOptions {
+  PoolShape(const char* op, const Shape& input, const Shape& lengths, const PoolOptions& given);
+  /// The shape of the result. Throws if the window does not fit.
+  Shape result_for(const char* op, const Shape& input) const;
+  bool is_dilated() const { return dilation != Shape(window.size(), 1); }
+
   Shape window;
-  Shape stride;
-  Shape padding;
-  /// Whether the first of the values that tie for a maximum takes the whole gradient.
-  bool first_wins = false;
 };
 
 /// The maximum or the average of each window of a floating array.
 struct Pool final : Primitive {
   Pool(bool maximum, PoolShape form) : takes_maximum(maximum), shape(std::move(form)) {}
   const char* name() const override { return takes_maximum ? "MaxPool" : "AvgPool"; }
-  Recipe recipe(const Site& /*site*/) const override {
-    const char* maximum = shape.first_wins ? "first_max_pool" : "max_pool";
-    return {takes_maximum ? maximum : "avg_pool", {shape.window, shape.stride, shape.padding}};
-  }
+  Recipe recipe(const Site& site) const override;
   bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,
                               const Flags& wanted) const override;

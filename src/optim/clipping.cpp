@@ -5,14 +5,22 @@
 #include "treadle/optim.h"
 
 namespace treadle::optim {
+namespace {
 
-Clipped clip_grad_norm(const Arrays& gradients, double max_norm, const distributed::Group& group) {
-  require(max_norm >= 0, "clip_grad_norm", "max_norm must not be negative, got {}", max_norm);
+Array joint_norm(const Arrays& gradients, const distributed::Group& group) {
   Arrays norms{Array(0.0)};
   for (const Array& gradient : gradients) norms.push_back(linalg::norm(nn::widen(gradient)));
-  Array norm = linalg::norm(stack(norms));
-  if (group.size() > 1) norm = linalg::norm(distributed::all_gather(expand_dims(norm, 0), group));
-  const Array scale = minimum(max_norm / (norm + 1e-6), 1);
+  const Array own = linalg::norm(stack(norms));
+  return group.size() > 1 ? linalg::norm(distributed::all_gather(expand_dims(own, 0), group)) : own;
+}
+
+}  // namespace
+
+Clipped clip_grad_norm(const Arrays& gradients, double max_norm, const ClipOptions& options) {
+  require(max_norm >= 0, "clip_grad_norm", "max_norm must not be negative, got {}", max_norm);
+  const Array norm = options.norm ? Array(*options.norm) : joint_norm(gradients, options.group);
+  const Array divisor = norm + options.eps;
+  const Array scale = where(divisor <= max_norm, 1, max_norm / divisor);
 
   Clipped clipped{{}, norm};
   clipped.gradients.reserve(gradients.size());

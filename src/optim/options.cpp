@@ -26,6 +26,7 @@ void check(const Sgd& rule) {
 void check(const RmsProp& rule) {
   require_not_negative("RMSprop", "alpha", rule.alpha);
   require_positive("RMSprop", "eps", rule.eps);
+  require_not_negative("RMSprop", "momentum", rule.momentum.value_or(0));
 }
 
 void check(const Adagrad& rule) { require_positive("Adagrad", "eps", rule.eps); }

@@ -87,8 +87,15 @@ Array change(const Sgd& rule, Context& context) {
 }
 
 Array change(const RmsProp& rule, Context& context) {
-  const Array v = context.average("v", rule.alpha, square(context.gradient()));
-  return context.learning_rate() * context.gradient() / (sqrt(v) + rule.eps);
+  const Array& gradient = context.gradient();
+  Array v = context.average("v", rule.alpha, square(gradient));
+  if (rule.centered) {  // Rounding can take the difference below zero.
+    v = maximum(v - square(context.average("u", rule.alpha, gradient)), 0);
+  }
+  const Array divisor = sqrt(v) + rule.eps;
+  if (!rule.momentum) return context.learning_rate() * gradient / divisor;
+  return context.learning_rate() *
+         context.store("m", *rule.momentum * context.load("m") + gradient / divisor);
 }
 
 Array change(const Adagrad& rule, Context& context) {
@@ -111,6 +118,7 @@ Array change(const Adam& rule, Context& context) {
   }
   Array m = context.average("m", rule.beta1, context.gradient());
   Array v = context.average("v", rule.beta2, square(context.gradient()));
+  if (rule.amsgrad) v = context.store("v_max", maximum(context.load("v_max"), v));
   if (rule.bias_correction) {
     const Array step = context.step();
     m = m * reciprocal(weight_so_far(rule.beta1, step));
@@ -217,10 +225,16 @@ State initial_state(const Rule& rule, const Array& parameter) {
   const Array like = is_half(parameter.dtype()) && !is_unused ? nn::widen(parameter) : parameter;
   if (const auto* adafactor = std::get_if<Adafactor>(&rule))
     return adafactor_state(*adafactor, like);
+  const auto* adam = std::get_if<Adam>(&rule);
+  const auto* rms = std::get_if<RmsProp>(&rule);
   State state;
-  if (is_one_of<Adam, Adamax, Lion>(rule)) state.emplace("m", zeros_like(like));
-  if (is_one_of<AdaDelta>(rule)) state.emplace("u", zeros_like(like));
-  if (!is_one_of<Lion>(rule)) state.emplace("v", zeros_like(like));
+  const auto keep_if = [&](bool is_kept, const char* key) {
+    if (is_kept) state.emplace(key, zeros_like(like));
+  };
+  keep_if(is_one_of<Adam, Adamax, Lion>(rule) || (rms != nullptr && rms->momentum), "m");
+  keep_if(is_one_of<AdaDelta>(rule) || (rms != nullptr && rms->centered), "u");
+  keep_if(!is_one_of<Lion>(rule), "v");
+  keep_if(adam != nullptr && adam->amsgrad, "v_max");
   return state;
 }
 

@@ -294,8 +294,8 @@ TEST(Pooling, MatchesItsDefinitionWithTiesAndSpecialValues) {
     for (const Dtype dtype : float_dtypes) {
       for (const bool takes_maximum : {true, false}) {
         const auto pool = [&](const Arrays& a) {
-          return Arrays{(takes_maximum ? max_pool : avg_pool)(a[0], window, c.options.stride,
-                                                              c.options.padding_before, {})};
+          return Arrays{(takes_maximum ? max_pool : avg_pool)(
+              a[0], window, {c.options.stride, c.options.padding_before}, {})};
         };
         ++seed;
         const Dense drawn = random_array(c.input, dtype, {.seed = seed, .specials = 0.01});
@@ -318,7 +318,9 @@ TEST(Pooling, GivesTheSameBitsForAnyThreadCount) {
   for (const auto pool : {max_pool, avg_pool}) {
     const auto with_threads = [&](int count) {
       const ThreadCount threads(count);
-      const auto apply = [&](const Arrays& a) { return Arrays{pool(a[0], {5, 3}, {2}, {1}, {})}; };
+      const auto apply = [&](const Arrays& a) {
+        return Arrays{pool(a[0], {5, 3}, {{2}, {1}}, {})};
+      };
       const Arrays result = apply({x});
       Arrays both = {result[0], vjp(apply, {x}, result).gradients[0]};
       eval(both);

@@ -1,8 +1,7 @@
-#include "treadle/nn/images.h"
 #include "support.h"
+#include "treadle/extension/nn.h"
 #include "treadle/nn/pooling.h"
-#include "treadle/nn/sampling.h"
-#include "treadle/ops/first_max_pool.h"
+#include "treadle/nn/resampling.h"
 
 namespace treadle::test {
 namespace {
@@ -30,12 +29,12 @@ Dense gradient_to_first_maxima(const Dense& x, const Dense& g) {
 }
 
 TEST(FirstMaxPool, GivesTheGradientToTheFirstOfTiedValues) {
-  const nn::PoolWindow window{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}};
-  const Function by_kernel = [](const Arrays& a) {
-    return Arrays{first_max_pool(a[0], {3, 3}, {2}, {1})};
+  const PoolOptions options{.stride = {2}, .padding = {1}, .first_wins = true};
+  const Function by_kernel = [&](const Arrays& a) {
+    return Arrays{max_pool(a[0], {3, 3}, options)};
   };
   const Function by_positions = [&](const Arrays& a) {
-    return Arrays{nn::window_maxima(a[0], window).values};
+    return Arrays{nn::take_positions(a[0], nn::argmax_pool(a[0], {3, 3}, options))};
   };
   const auto whole = [](double v) { return std::floor(v); };
   int seed = 0;
@@ -43,7 +42,7 @@ TEST(FirstMaxPool, GivesTheGradientToTheFirstOfTiedValues) {
     for (const Dtype dtype : float_dtypes) {
       const Dense drawn = random_array(shape, dtype, {.seed = ++seed, .specials = 0.01});
       const Array x = array_of(map_f64(drawn, whole), dtype, nth_layout(seed % 6));
-      const Array y = max_pool(x, {3, 3}, {2}, {1});
+      const Array y = max_pool(x, {3, 3}, {.stride = {2}, .padding = {1}});
       const Array g = array_of(map_f64(random_array(y.shape(), dtype), whole), dtype);
       SCOPED_TRACE(describe(x));
       for (const Function& pool : {by_kernel, by_positions}) {
@@ -57,11 +56,11 @@ TEST(FirstMaxPool, GivesTheGradientToTheFirstOfTiedValues) {
 
 TEST(AdaptivePooling, CoversOverlappingBins) {
   const Array x = reshape(vector_of({1, 5, 3, 4, 2}), {1, 5, 1});
-  EXPECT_TRUE(close(flatten(nn::adaptive_average(x, {2})), Dense({2}, {3, 3})));
-  const nn::Maxima found = nn::adaptive_maxima(x, {2});
+  EXPECT_TRUE(close(flatten(nn::adaptive_avg_pool(x, {2})), Dense({2}, {3, 3})));
+  const nn::Maxima found = nn::adaptive_max_pool(x, {2});
   EXPECT_TRUE(close(flatten(found.positions), Dense({2}, {1, 3})));
-  EXPECT_TRUE(
-      close(flatten(nn::unpool(found.values, found.positions, {5})), Dense({5}, {0, 5, 0, 4, 0})));
+  EXPECT_TRUE(close(flatten(nn::max_unpool(found.values, found.positions, {5})),
+                    Dense({5}, {0, 5, 0, 4, 0})));
 }
 
 TEST(GridSample, ReturnsTheImageOnTheGridOfTheIdentity) {
@@ -89,10 +88,10 @@ TEST(FoldBatchNorm, GivesTheWeightsOfBothLayersTogether) {
 
 TEST(Images, RefuseShapesThatDoNotFit) {
   const Array x = ones({1, 4, 4, 2});
-  EXPECT_THROW(nn::adaptive_average(x, {2}), std::invalid_argument);
-  EXPECT_THROW(nn::fractional_maxima(x, {3, 3}, {3, 3}, zeros({1, 2, 2})), std::invalid_argument);
+  EXPECT_THROW(nn::adaptive_avg_pool(x, {2}), std::invalid_argument);
+  EXPECT_THROW(nn::fractional_max_pool(x, {3, 3}, {3, 3}, zeros({1, 2, 2})), std::invalid_argument);
   EXPECT_THROW(nn::grid_sample(x, zeros({1, 2, 2, 3})), std::invalid_argument);
-  EXPECT_THROW(nn::resample(x, {8, 8}, {0.5, nan}, nn::Interpolation::linear),
+  EXPECT_THROW(nn::resize(x, {8, 8}, {.mode = nn::Interpolation::linear, .scales = {2, nan}}),
                std::invalid_argument);
 }
 

@@ -1,4 +1,4 @@
-#include "treadle/nn/label_losses.h"
+#include "treadle/nn/losses.h"
 
 #include "support.h"
 #include "treadle/transforms.h"

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "support.h"
-#include "treadle/nn/layers.h"
+#include "treadle/nn.h"
 #include "treadle/optim/training.h"
 
 namespace treadle::test {

@@ -2,7 +2,7 @@
 // Linear(2, 1) after one step of Adam from ones, with the gradients (1, -2) and 4, and the seed 7.
 
 #include "support.h"
-#include "treadle/nn/layers.h"
+#include "treadle/nn.h"
 #include "treadle/optim/training.h"
 
 namespace treadle::test {

@@ -1,7 +1,8 @@
 #include <cmath>
 
 #include "lowering.h"
-#include "treadle/nn.h"
+#include "treadle/nn/activations.h"
+#include "treadle/nn/dropout.h"
 #include "treadle/ops.h"
 
 namespace treadle::graph {

@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "lowering.h"
-#include "treadle/nn/images.h"
+#include "treadle/nn/linear.h"
+#include "treadle/nn/pooling.h"
+#include "treadle/nn/resampling.h"
 #include "treadle/ops.h"
 
 namespace treadle::graph {
@@ -159,12 +161,15 @@ Results lower(const Pooling& layer, const Step& step) {
   const Array x = step.only_image();
   const Window& window = layer.window;
   const auto [before, after] = margins_for(window, x, step);
-  const nn::PoolKind pool = layer.type == PoolingType::max       ? nn::PoolKind::max
-                            : layer.type == PoolingType::average ? nn::PoolKind::average
-                                                                 : nn::PoolKind::l2_norm;
-  return {Value::of_image(nn::pool_general(
-      x, pool,
-      {window.size, window.stride, window.dilation, before, after, layer.counts_padding}))};
+  const PoolOptions options{.stride = window.stride,
+                            .padding = before,
+                            .padding_after = after,
+                            .dilation = window.dilation,
+                            .counts_padding = layer.counts_padding};
+  if (layer.type == PoolingType::l2_norm)
+    return {Value::of_image(nn::lp_pool(x, 2, window.size, options))};
+  const auto pool = layer.type == PoolingType::max ? max_pool : avg_pool;
+  return {Value::of_image(pool(x, window.size, options, {}))};
 }
 
 void describe(Padding& layer, Fields& fields) {
@@ -206,7 +211,7 @@ Results lower(const Upsample& layer, const Step& step) {
   const auto resized = [&](const Array& array, const Shape& lengths) {
     const auto mode =
         layer.mode == SampleMode::linear ? nn::Interpolation::linear : nn::Interpolation::nearest;
-    return astype(nn::resize_to(array, lengths, {mode, layer.aligns_corners}), array.dtype());
+    return astype(nn::resize(array, lengths, {mode, layer.aligns_corners}), array.dtype());
   };
   if (x.shape.size() == 3 && layer.size.size() == 1)
     return {swapaxes(resized(swapaxes(x.plain(), 1, 2), layer.size), 1, 2)};

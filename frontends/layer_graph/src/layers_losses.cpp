@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "lowering.h"
-#include "treadle/nn.h"
+#include "treadle/nn/activations.h"
 #include "treadle/ops.h"
 
 namespace treadle::graph {

@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "lowering.h"
-#include "treadle/nn/images.h"
+#include "treadle/extension/nn.h"
+#include "treadle/fast.h"
 #include "treadle/ops.h"
 
 namespace treadle::graph {
@@ -58,10 +59,8 @@ Results lower_tracked(const Norm& layer, const Step& step, int first_axis) {
   for (int axis = first_axis; axis < x.ndim() - 1; ++axis) axes.push_back(axis);
   const auto [y, seen] = nn::standardize(x, axes, gamma, beta, epsilon);
   const auto track = [&](const Tensor& running, const Array& observed) {
-    const Array old = astype(step.latest(running, shape), x.dtype());
     step.change(running,
-                layer.momentum * old +
-                    (1 - layer.momentum) * mean(reshape(observed, {-1, layer.channels}), 0));
+                nn::running_average(step.latest(running, shape), observed, 1 - layer.momentum));
   };
   if (layer.mean) {
     track(layer.mean, seen.mean);

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "lowering.h"
-#include "treadle/nn/sequences.h"
+#include "treadle/extension/nn.h"
+#include "treadle/nn/attention.h"
+#include "treadle/nn/recurrent.h"
 #include "treadle/ops.h"
 
 namespace treadle::graph {
@@ -96,8 +98,8 @@ struct LstmStart {
   OptionalArray states[2];
 };
 
-nn::PeepholeLstmResult run_direction(const Lstm& layer, const Step& step, const LstmStart& start,
-                                     const Array& x, Index level, Index direction) {
+nn::LstmResult run_direction(const Lstm& layer, const Step& step, const LstmStart& start,
+                             const Array& x, Index level, Index direction) {
   const auto stacked = [&](const Tensors& tensors, const Shape& shape) -> OptionalArray {
     if (tensors.empty()) return std::nullopt;
     Arrays parts;
@@ -109,20 +111,24 @@ nn::PeepholeLstmResult run_direction(const Lstm& layer, const Step& step, const 
   const auto state = [&](const OptionalArray& all) {
     return all ? OptionalArray(subscript(*all, {level, direction})) : std::nullopt;
   };
-  nn::PeepholeLstmOptions options{.peepholes = stacked(layer.peephole_weights, {1, layer.hidden}),
-                                  .hidden = state(start.states[0]),
-                                  .cell = state(start.states[1]),
-                                  .lengths = start.lengths,
-                                  .reverse = direction == 1};
+  nn::LstmOptions options{.hidden = state(start.states[0]),
+                          .cell = state(start.states[1]),
+                          .peepholes = stacked(layer.peephole_weights, {1, layer.hidden}),
+                          .lengths = start.lengths,
+                          .reverse = direction == 1};
   for (Index i = 0; i <= gates; ++i) {
     const Activation* chosen = i < gates ? &layer.gate_activations[i] : &layer.output_activation;
+    const bool is_plain_tanh =
+        chosen->type == ActivationType::tanh && chosen->a == 1 && chosen->b == 1;
+    // The usual activations are left out, so that the steps can be one op.
+    if (i == 2 || i == gates ? is_plain_tanh : chosen->type == ActivationType::sigmoid) continue;
     options.activations[i] = [chosen](const Array& sum) { return activate(*chosen, sum); };
   }
   const nn::RecurrentWeights weights{
       stacked(layer.input_weights, {layer.hidden, inputs_at(layer, level)}).value(),
       stacked(layer.hidden_weights, {layer.hidden, layer.hidden}).value(),
       stacked(layer.biases, {layer.hidden})};
-  return nn::peephole_lstm(x, weights, options);
+  return nn::lstm(x, weights, options);
 }
 
 Results lower(const Lstm& layer, const Step& step) {
@@ -141,9 +147,9 @@ Results lower(const Lstm& layer, const Step& step) {
     if (level > 0 && step.is_training()) x = nn::dropout(x, layer.dropout);
     Arrays outputs;
     for (Index direction = 0; direction < directions_of(layer); ++direction) {
-      const auto [sequence, last] = run_direction(layer, step, start, x, level, direction);
+      const auto [steps, last] = run_direction(layer, step, start, x, level, direction);
       const bool gives_last = level + 1 == layer.layers && !layer.returns_sequences;
-      outputs.push_back(gives_last ? expand_dims(last.hidden, 1) : sequence);
+      outputs.push_back(gives_last ? expand_dims(last.hidden, 1) : steps.hidden);
       states.push_back(last.hidden);
       cells.push_back(last.cell);
     }
@@ -235,8 +241,9 @@ Results lower(const MultiheadAttention& layer, const Step& step) {
   OptionalArray mask = attention_mask(layer, step);
   if (mask) mask = pad(astype(*mask, dtype), {{}, {}, {}, {0, parts[1].shape(1) - mask->shape(3)}});
   const Step::Draws draws(step);
-  return {project(3, nn::attention_with_dropout(parts[0], parts[1], parts[2], layer.heads, mask,
-                                                step.is_training() ? layer.dropout : 0))};
+  return {
+      project(3, nn::multi_head_attention(parts[0], parts[1], parts[2], layer.heads, {.mask = mask},
+                                          step.is_training() ? layer.dropout : 0))};
 }
 
 constexpr Kind kinds[] = {

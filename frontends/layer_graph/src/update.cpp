@@ -2,8 +2,9 @@
 
 #include <array>
 
+#include "lowering.h"
 #include "treadle/ops.h"
-#include "treadle/optim/variants.h"
+#include "treadle/optim.h"
 
 namespace treadle::graph {
 namespace {
@@ -22,53 +23,41 @@ std::array<const char*, 3> state_names(const UpdateRule& rule) {
 Arrays clipped(Arrays gradients, const OptimizerOptions& options) {
   if (!options.clips) return gradients;
   if (options.clipping == Clipping::by_global_norm) {
-    return optim::limit_norm(
-        std::move(gradients), options.max_norm,
-        options.global_norm != 0 ? std::optional(options.global_norm) : std::nullopt);
+    const auto norm = options.global_norm != 0 ? std::optional(options.global_norm) : std::nullopt;
+    return optim::clip_grad_norm(gradients, options.max_norm, {.eps = 0, .norm = norm}).gradients;
   }
   for (Array& gradient : gradients) {
     gradient = options.clipping == Clipping::by_norm
-                   ? optim::limit_norm({gradient}, options.max_norm)[0]
+                   ? optim::clip_grad_norm({gradient}, options.max_norm, {.eps = 0}).gradients[0]
                    : clip(gradient, options.clip_min, options.clip_max);
   }
   return gradients;
 }
 
-struct Rates {
-  Array learning_rate;
-  Array step;
-};
-
-template <class Rule>
-optim::Updated adam_update(const Rule& rule, double decay, const Array& weight,
-                           const Array& gradient, const optim::State& state, const Rates& rates) {
-  const optim::Adam adam{rule.beta1, rule.beta2, rule.epsilon, /*bias_correction=*/true, decay};
-  const auto& [rate, step] = rates;
-  return rule.amsgrad ? optim::amsgrad_update(adam, weight, gradient, state, rate, step)
-                      : optim::update(adam, weight, gradient, state, rate, step);
+optim::Rule engine_rule(const UpdateRule& rule, const OptimizerOptions& options) {
+  const auto as_adam = [](const auto& adam, double decay) {
+    return optim::Adam{.beta1 = adam.beta1,
+                       .beta2 = adam.beta2,
+                       .eps = adam.epsilon,
+                       .bias_correction = true,
+                       .weight_decay = decay,
+                       .amsgrad = adam.amsgrad};
+  };
+  if (const auto* adam = std::get_if<Adam>(&rule)) return as_adam(*adam, 0);
+  if (const auto* adamw = std::get_if<AdamW>(&rule))
+    return as_adam(*adamw, options.regularization_scale);
+  if (const auto* rms = std::get_if<RmsProp>(&rule))
+    return optim::RmsProp{rms->alpha, positive(rms->epsilon), rms->momentum, rms->centered};
+  const auto& [momentum, nesterov] = std::get<Sgd>(rule);
+  return optim::Sgd{.momentum = momentum, .nesterov = nesterov && momentum > 0};
 }
 
-optim::Updated follow(const UpdateRule& rule, const OptimizerOptions& options, const Array& weight,
-                      Array gradient, const optim::State& state, const Rates& rates) {
-  const double scale = options.regularization_scale;
+Array regularized(Array gradient, const Array& weight, const UpdateRule& rule,
+                  const OptimizerOptions& options) {
   if (options.gradient_rescale != 1) gradient = gradient * options.gradient_rescale;
-  if (const auto* adamw = std::get_if<AdamW>(&rule))
-    return adam_update(*adamw, scale, weight, gradient, state, rates);
-  if (options.regularization != Regularization::none && scale != 0)
-    gradient =
-        gradient + scale * (options.regularization == Regularization::l1 ? sign(weight) : weight);
-  if (const auto* adam = std::get_if<Adam>(&rule))
-    return adam_update(*adam, 0, weight, gradient, state, rates);
-  if (const auto* rms = std::get_if<RmsProp>(&rule)) {
-    return optim::rmsprop_update({rms->momentum, rms->alpha, rms->epsilon, rms->centered}, weight,
-                                 gradient, state, rates.learning_rate);
-  }
-  const auto& [momentum, nesterov] = std::get<Sgd>(rule);
-  const optim::Sgd sgd{.momentum = momentum, .nesterov = nesterov && momentum > 0};
-  optim::Updated updated =
-      optim::update(sgd, weight, gradient, state, rates.learning_rate, rates.step);
-  if (momentum == 0) updated.state.insert_or_assign("v", gradient);
-  return updated;
+  const double scale = std::holds_alternative<AdamW>(rule) ? 0 : options.regularization_scale;
+  if (options.regularization == Regularization::none || scale == 0) return gradient;
+  return gradient + scale * (options.regularization == Regularization::l1 ? sign(weight) : weight);
 }
 
 Array keep_fixed(const Array& old, const Array& next, const Layout& layout) {
@@ -94,12 +83,14 @@ Arrays update_all(const UpdateRule& rule, const OptimizerOptions& options,
   Arrays results;
   for (std::size_t i = 0; i < layouts.size(); ++i) {
     const Array& weight = own(i)[1];
-    const Dtype wide = own(i)[2].dtype();
+    const Array wide = astype(weight, own(i)[2].dtype());
+    const Array gradient = regularized(astype(gradients[i], wide.dtype()), wide, rule, options);
     optim::State state;
     for (std::size_t j = 0; j < count; ++j) state.emplace(names[j], own(i)[2 + j]);
-    const optim::Updated next =
-        follow(rule, options, astype(weight, wide), astype(gradients[i], wide), state,
-               {arguments[0], arguments[1]});
+    if (const auto* sgd = std::get_if<Sgd>(&rule); sgd != nullptr && sgd->momentum == 0)
+      state.at("v") = gradient;  // The engine's rule does not keep it up.
+    const optim::Updated next = optim::update(engine_rule(rule, options), wide, gradient,
+                                              std::move(state), arguments[0], arguments[1]);
     results.push_back(keep_fixed(weight, astype(next.parameter, weight.dtype()), layouts[i]));
     for (std::size_t j = 0; j < count; ++j) results.push_back(next.state.at(names[j]));
   }

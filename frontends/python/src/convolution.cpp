@@ -1,11 +1,8 @@
-// Convolutions, and the pooling behind `treadle.nn`'s layers.
-
 #include "treadle/ops/convolution.h"
 
 #include <nanobind/stl/variant.h>
 
 #include "bindings.h"
-#include "treadle/ops/pooling.h"
 
 namespace treadle::python {
 namespace {
@@ -69,12 +66,6 @@ void bind_convolution(nb::module_& core) {
   def_op(core, "convolve", convolve,
          "NumPy's convolution of two vectors. The modes are 'full', 'same' and 'valid'.", "a"_a,
          "v"_a, "mode"_a = "full");
-
-  auto layers = nb::borrow<nb::module_>(core.attr("_nn"));
-  def_op(layers, "max_pool", max_pool, "The largest value in each window.", "x"_a, "window"_a,
-         "stride"_a, "padding"_a);
-  def_op(layers, "avg_pool", avg_pool, "The mean of each window.", "x"_a, "window"_a, "stride"_a,
-         "padding"_a);
 }
 
 }  // namespace treadle::python

@@ -144,19 +144,52 @@ void bind_recurrent_layers(nb::module_& m) {
   });
   m.def("lstm",
         [](const Array& x, const Array& from_input, const Array& from_hidden,
-           const OptionalArray& bias, const OptionalArray& hidden, const OptionalArray& cell) {
-          const nn::LstmStates states = nn::lstm(x, {from_input, from_hidden, bias}, hidden, cell);
-          return std::pair(states.hidden, states.cell);
+           const OptionalArray& bias, const OptionalArray& hidden, const OptionalArray& cell,
+           const OptionalArray& peepholes, const OptionalArray& lengths, bool reverse) {
+          const nn::LstmOptions options{hidden, cell, peepholes, {}, lengths, reverse};
+          const nn::LstmStates steps = nn::lstm(x, {from_input, from_hidden, bias}, options).steps;
+          return std::pair(steps.hidden, steps.cell);
         });
 }
 
-void bind_upsample(nb::module_& m) {
-  m.def("validate_upsample", [](std::string_view mode, bool align_corners, bool antialias) {
+void bind_pooling(nb::module_& m) {
+  m.def("max_pool", [](const Array& x, const Shape& window, const Shape& stride,
+                       const Shape& padding, const Shape& dilation, bool first_wins) {
+    return max_pool(x, window, {stride, padding, {}, dilation, first_wins});
+  });
+  m.def("argmax_pool", [](const Array& x, const Shape& window, const Shape& stride,
+                          const Shape& padding, const Shape& dilation) {
+    return nn::argmax_pool(x, window, {stride, padding, {}, dilation});
+  });
+  m.def("avg_pool", [](const Array& x, const Shape& window, const Shape& stride,
+                       const Shape& padding, bool counts_padding) {
+    return avg_pool(x, window,
+                    {.stride = stride, .padding = padding, .counts_padding = counts_padding});
+  });
+  m.def("lp_pool",
+        [](const Array& x, double p, const Shape& window, const Shape& stride,
+           const Shape& padding) { return nn::lp_pool(x, p, window, {stride, padding}); });
+  m.def("adaptive_avg_pool", &nn::adaptive_avg_pool);
+  m.def("adaptive_max_pool", [](const Array& x, const Shape& lengths) {
+    const nn::Maxima found = nn::adaptive_max_pool(x, lengths);
+    return std::pair(found.values, found.positions);
+  });
+  m.def("fractional_max_pool",
+        [](const Array& x, const Shape& size, const Shape& lengths, const Array& phases) {
+          const nn::Maxima found = nn::fractional_max_pool(x, size, lengths, phases);
+          return std::pair(found.values, found.positions);
+        });
+  m.def("max_unpool", &nn::max_unpool);
+}
+
+void bind_resize(nb::module_& m) {
+  m.def("validate_resize", [](std::string_view mode, bool align_corners, bool antialias) {
     nn::validate({nn::interpolation_named(mode), align_corners, antialias});
   });
-  m.def("upsample", [](const Array& x, const std::vector<double>& scales, std::string_view mode,
-                       bool align_corners, bool antialias) {
-    return nn::upsample(x, scales, {nn::interpolation_named(mode), align_corners, antialias});
+  m.def("resize", [](const Array& x, const Shape& lengths, const std::vector<double>& scales,
+                     std::string_view mode, bool align_corners, bool antialias, bool centered) {
+    return nn::resize(x, lengths,
+                      {nn::interpolation_named(mode), align_corners, antialias, scales, centered});
   });
 }
 
@@ -170,7 +203,8 @@ void bind_nn(nb::module_& core) {
   bind_layers(m);
   bind_quantized_layers(m);
   bind_recurrent_layers(m);
-  bind_upsample(m);
+  bind_pooling(m);
+  bind_resize(m);
 }
 
 }  // namespace treadle::python

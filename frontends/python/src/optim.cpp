@@ -63,11 +63,11 @@ void bind_rules(nb::module_& m) {
   m.def("adafactor", &make_rule<optim::Adafactor, double, double, double, double,
                                 std::optional<double>, double, bool, bool, bool>);
   m.def("adagrad", &make_rule<optim::Adagrad, double>);
-  m.def("adam", &make_rule<optim::Adam, double, double, double, bool, double>);
+  m.def("adam", &make_rule<optim::Adam, double, double, double, bool, double, bool>);
   m.def("adamax", &make_rule<optim::Adamax, double, double, double>);
   m.def("lion", &make_rule<optim::Lion, double, double, double>);
   m.def("muon", &make_rule<optim::Muon, double, double, bool, int>);
-  m.def("rmsprop", &make_rule<optim::RmsProp, double, double>);
+  m.def("rmsprop", &make_rule<optim::RmsProp, double, double, std::optional<double>, bool>);
   m.def("sgd", &make_rule<optim::Sgd, double, double, double, bool>);
   m.def("factored_rsqrt", &optim::factored_rsqrt);
 }
@@ -106,7 +106,7 @@ void bind_optim(nb::module_& core) {
       [](const Arrays& gradients, double max_norm,
          const std::optional<distributed::Group>& shards) {
         const optim::Clipped clipped =
-            optim::clip_grad_norm(gradients, max_norm, shards.value_or(distributed::Group()));
+            optim::clip_grad_norm(gradients, max_norm, {shards.value_or(distributed::Group())});
         return std::pair(clipped.gradients, clipped.norm);
       },
       "gradients"_a, "max_norm"_a, "shards"_a = nb::none());

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "treadle/graph/tensor.h"
-#include "treadle/nn/dense_losses.h"
+#include "treadle/nn/losses.h"
 
 namespace treadle::graph::detail {
 struct LayerState;

@@ -1,41 +1,85 @@
 #pragma once
 
-// Pooling that tells where its maxima lie, or that is given the size of its result. Images are
-// floating and (batch, positions..., channels), and `lengths` has a number for each position axis.
+// Pooling beyond `max_pool` and `avg_pool`, and the layers of those. Images are floating and
+// (batch, positions..., channels), and `lengths` has a number for each position axis.
+//
+// A position is an int64 that counts through one image in row-major order. That of a window's
+// maximum is of the first one, or of the first NaN, which then takes the whole gradient.
 
-#include "treadle/nn/images.h"
+#include "treadle/nn/convolution.h"
+#include "treadle/ops/pooling.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
 
-/// The first maximum of each window in row-major order, or its first NaN. It takes the whole
-/// gradient.
+/// The position of each value of `max_pool`. A window that holds only padding gives one nearby.
+Array argmax_pool(const Array& x, const Shape& window, const PoolOptions& options = {});
+/// The `p`-th root of the sum of `x^p` over each window. A result of zero has no gradient.
+Array lp_pool(const Array& x, double p, const Shape& window, const PoolOptions& options = {});
+
 struct Maxima {
   Array values;
-  /// Int64, counting the positions of one image in row-major order.
   Array positions;
 };
 
-/// A window that holds only padding gives minus infinity, at a position nearby.
-Maxima window_maxima(const Array& x, const PoolWindow& window);
-/// The values of `window_maxima`, much faster for windows without dilation.
-Array window_maximum_values(const Array& x, const PoolWindow& window);
-
 // Of `n` inputs and `m` outputs, output `i` covers `floor(i n / m)` up to `ceil((i + 1) n / m)`.
 
-Maxima adaptive_maxima(const Array& x, const Shape& lengths);
-Array adaptive_average(const Array& x, const Shape& lengths);
+Maxima adaptive_max_pool(const Array& x, const Shape& lengths);
+Array adaptive_avg_pool(const Array& x, const Shape& lengths);
 
-/// Fractional max pooling: windows of `size` are spread from end to end at a fractional stride.
+/// Windows of `size` are spread from end to end at a fractional stride.
 /// `phases` (batch, position axes, channels), in [0, 1), decide where it rounds up.
-Maxima fractional_maxima(const Array& x, const Shape& size, const Shape& lengths,
-                         const Array& phases);
+Maxima fractional_max_pool(const Array& x, const Shape& size, const Shape& lengths,
+                           const Array& phases);
 
-/// The values of `x` at `positions`, which have its batch and its channels.
-Array take_positions(const Array& x, const Array& positions);
-/// The reverse: images of zeros with each value at its position. Of two at one place, the last
-/// stays.
-Array unpool(const Array& values, const Array& positions, const Shape& lengths);
+/// Images of zeros with each value at its position. Of two at one place, the last stays.
+Array max_unpool(const Array& values, const Array& positions, const Shape& lengths);
+
+struct PoolSettings {
+  /// By default, the window.
+  std::optional<PerAxis> stride = std::nullopt;
+  PerAxis padding = 0;
+};
+/// Applies `max_pool` or `avg_pool`.
+class Pool : public Stateless {
+ public:
+  Array operator()(const Array& x) const;
+  std::string settings() const override;
+
+ protected:
+  enum class Kind : std::uint8_t { max, average };
+  Pool(Kind kind, int axes, const PerAxis& window, const PoolSettings& chosen);
+
+ private:
+  Kind kind_;
+  Shape window_;
+  PoolOptions options_;
+};
+
+struct MaxPool1d : Pool {
+  explicit MaxPool1d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::max, 1, window, chosen) {}
+};
+struct MaxPool2d : Pool {
+  explicit MaxPool2d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::max, 2, window, chosen) {}
+};
+struct MaxPool3d : Pool {
+  explicit MaxPool3d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::max, 3, window, chosen) {}
+};
+struct AvgPool1d : Pool {
+  explicit AvgPool1d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::average, 1, window, chosen) {}
+};
+struct AvgPool2d : Pool {
+  explicit AvgPool2d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::average, 2, window, chosen) {}
+};
+struct AvgPool3d : Pool {
+  explicit AvgPool3d(const PerAxis& window, const PoolSettings& chosen = {})
+      : Pool(Kind::average, 3, window, chosen) {}
+};
 
 }  // namespace treadle::nn
 TREADLE_PUBLIC_END

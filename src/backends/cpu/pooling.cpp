@@ -9,8 +9,8 @@ Windows windows_of(const PoolShape& pool, const Shape& input, const Shape& resul
   Windows windows{.batch = input[0], .axes = {}, .channels = input.back()};
   const std::size_t rank = pool.window.size();
   for (std::size_t i = 0; i < rank; ++i) {
-    windows.axes[3 - rank + i] = {input[i + 1], result[i + 1], pool.window[i], -pool.padding[i],
-                                  pool.stride[i]};
+    windows.axes[3 - rank + i] = {input[i + 1],     result[i + 1],  pool.window[i],
+                                  -pool.padding[i], pool.stride[i], pool.dilation[i]};
   }
   return windows;
 }

@@ -15,7 +15,8 @@ class Pooler {
         rank_(static_cast<int>(pool.window.size())),
         channels_(input.back()),
         dtype_(dtype) {
-    if (element_count(input) == 0 || element_count(result) == 0) throw Unsupported();
+    if (element_count(input) == 0 || element_count(result) == 0 || pool.is_dilated())
+      throw Unsupported();
     for (int i = 0; i < rank_; ++i) {
       WindowAxis& axis = windows_.axes[3 - rank_ + i];
       axis.taps = divisor(pool.window[i]);

@@ -1,12 +1,10 @@
 // The layers that act on each position by itself, and the sequence of layers.
 
 #include "nn/text.h"
-#include "treadle/nn/functional.h"
+#include "treadle/nn/activations.h"
+#include "treadle/nn/dropout.h"
 #include "treadle/nn/init.h"
-#include "treadle/nn/layers/activations.h"
-#include "treadle/nn/layers/dropout.h"
-#include "treadle/nn/layers/linear.h"
-#include "treadle/nn/layers/sequential.h"
+#include "treadle/nn/linear.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/indexing.h"
 

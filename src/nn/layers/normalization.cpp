@@ -1,7 +1,7 @@
-#include "treadle/nn/layers/normalization.h"
+#include "treadle/nn/normalization.h"
 
 #include "nn/text.h"
-#include "treadle/nn/functional.h"
+#include "treadle/fast.h"
 #include "treadle/ops/creation.h"
 
 namespace treadle::nn {

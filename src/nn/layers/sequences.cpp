@@ -3,9 +3,10 @@
 #include <cmath>
 
 #include "nn/text.h"
+#include "treadle/fast.h"
 #include "treadle/nn/init.h"
-#include "treadle/nn/layers/positions.h"
-#include "treadle/nn/layers/recurrent.h"
+#include "treadle/nn/positions.h"
+#include "treadle/nn/recurrent.h"
 
 namespace treadle::nn {
 namespace {
@@ -57,7 +58,7 @@ LSTM::LSTM(Index inputs, Index hidden_size, bool with_bias)
 
 LstmStates LSTM::operator()(const Array& x, const OptionalArray& hidden,
                             const OptionalArray& cell) const {
-  return lstm(x, {Wx, Wh, bias}, hidden, cell);
+  return lstm(x, {Wx, Wh, bias}, {hidden, cell}).steps;
 }
 
 std::string LSTM::settings() const { return sizes_of({Wx, Wh, bias}); }

@@ -1,11 +1,10 @@
-#include "treadle/nn/layers/spatial.h"
-
 #include "nn/text.h"
 #include "treadle/nn/init.h"
+#include "treadle/nn/pooling.h"
+#include "treadle/nn/resampling.h"
 #include "treadle/ops/convolution.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/elementwise.h"
-#include "treadle/ops/pooling.h"
 
 namespace treadle::nn {
 namespace {
@@ -109,28 +108,31 @@ std::string ConvTranspose::settings() const {
 Pool::Pool(Kind kind, int axes, const PerAxis& window, const PoolSettings& chosen)
     : kind_(kind),
       window_(spread("Pool", "the window", window, axes, 1)),
-      stride_(spread("Pool", "stride", chosen.stride.value_or(window), axes, 1)),
-      padding_(spread("Pool", "padding", chosen.padding, axes, 0)) {}
+      options_{spread("Pool", "stride", chosen.stride.value_or(window), axes, 1),
+               spread("Pool", "padding", chosen.padding, axes, 0)} {}
 
 Array Pool::operator()(const Array& x) const {
-  return (kind_ == Kind::max ? max_pool : avg_pool)(x, window_, stride_, padding_, {});
+  return (kind_ == Kind::max ? max_pool : avg_pool)(x, window_, options_, {});
 }
 
 std::string Pool::settings() const {
-  return text("kernel_size={}, stride={}, padding={}", window_, stride_, padding_);
+  return text("kernel_size={}, stride={}, padding={}", window_, options_.stride, options_.padding);
 }
 
-Upsample::Upsample(double scale, const UpsampleOptions& options)
-    : Upsample(std::vector<double>{scale}, options) {}
+Upsample::Upsample(double scale, ResizeOptions options)
+    : Upsample(std::vector<double>{scale}, std::move(options)) {}
 
-Upsample::Upsample(std::vector<double> scales, const UpsampleOptions& options)
-    : scales_(std::move(scales)), options_(options) {
+Upsample::Upsample(std::vector<double> scales, ResizeOptions options)
+    : options_(std::move(options)) {
   validate(options_);
+  options_.scales = std::move(scales);
+  options_.centered = true;
 }
 
 Array Upsample::operator()(const Array& x) const {
-  if (scales_.size() != 1 || x.ndim() < 3) return upsample(x, scales_, options_);
-  return upsample(x, std::vector<double>(x.ndim() - 2, scales_[0]), options_);
+  ResizeOptions each = options_;
+  if (each.scales.size() == 1 && x.ndim() > 3) each.scales.resize(x.ndim() - 2, options_.scales[0]);
+  return resize(x, {}, each);
 }
 
 }  // namespace treadle::nn

@@ -1,6 +1,5 @@
-#include "treadle/nn/layers/transformer.h"
-
 #include "base/error.h"
+#include "treadle/nn/attention.h"
 #include "treadle/ops/elementwise.h"
 #include "treadle/transforms.h"
 

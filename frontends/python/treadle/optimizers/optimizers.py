@@ -85,15 +85,28 @@ class SGD(_EngineOptimizer):
 
 
 class RMSprop(_EngineOptimizer):
-    """Follows `g / (sqrt(v) + eps)`, where "v" averages `g ** 2` and decays by `alpha`."""
+    """Follows `g / (sqrt(v) + eps)`, where "v" averages `g ** 2` and decays by `alpha`.
 
-    def __init__(self, learning_rate: _Rate, alpha: float = 0.99, eps: float = 1e-8) -> None:
+    With `momentum` it follows "m" = momentum * m + that direction. `centered` takes `v - u ** 2`
+    for `v`, where "u" averages `g`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: _Rate,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        momentum: float = 0.0,
+        centered: bool = False,
+    ) -> None:
         self.alpha = alpha
         self.eps = eps
+        self.momentum = momentum
+        self.centered = centered
         super().__init__(learning_rate)
 
     def _rule(self) -> _optim.Rule:
-        return _optim.rmsprop(self.alpha, self.eps)
+        return _optim.rmsprop(self.alpha, self.eps, self.momentum or None, bool(self.centered))
 
 
 class Adagrad(_EngineOptimizer):
@@ -125,7 +138,8 @@ class AdaDelta(_EngineOptimizer):
 class Adam(_EngineOptimizer):
     """Follows `m / (sqrt(v) + eps)`, where "m" and "v" average `g` and `g ** 2` with the `betas`.
 
-    `bias_correction` makes up for the averages' start at zero, as PyTorch always does.
+    `bias_correction` makes up for the averages' start at zero, as PyTorch always does. `amsgrad`
+    divides by "v_max", the largest "v" so far, in place of "v".
     """
 
     def __init__(
@@ -134,15 +148,19 @@ class Adam(_EngineOptimizer):
         betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-8,
         bias_correction: bool = False,
+        amsgrad: bool = False,
     ) -> None:
         self.betas = list(betas)
         self.eps = eps
         self.bias_correction = bias_correction
+        self.amsgrad = amsgrad
         super().__init__(learning_rate)
 
     def _rule(self) -> _optim.Rule:
         beta1, beta2 = self.betas
-        return _optim.adam(beta1, beta2, self.eps, bool(self.bias_correction), 0.0)
+        return _optim.adam(
+            beta1, beta2, self.eps, bool(self.bias_correction), 0.0, bool(self.amsgrad)
+        )
 
 
 class AdamW(Adam):
@@ -155,13 +173,21 @@ class AdamW(Adam):
         eps: float = 1e-8,
         weight_decay: float = 0.01,
         bias_correction: bool = False,
+        amsgrad: bool = False,
     ) -> None:
         self.weight_decay = weight_decay
-        super().__init__(learning_rate, betas, eps, bias_correction)
+        super().__init__(learning_rate, betas, eps, bias_correction, amsgrad)
 
     def _rule(self) -> _optim.Rule:
         beta1, beta2 = self.betas
-        return _optim.adam(beta1, beta2, self.eps, bool(self.bias_correction), self.weight_decay)
+        return _optim.adam(
+            beta1,
+            beta2,
+            self.eps,
+            bool(self.bias_correction),
+            self.weight_decay,
+            bool(self.amsgrad),
+        )
 
 
 class Adamax(Adam):

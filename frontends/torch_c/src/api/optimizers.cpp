@@ -1,6 +1,7 @@
 // The ato_ functions: PyTorch's optimizers, made of the engine's update rules.
 
 #include <algorithm>
+#include <cfloat>
 
 #include "api/boundary.h"
 #include "dispatch.h"
@@ -9,76 +10,46 @@
 #include "treadle/ops/creation.h"
 #include "treadle/ops/elementwise.h"
 #include "treadle/ops/layout.h"
-#include "treadle/optim/variants.h"
+#include "treadle/optim.h"
 
 using namespace treadle;
 using namespace treadle::torch;
 
 namespace {
 
-struct Settings {
-  enum class Method : std::uint8_t { sgd, adam, rmsprop };
-  Method method;
-  double learning_rate;
-  double weight_decay;
-  double momentum;   // Adam's beta1.
-  double decay = 0;  // Of the average of squares: Adam's beta2 and RMSProp's alpha.
-  double eps = 1e-8;
-  double dampening = 0;
-  bool nesterov = false;
-  bool centered = false;
-};
+double not_negative(const char* name, double value) {
+  require(value >= 0, "{} must not be negative, got {}", name, value);
+  return value;
+}
 
-void validate(const Settings& s) {
-  using Named = std::pair<const char*, double>;
-  for (const auto& [name, value] :
-       {Named{"the learning rate", s.learning_rate}, Named{"the weight decay", s.weight_decay},
-        Named{"the momentum", s.momentum}, Named{"the decay", s.decay}, Named{"eps", s.eps}}) {
-    require(value >= 0, "{} must not be negative, got {}", name, value);
+// For Adam, the momentum is `beta1`. Without any, there is no Nesterov's method and no buffer.
+optim::Rule with_momentum(optim::Rule rule, double momentum) {
+  if (auto* adam = std::get_if<optim::Adam>(&rule)) {
+    adam->beta1 = momentum;
+  } else if (auto* sgd = std::get_if<optim::Sgd>(&rule)) {
+    sgd->momentum = momentum;
+    sgd->nesterov = sgd->nesterov && momentum > 0;
+  } else if (momentum > 0) {
+    std::get<optim::RmsProp>(rule).momentum = momentum;
   }
-  require(s.method != Settings::Method::adam || (s.momentum < 1 && s.decay < 1),
-          "the betas must be below 1, got {} and {}", s.momentum, s.decay);
-  require(!s.nesterov || (s.momentum > 0 && s.dampening == 0),
-          "Nesterov's method needs momentum, and no dampening");
-}
-
-// Applies `rule`, and adds to `state` what that lacks.
-Array follow(const optim::Rule& rule, const Array& parameter, const Array& gradient,
-             optim::State& state, double rate, Index step) {
-  state.merge(optim::initial_state(rule, parameter));
-  optim::Updated updated = optim::update(rule, parameter, gradient, std::move(state), rate, step);
-  state = std::move(updated.state);
-  return updated.parameter;
-}
-
-Array follow_rmsprop(const Settings& s, const Array& parameter, const Array& gradient,
-                     optim::State& state) {
-  for (const char* key : {"m", "v"}) state.try_emplace(key, zeros_like(parameter));
-  if (s.centered) state.try_emplace("u", zeros_like(parameter));
-  optim::Updated updated =
-      optim::rmsprop_update({s.momentum, s.decay, s.eps, s.centered}, parameter, gradient,
-                            std::move(state), s.learning_rate);
-  state = std::move(updated.state);
-  return updated.parameter;
-}
-
-Array updated(const Settings& s, const Array& parameter, Array gradient, optim::State& state,
-              Index step) {
-  if (s.weight_decay != 0) gradient = gradient + s.weight_decay * parameter;
-  if (s.method == Settings::Method::adam) {
-    const optim::Adam rule{s.momentum, s.decay, s.eps, true};
-    return follow(rule, parameter, gradient, state, s.learning_rate, step);
-  }
-  if (s.method == Settings::Method::rmsprop) return follow_rmsprop(s, parameter, gradient, state);
-  // The velocity starts as the first gradient, undamped.
-  const optim::Sgd rule{s.momentum, 0, state.contains("v") ? s.dampening : 0,
-                        s.nesterov && s.momentum > 0};
-  return follow(rule, parameter, gradient, state, s.learning_rate, step);
+  return rule;
 }
 
 class Optimizer {
  public:
-  explicit Optimizer(const Settings& given) : settings(given) { validate(given); }
+  Optimizer(const optim::Rule& rule, double momentum, double learning_rate, double weight_decay)
+      : rule_(rule),
+        learning_rate_(not_negative("the learning rate", learning_rate)),
+        weight_decay_(not_negative("the weight decay", weight_decay)) {
+    optim::validate(rule);
+    set_momentum(momentum);
+  }
+
+  void set_learning_rate(double rate) { learning_rate_ = rate; }
+  void set_momentum(double momentum) {
+    optim::validate(with_momentum(rule_, not_negative("the momentum", momentum)));
+    momentum_ = momentum;
+  }
 
   void add(const Tensors& parameters) {
     require(std::ranges::all_of(parameters, is_leaf), "only a leaf can be optimized");
@@ -110,8 +81,6 @@ class Optimizer {
     }
   }
 
-  Settings settings;
-
  private:
   struct Entry {
     Tensor parameter;
@@ -129,6 +98,20 @@ class Optimizer {
             sizes);
   }
 
+  // Gives the next parameter, and advances the entry.
+  Array follow_rule(Entry& entry, const Array& parameter, Array gradient) const {
+    if (weight_decay_ != 0) gradient = gradient + weight_decay_ * parameter;
+    optim::Rule rule = with_momentum(rule_, momentum_);
+    // The velocity starts as the first gradient, undamped.
+    if (auto* sgd = std::get_if<optim::Sgd>(&rule); sgd != nullptr && entry.steps == 0)
+      sgd->dampening = 0;
+    entry.state.merge(optim::initial_state(rule, parameter));
+    optim::Updated updated = optim::update(rule, parameter, gradient, std::move(entry.state),
+                                           learning_rate_, ++entry.steps);
+    entry.state = std::move(updated.state);
+    return updated.parameter;
+  }
+
   // One fused pass in the order of the parameter's memory, which the state takes on as well.
   void update(Entry& entry) const {
     const Tensor& parameter = entry.parameter;
@@ -138,9 +121,8 @@ class Optimizer {
       return axes.empty() ? x : transpose(x, axes);
     };
     for (auto& [key, value] : entry.state) value = turned(value, order);
-    Arrays results{updated(settings, turned(parameter.array(), order),
-                           turned(parameter.body().grad.dense(), order), entry.state,
-                           ++entry.steps)};
+    Arrays results{follow_rule(entry, turned(parameter.array(), order),
+                               turned(parameter.body().grad.dense(), order))};
     results[0] = turned(results[0], inverse_permutation(order));
     for (auto& [key, value] : entry.state)
       results.push_back(value = turned(value, inverse_permutation(order)));
@@ -148,33 +130,42 @@ class Optimizer {
     overwrite(parameter, Tensor(results[0]));
   }
 
+  optim::Rule rule_;
+  double momentum_ = 0;
+  double learning_rate_;
+  double weight_decay_;
   std::vector<Entry> entries_;
 };
 
-optimizer new_optimizer(const char* symbol, const Settings& settings) {
-  return guarded(symbol, [&] { return reinterpret_cast<optimizer>(new Optimizer(settings)); });
+optimizer new_optimizer(const optim::Rule& rule, double momentum, double learning_rate,
+                        double weight_decay) {
+  return reinterpret_cast<optimizer>(new Optimizer(rule, momentum, learning_rate, weight_decay));
 }
 
 }  // namespace
 
 optimizer ato_adam(double learning_rate, double beta1, double beta2, double weight_decay) {
-  return new_optimizer(__func__,
-                       {Settings::Method::adam, learning_rate, weight_decay, beta1, beta2});
+  return guarded(__func__, [&] {
+    require(beta1 < 1 && beta2 < 1, "the betas must be below 1, got {} and {}", beta1, beta2);
+    const optim::Adam rule{.beta2 = beta2, .bias_correction = true};
+    return new_optimizer(rule, beta1, learning_rate, weight_decay);
+  });
 }
 
 optimizer ato_rmsprop(double learning_rate, double alpha, double eps, double weight_decay,
                       double momentum, int centered) {
-  Settings settings{Settings::Method::rmsprop, learning_rate, weight_decay, momentum, alpha, eps};
-  settings.centered = centered != 0;
-  return new_optimizer(__func__, settings);
+  // The engine refuses an eps of zero, and this one is lost in any sum.
+  const optim::RmsProp rule{
+      .alpha = alpha, .eps = eps == 0 ? DBL_MIN : eps, .centered = centered != 0};
+  return guarded(__func__,
+                 [&] { return new_optimizer(rule, momentum, learning_rate, weight_decay); });
 }
 
 optimizer ato_sgd(double learning_rate, double momentum, double dampening, double weight_decay,
                   int nesterov) {
-  Settings settings{Settings::Method::sgd, learning_rate, weight_decay, momentum};
-  settings.dampening = dampening;
-  settings.nesterov = nesterov != 0;
-  return new_optimizer(__func__, settings);
+  const optim::Sgd rule{.momentum = momentum, .dampening = dampening, .nesterov = nesterov != 0};
+  return guarded(__func__,
+                 [&] { return new_optimizer(rule, momentum, learning_rate, weight_decay); });
 }
 
 void ato_add_parameters(optimizer o, tensor* tensors, int ntensors) {
@@ -182,18 +173,11 @@ void ato_add_parameters(optimizer o, tensor* tensors, int ntensors) {
 }
 
 void ato_set_learning_rate(optimizer o, double learning_rate) {
-  guarded(__func__, [&] { behind<Optimizer>(o).settings.learning_rate = learning_rate; });
+  guarded(__func__, [&] { behind<Optimizer>(o).set_learning_rate(learning_rate); });
 }
 
 void ato_set_momentum(optimizer o, double momentum) {
-  guarded(__func__, [&] {
-    Settings& settings = behind<Optimizer>(o).settings;
-    Settings changed = settings;
-    changed.momentum = momentum;
-    changed.nesterov = false;
-    validate(changed);
-    settings.momentum = momentum;
-  });
+  guarded(__func__, [&] { behind<Optimizer>(o).set_momentum(momentum); });
 }
 
 void ato_zero_grad(optimizer o) {

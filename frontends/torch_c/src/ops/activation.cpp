@@ -139,6 +139,16 @@ Tensor ops::gelu(const Tensor& self) {
   return pointwise_real({self}, [](const Array& x) { return nn::gelu(x); });
 }
 
+Tensor ops::gelu(const Tensor& self, const std::string& approximate) {
+  if (approximate == "none") return gelu(self);
+  require(approximate == "tanh", "approximate must be 'none' or 'tanh', got '{}'", approximate);
+  return pointwise_real({self}, [](const Array& x) { return nn::gelu_approx(x); });
+}
+
+Tensor ops::mish(const Tensor& self) {
+  return pointwise_real({self}, [](const Array& x) { return nn::mish(x); });
+}
+
 Tensor ops::gelu_backward(const Tensor& grad, const Tensor& self) {
   return pointwise_real({grad, self}, [](const Array& g, const Array& x) {
     return g * pull_back([](const Array& a) { return nn::gelu(a); }, x, ones_like(x));

@@ -5,7 +5,6 @@
 #include "ops/folding.h"
 #include "ops/losses.h"
 #include "ops/places.h"
-#include "treadle/nn/label_losses.h"
 
 namespace treadle::torch {
 namespace {
@@ -18,11 +17,14 @@ Array class_weights(const Tensor& weight, const Tensor& self, Index classes) {
   return flatten(weight.array());
 }
 
-// The targets of scores whose classes lie along dimension 1.
+// The targets of scores with `dims` dimensions, whose classes lie along dimension 1.
 class Labels {
  public:
-  Labels(const Tensor& self, const Tensor& target, const Tensor& weight, Index ignore_index)
+  Labels(int dims, const Tensor& self, const Tensor& target, const Tensor& weight,
+         Index ignore_index)
       : classes_(target.array()) {
+    require(self.dim() == dims, "the input must have {} dimensions, got sizes {}", dims,
+            self.sizes());
     require_floating(self);
     require_int64(classes_);
     Shape expected = {self.size(0)};
@@ -65,50 +67,6 @@ class Labels {
   OptionalArray weights_;
 };
 
-Tensor likelihood_loss(const Tensor& self, const Labels& labels, Index code) {
-  const Reduction reduction = reduction_of(code);
-  return compute({self}, [&](const Array& x) {
-    Array each = labels.losses(x);
-    if (reduction == Reduction::none) return each;
-    if (reduction == Reduction::sum) return sum(each);
-    if (labels.are_alike() || x.size() == 0) return mean(each);
-    // With no weight at all, the loss is zero.
-    const Dtype wide = is_half(x.dtype()) ? Dtype::float32 : x.dtype();
-    const Array total = labels.total_weight(wide);
-    return astype(sum(astype(each, wide)) / where(total == 0, 1, total), x.dtype());
-  });
-}
-
-Tensor likelihood_gradient(const Tensor& grad, const Tensor& self, const Labels& labels, Index code,
-                           const Tensor& total_weight) {
-  const Reduction reduction = reduction_of(code);
-  require(total_weight.numel() == 1, "the total weight must be one number, got sizes {}",
-          total_weight.sizes());
-  const Array origin = zeros(self.sizes(), self.dtype());
-  const Shape examples = labels.losses(origin).shape();
-  const bool is_each = reduction == Reduction::none;
-  require(is_each ? grad.sizes() == examples : grad.numel() == 1,
-          "a gradient of sizes {} does not match the loss", grad.sizes());
-  return compute({grad}, [&](const Array& g) {
-    require_same_dtype(origin, g);
-    Array each = g;
-    if (!is_each) {
-      const Array total = astype(reshape(total_weight.array(), {}), g.dtype());
-      const Array scale = reduction == Reduction::mean ? 1 / total : ones_like(total);
-      each = broadcast_to(reshape(g, {}) * where(total > 0, scale, 0), examples);
-    }
-    return pull_back([&](const Array& x) { return labels.losses(x); }, origin, each);
-  });
-}
-
-void require_rows(const Tensor& self) {
-  require(self.dim() == 2, "the input must have two dimensions, got sizes {}", self.sizes());
-}
-
-void require_images(const Tensor& self) {
-  require(self.dim() == 4, "the input must have four dimensions, got sizes {}", self.sizes());
-}
-
 // A margin loss takes a vector or a number for one example.
 Shape as_examples(const Tensor& self) {
   require_floating(self);
@@ -150,32 +108,44 @@ Array label_lists(const Tensor& self, const Tensor& target) {
 
 }  // namespace
 
-Tensor ops::nll_loss(const Tensor& self, const Tensor& target, const Tensor& weight,
-                     Index reduction, Index ignore_index) {
-  require_rows(self);
-  return likelihood_loss(self, {self, target, weight, ignore_index}, reduction);
+Tensor ops::class_likelihood(int dims, const Tensor& self, const Tensor& target,
+                             const Tensor& weight, Index reduction, Index ignore_index) {
+  const Labels labels(dims, self, target, weight, ignore_index);
+  const Reduction kind = reduction_of(reduction);
+  return compute({self}, [&](const Array& x) {
+    Array each = labels.losses(x);
+    if (kind == Reduction::none) return each;
+    if (kind == Reduction::sum) return sum(each);
+    if (labels.are_alike() || x.size() == 0) return mean(each);
+    // With no weight at all, the loss is zero.
+    const Dtype wide = is_half(x.dtype()) ? Dtype::float32 : x.dtype();
+    const Array total = labels.total_weight(wide);
+    return astype(sum(astype(each, wide)) / where(total == 0, 1, total), x.dtype());
+  });
 }
 
-Tensor ops::nll_loss2d(const Tensor& self, const Tensor& target, const Tensor& weight,
-                       Index reduction, Index ignore_index) {
-  require_images(self);
-  return likelihood_loss(self, {self, target, weight, ignore_index}, reduction);
-}
-
-Tensor ops::nll_loss_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
-                              const Tensor& weight, Index reduction, Index ignore_index,
-                              const Tensor& total_weight) {
-  require_rows(self);
-  return likelihood_gradient(grad_output, self, {self, target, weight, ignore_index}, reduction,
-                             total_weight);
-}
-
-Tensor ops::nll_loss2d_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
-                                const Tensor& weight, Index reduction, Index ignore_index,
-                                const Tensor& total_weight) {
-  require_images(self);
-  return likelihood_gradient(grad_output, self, {self, target, weight, ignore_index}, reduction,
-                             total_weight);
+Tensor ops::class_likelihood_backward(int dims, const Tensor& grad_output, const Tensor& self,
+                                      const Tensor& target, const Tensor& weight, Index reduction,
+                                      Index ignore_index, const Tensor& total_weight) {
+  const Labels labels(dims, self, target, weight, ignore_index);
+  const Reduction kind = reduction_of(reduction);
+  require(total_weight.numel() == 1, "the total weight must be one number, got sizes {}",
+          total_weight.sizes());
+  const Array origin = zeros(self.sizes(), self.dtype());
+  const Shape examples = labels.losses(origin).shape();
+  const bool is_each = kind == Reduction::none;
+  require(is_each ? grad_output.sizes() == examples : grad_output.numel() == 1,
+          "a gradient of sizes {} does not match the loss", grad_output.sizes());
+  return compute({grad_output}, [&](const Array& g) {
+    require_same_dtype(origin, g);
+    Array each = g;
+    if (!is_each) {
+      const Array total = astype(reshape(total_weight.array(), {}), g.dtype());
+      const Array scale = kind == Reduction::mean ? 1 / total : ones_like(total);
+      each = broadcast_to(reshape(g, {}) * where(total > 0, scale, 0), examples);
+    }
+    return pull_back([&](const Array& x) { return labels.losses(x); }, origin, each);
+  });
 }
 
 Tensor ops::multi_margin_loss_backward(const Tensor& grad_output, const Tensor& self,

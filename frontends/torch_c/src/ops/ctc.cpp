@@ -7,7 +7,6 @@
 #include "ops/folding.h"
 #include "ops/losses.h"
 #include "ops/places.h"
-#include "treadle/nn/label_losses.h"
 
 namespace treadle::torch {
 namespace {

@@ -4,7 +4,7 @@
 #include "ops/folding.h"
 #include "ops/places.h"
 #include "ops/sparse_gradient.h"
-#include "treadle/nn/sequences.h"
+#include "treadle/extension/nn.h"
 
 namespace treadle::torch {
 namespace {

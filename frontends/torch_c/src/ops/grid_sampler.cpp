@@ -1,6 +1,6 @@
 #include "families/upsample.h"
 #include "ops/images.h"
-#include "treadle/nn/sampling.h"
+#include "treadle/nn/resampling.h"
 
 namespace treadle::torch {
 namespace {
@@ -35,21 +35,6 @@ struct Sampling {
         .ties_to_even = rank == 2};
     return channels_first(nn::grid_sample(channels_last(x), grid, options));
   }
-
-  Tensor forward(const Tensor& input, const Tensor& grid) const {
-    check(input, grid);
-    return compute({input, grid},
-                   [&](const Array& x, const Array& points) { return of(x, points); });
-  }
-  Tensors backward(const Tensor& gradient, const Tensor& input, const Tensor& grid) const {
-    check(input, grid);
-    return compute_all(
-        {gradient, input, grid}, [&](const Array& g, const Array& x, const Array& points) {
-          require_tensor("the gradient", gradient, of(x, points).shape(), x.dtype());
-          return Arrays{pull_back([&](const Array& a) { return of(a, points); }, x, g),
-                        pull_back([&](const Array& a) { return of(x, a); }, points, g)};
-        });
-  }
 };
 
 /// The spatial ones of the sizes of a batch of images.
@@ -62,32 +47,29 @@ Shape grid_lengths(const Shape& size) {
 
 Tensor ops::grid_sampler(const Tensor& input, const Tensor& grid, Index interpolation_mode,
                          Index padding_mode, bool align_corners) {
-  return Sampling{input.dim() == 5 ? 3 : 2, interpolation_mode, padding_mode, align_corners}
-      .forward(input, grid);
+  return grid_sampler_nd(input.dim() == 5 ? 3 : 2, input, grid, interpolation_mode, padding_mode,
+                         align_corners);
 }
 
-Tensor ops::grid_sampler_2d(const Tensor& input, const Tensor& grid, Index interpolation_mode,
-                            Index padding_mode, bool align_corners) {
-  return Sampling{2, interpolation_mode, padding_mode, align_corners}.forward(input, grid);
+Tensor ops::grid_sampler_nd(int rank, const Tensor& input, const Tensor& grid,
+                            Index interpolation_mode, Index padding_mode, bool align_corners) {
+  const Sampling sampling{rank, interpolation_mode, padding_mode, align_corners};
+  sampling.check(input, grid);
+  return compute({input, grid},
+                 [&](const Array& x, const Array& points) { return sampling.of(x, points); });
 }
 
-Tensor ops::grid_sampler_3d(const Tensor& input, const Tensor& grid, Index interpolation_mode,
-                            Index padding_mode, bool align_corners) {
-  return Sampling{3, interpolation_mode, padding_mode, align_corners}.forward(input, grid);
-}
-
-Tensors ops::grid_sampler_2d_backward(const Tensor& grad_output, const Tensor& input,
+Tensors ops::grid_sampler_nd_backward(int rank, const Tensor& grad_output, const Tensor& input,
                                       const Tensor& grid, Index interpolation_mode,
                                       Index padding_mode, bool align_corners) {
-  return Sampling{2, interpolation_mode, padding_mode, align_corners}.backward(grad_output, input,
-                                                                               grid);
-}
-
-Tensors ops::grid_sampler_3d_backward(const Tensor& grad_output, const Tensor& input,
-                                      const Tensor& grid, Index interpolation_mode,
-                                      Index padding_mode, bool align_corners) {
-  return Sampling{3, interpolation_mode, padding_mode, align_corners}.backward(grad_output, input,
-                                                                               grid);
+  const Sampling sampling{rank, interpolation_mode, padding_mode, align_corners};
+  sampling.check(input, grid);
+  return compute_all(
+      {grad_output, input, grid}, [&](const Array& g, const Array& x, const Array& points) {
+        require_tensor("the gradient", grad_output, sampling.of(x, points).shape(), x.dtype());
+        return Arrays{pull_back([&](const Array& a) { return sampling.of(a, points); }, x, g),
+                      pull_back([&](const Array& a) { return sampling.of(x, a); }, points, g)};
+      });
 }
 
 Tensor ops::affine_grid_generator(const Tensor& theta, const Shape& size, bool align_corners) {

@@ -12,10 +12,6 @@ void require_images(const Tensor& tensor, int rank) {
           "only the batch of the input may be empty, got sizes {}", tensor.sizes());
 }
 
-void require_floating(const Tensor& tensor) {
-  require(is_floating(tensor.dtype()), "the input must be floating, got {}", tensor.dtype());
-}
-
 void require_tensor(const char* name, const Tensor& tensor, const Shape& sizes, Dtype dtype) {
   require(tensor.sizes() == sizes && tensor.dtype() == dtype,
           "{} must be {} with sizes {}, got {} with sizes {}", name, dtype, sizes, tensor.dtype(),

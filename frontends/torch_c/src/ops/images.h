@@ -3,7 +3,7 @@
 // Tensors are (batch, channels, spatial...) and the engine's images are channels-last. Both of
 // these are views, so what one layer leaves in memory is what the next one wants.
 
-#include "compute.h"
+#include "ops/folding.h"
 
 namespace treadle::torch {
 
@@ -22,7 +22,6 @@ inline Array from_images(const Array& images, const Tensor& like) {
 
 /// Throws unless it is ([batch,] channels, spatial...), and only the batch may be empty.
 void require_images(const Tensor& tensor, int rank);
-void require_floating(const Tensor& tensor);
 /// Throws unless the argument called `name` has these sizes and this dtype.
 void require_tensor(const char* name, const Tensor& tensor, const Shape& sizes, Dtype dtype);
 /// A number of at least `least` for each of `rank` dimensions, from as many or from one for all.

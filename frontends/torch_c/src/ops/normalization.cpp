@@ -4,8 +4,8 @@
 #include "graph.h"
 #include "mutation.h"
 #include "ops/images.h"
-#include "treadle/linalg.h"
-#include "treadle/nn/groups.h"
+#include "treadle/extension/nn.h"
+#include "treadle/fast.h"
 
 namespace treadle::torch {
 namespace {
@@ -54,9 +54,8 @@ struct Running {
     const GradMode off(false);
     const auto blend = [&](const Tensor& running, const Tensor& observed, double correction) {
       if (!running.is_defined()) return;
-      const Array rows = reshape(observed.array(), {-1, running.numel()});
-      const Array news = reshape(treadle::mean(rows, 0), running.sizes()) * correction;
-      overwrite(running, Tensor((1 - momentum) * running.array() + momentum * news));
+      const Array news = observed.array() * correction;
+      overwrite(running, Tensor(nn::running_average(running.array(), news, momentum)));
     };
     blend(mean, observed_mean, 1);
     blend(variance, observed_variance, static_cast<double>(count) / static_cast<double>(count - 1));
@@ -127,6 +126,22 @@ Array normalize_rows(const Operands& in, const Shape& matrix, double eps) {
   return astype(reshape(y, x.shape()), x.dtype());
 }
 
+/// The number of elements in `normalized_shape`.
+Index checked_width(const Tensor& input, const Shape& normalized_shape, TensorList parameters) {
+  require_floating(input);
+  const int rank = static_cast<int>(normalized_shape.size());
+  require(rank > 0 && rank <= input.dim() && lengths_in(input.sizes(), rank) == normalized_shape,
+          "the sizes {} must end in the normalized shape {}, which must not be empty",
+          input.sizes(), normalized_shape);
+  for (const Tensor& parameter : parameters) {
+    if (parameter.is_defined())
+      require_tensor("a weight or bias", parameter, normalized_shape, parameter.dtype());
+  }
+  const Index width = count_of(normalized_shape);
+  check_parameters(input, width, parameters);
+  return width;
+}
+
 Axes axes_except(Index dim, int rank) {
   Axes axes;
   const int kept = wrap_dim(dim, rank);
@@ -139,17 +154,13 @@ Axes axes_except(Index dim, int rank) {
 /// A `dim` of -1 stands for none.
 Array norms_except(const Array& v, Index order, Index dim) {
   const auto p = static_cast<double>(order);
-  const auto norms_of = [&](const Array& rows) {
-    // A norm of zero has no gradient.
-    const Array is_zero = all(rows == 0, -1, /*keepdims=*/true);
-    return where(squeeze(is_zero, -1), 0, linalg::norm(where(is_zero, 1, rows), p, -1));
-  };
-  if (dim == -1) return norms_of(flatten(v));
+  if (dim == -1) return vector_norm(flatten(v), p, 0, false);
   require(v.ndim() > 0, "the input must have a dimension");
   const int kept = wrap_dim(dim, v.ndim());
   Shape shape(v.ndim(), 1);
   shape[kept] = v.shape(kept);
-  return reshape(norms_of(flatten(expand_dims(moveaxis(v, kept, 0), 1), 1)), shape);
+  const Array rows = flatten(expand_dims(moveaxis(v, kept, 0), 1), 1);
+  return reshape(vector_norm(rows, p, 1, false), shape);
 }
 
 }  // namespace
@@ -216,19 +227,20 @@ Tensors ops::native_group_norm(const Tensor& input, const Tensor& weight, const 
 
 Tensor ops::layer_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
                        const Tensor& bias, double eps, bool /*cudnn_enable*/) {
-  require_floating(input);
-  const int rank = static_cast<int>(normalized_shape.size());
-  require(rank > 0 && rank <= input.dim() && lengths_in(input.sizes(), rank) == normalized_shape,
-          "the sizes {} must end in the normalized shape {}, which must not be empty",
-          input.sizes(), normalized_shape);
-  for (const Tensor& parameter : {weight, bias}) {
-    if (parameter.is_defined())
-      require_tensor("a weight or bias", parameter, normalized_shape, parameter.dtype());
-  }
-  const Index width = count_of(normalized_shape);
-  check_parameters(input, width, {weight, bias});
+  const Index width = checked_width(input, normalized_shape, {weight, bias});
   return compute({input, weight, bias},
                  [&](const Operands& in) { return normalize_rows(in, {-1, width}, eps); });
+}
+
+Tensor ops::rms_norm(const Tensor& input, const Shape& normalized_shape, const Tensor& weight,
+                     std::optional<double> eps) {
+  checked_width(input, normalized_shape, {weight});
+  const double usual_eps = input.dtype() == Dtype::float64 ? DBL_EPSILON : FLT_EPSILON;
+  return compute({input, weight}, [&](const Operands& in) {
+    const Array rows = flatten(in[0], -static_cast<int>(normalized_shape.size()));
+    const Array y = fast::rms_norm(rows, flattened(in.optional(1)), eps.value_or(usual_eps));
+    return astype(reshape(y, input.sizes()), input.dtype());
+  });
 }
 
 Tensors ops::native_layer_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,

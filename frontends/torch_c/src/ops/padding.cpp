@@ -30,38 +30,19 @@ Axes order_in_memory(const Tensor& tensor) {
   return tensor.memory_order().value_or(plain);
 }
 
-/// Padding with values of the image itself, in one of the engine's modes.
-struct Extending {
-  int rank;
-  std::string_view mode;
-  Shape amounts;
-
-  Shape checked_amounts(const Tensor& input) const {
-    require_images(input, rank);
-    const Shape each = per_dimension("the padding", amounts, 2 * rank, -INT32_MAX);
-    for (std::size_t i = 0; i < each.size(); i += 2) {
-      const Index length = input.size(-1 - static_cast<Index>(i / 2));
-      require(mode != "reflect" || std::max(each[i], each[i + 1]) < length,
-              "the padding must be less than its dimension, got {} for sizes {}", each,
-              input.sizes());
-      require(length + each[i] + each[i + 1] > 0, "the padding {} leaves nothing of sizes {}", each,
-              input.sizes());
-    }
-    return each;
+Shape checked_amounts(std::string_view mode, int rank, const Tensor& input, const Shape& amounts) {
+  require_images(input, rank);
+  const Shape each = per_dimension("the padding", amounts, 2 * rank, -INT32_MAX);
+  for (std::size_t i = 0; i < each.size(); i += 2) {
+    const Index length = input.size(-1 - static_cast<Index>(i / 2));
+    require(mode != "reflect" || std::max(each[i], each[i + 1]) < length,
+            "the padding must be less than its dimension, got {} for sizes {}", each,
+            input.sizes());
+    require(length + each[i] + each[i + 1] > 0, "the padding {} leaves nothing of sizes {}", each,
+            input.sizes());
   }
-
-  Tensor forward(const Tensor& input) const {
-    const Shape each = checked_amounts(input);
-    const Axes order = order_in_memory(input);
-    return compute({input}, [&](const Array& x) { return padded(x, each, order, mode); });
-  }
-  Tensor backward(const Tensor& gradient, const Tensor& input) const {
-    const Shape each = checked_amounts(input);
-    const Axes order = order_in_memory(input);
-    return adjoint(gradient, input.sizes(),
-                   [&](const Array& x) { return padded(x, each, order, mode); });
-  }
-};
+  return each;
+}
 
 }  // namespace
 
@@ -83,49 +64,19 @@ Tensor ops::constant_pad_nd(const Tensor& self, const Shape& pad, const Scalar& 
                  [&](const Array& x) { return padded(x, amounts, order, "constant", filler); });
 }
 
-Tensor ops::reflection_pad1d(const Tensor& self, const Shape& padding) {
-  return Extending{1, "reflect", padding}.forward(self);
+// Pads with values of the image itself, in one of the engine's modes.
+Tensor ops::edge_pad(std::string_view mode, int rank, const Tensor& self, const Shape& padding) {
+  const Shape each = checked_amounts(mode, rank, self, padding);
+  const Axes order = order_in_memory(self);
+  return compute({self}, [&](const Array& x) { return padded(x, each, order, mode); });
 }
 
-Tensor ops::reflection_pad1d_backward(const Tensor& grad_output, const Tensor& self,
-                                      const Shape& padding) {
-  return Extending{1, "reflect", padding}.backward(grad_output, self);
-}
-
-Tensor ops::reflection_pad2d(const Tensor& self, const Shape& padding) {
-  return Extending{2, "reflect", padding}.forward(self);
-}
-
-Tensor ops::reflection_pad2d_backward(const Tensor& grad_output, const Tensor& self,
-                                      const Shape& padding) {
-  return Extending{2, "reflect", padding}.backward(grad_output, self);
-}
-
-Tensor ops::replication_pad1d(const Tensor& self, const Shape& padding) {
-  return Extending{1, "edge", padding}.forward(self);
-}
-
-Tensor ops::replication_pad1d_backward(const Tensor& grad_output, const Tensor& self,
-                                       const Shape& padding) {
-  return Extending{1, "edge", padding}.backward(grad_output, self);
-}
-
-Tensor ops::replication_pad2d(const Tensor& self, const Shape& padding) {
-  return Extending{2, "edge", padding}.forward(self);
-}
-
-Tensor ops::replication_pad2d_backward(const Tensor& grad_output, const Tensor& self,
-                                       const Shape& padding) {
-  return Extending{2, "edge", padding}.backward(grad_output, self);
-}
-
-Tensor ops::replication_pad3d(const Tensor& self, const Shape& padding) {
-  return Extending{3, "edge", padding}.forward(self);
-}
-
-Tensor ops::replication_pad3d_backward(const Tensor& grad_output, const Tensor& self,
-                                       const Shape& padding) {
-  return Extending{3, "edge", padding}.backward(grad_output, self);
+Tensor ops::edge_pad_backward(std::string_view mode, int rank, const Tensor& grad_output,
+                              const Tensor& self, const Shape& padding) {
+  const Shape each = checked_amounts(mode, rank, self, padding);
+  const Axes order = order_in_memory(self);
+  return adjoint(grad_output, self.sizes(),
+                 [&](const Array& x) { return padded(x, each, order, mode); });
 }
 
 }  // namespace treadle::torch

@@ -7,7 +7,6 @@
 #include "ops/losses.h"
 #include "ops/places.h"
 #include "treadle/nn/activations.h"
-#include "treadle/nn/dense_losses.h"
 
 namespace treadle::torch {
 namespace {

@@ -1,15 +1,22 @@
 // Recurrent layers and their cells.
 
+#include "treadle/nn/recurrent.h"
 #include "families/random.h"
 #include "families/rnn.h"
 #include "ops/images.h"
 #include "ops/packed.h"
-#include "treadle/nn/sequences.h"
 
 namespace treadle::torch {
 namespace {
 
 enum class Kind : std::uint8_t { tanh, relu, gru, lstm };
+
+/// The table's names are those of the enumerators.
+Kind kind_named(std::string_view name) {
+  if (name == "tanh") return Kind::tanh;
+  if (name == "relu") return Kind::relu;
+  return name == "gru" ? Kind::gru : Kind::lstm;
+}
 
 /// One direction of one layer.
 struct Cell {
@@ -32,10 +39,9 @@ struct Cell {
     if (input_bias) added = added ? *added + *input_bias : *input_bias;
     const nn::RecurrentWeights weights{input_weight, hidden_weight, added};
     if (kind == Kind::lstm) {
-      const auto [outputs, last] =
-          nn::peephole_lstm(x, weights, {.hidden = states[0], .cell = states[1]});
+      const auto [steps, last] = nn::lstm(x, weights, {.hidden = states[0], .cell = states[1]});
       states = {last.hidden, last.cell};
-      return outputs;
+      return steps.hidden;
     }
     nn::Activation activation;
     if (kind == Kind::relu) activation = [](const Array& a) { return where(a <= 0, 0, a); };
@@ -227,75 +233,26 @@ struct Network {
 
 }  // namespace
 
-Tensors ops::rnn_tanh(const Tensor& input, const Tensor& hx, const Tensors& params, bool has_biases,
-                      Index num_layers, double dropout, bool train, bool bidirectional,
-                      bool batch_first) {
-  return Network{Kind::tanh, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
+Tensors ops::rnn_padded(std::string_view cell, const Tensor& input, const Tensors& hx,
+                        const Tensors& params, bool has_biases, Index num_layers, double dropout,
+                        bool train, bool bidirectional, bool batch_first) {
+  return Network{kind_named(cell), hx,      params, has_biases,
+                 num_layers,       dropout, train,  bidirectional}
       .on_padded(input, batch_first);
 }
 
-Tensors ops::rnn_tanh(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx,
-                      const Tensors& params, bool has_biases, Index num_layers, double dropout,
-                      bool train, bool bidirectional) {
-  return Network{Kind::tanh, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
+Tensors ops::rnn_packed(std::string_view cell, const Tensor& data, const Tensor& batch_sizes,
+                        const Tensors& hx, const Tensors& params, bool has_biases, Index num_layers,
+                        double dropout, bool train, bool bidirectional) {
+  return Network{kind_named(cell), hx,      params, has_biases,
+                 num_layers,       dropout, train,  bidirectional}
       .on_packed(data, batch_sizes);
 }
 
-Tensor ops::rnn_tanh_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,
-                          const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
-  return step_once(Kind::tanh, input, {hx}, {w_ih, w_hh, b_ih, b_hh})[0];
-}
-
-Tensors ops::rnn_relu(const Tensor& input, const Tensor& hx, const Tensors& params, bool has_biases,
-                      Index num_layers, double dropout, bool train, bool bidirectional,
-                      bool batch_first) {
-  return Network{Kind::relu, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_padded(input, batch_first);
-}
-
-Tensors ops::rnn_relu(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx,
-                      const Tensors& params, bool has_biases, Index num_layers, double dropout,
-                      bool train, bool bidirectional) {
-  return Network{Kind::relu, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_packed(data, batch_sizes);
-}
-
-Tensor ops::rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,
-                          const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
-  return step_once(Kind::relu, input, {hx}, {w_ih, w_hh, b_ih, b_hh})[0];
-}
-
-Tensors ops::gru(const Tensor& input, const Tensor& hx, const Tensors& params, bool has_biases,
-                 Index num_layers, double dropout, bool train, bool bidirectional,
-                 bool batch_first) {
-  return Network{Kind::gru, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_padded(input, batch_first);
-}
-
-Tensors ops::gru(const Tensor& data, const Tensor& batch_sizes, const Tensor& hx,
-                 const Tensors& params, bool has_biases, Index num_layers, double dropout,
-                 bool train, bool bidirectional) {
-  return Network{Kind::gru, {hx}, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_packed(data, batch_sizes);
-}
-
-Tensor ops::gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih, const Tensor& w_hh,
-                     const Tensor& b_ih, const Tensor& b_hh) {
-  return step_once(Kind::gru, input, {hx}, {w_ih, w_hh, b_ih, b_hh})[0];
-}
-
-Tensors ops::lstm(const Tensor& input, const Tensors& hx, const Tensors& params, bool has_biases,
-                  Index num_layers, double dropout, bool train, bool bidirectional,
-                  bool batch_first) {
-  return Network{Kind::lstm, hx, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_padded(input, batch_first);
-}
-
-Tensors ops::lstm(const Tensor& data, const Tensor& batch_sizes, const Tensors& hx,
-                  const Tensors& params, bool has_biases, Index num_layers, double dropout,
-                  bool train, bool bidirectional) {
-  return Network{Kind::lstm, hx, params, has_biases, num_layers, dropout, train, bidirectional}
-      .on_packed(data, batch_sizes);
+Tensor ops::rnn_cell(std::string_view cell, const Tensor& input, const Tensor& hx,
+                     const Tensor& w_ih, const Tensor& w_hh, const Tensor& b_ih,
+                     const Tensor& b_hh) {
+  return step_once(kind_named(cell), input, {hx}, {w_ih, w_hh, b_ih, b_hh})[0];
 }
 
 Tensors ops::lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih,

@@ -114,12 +114,6 @@ def relu6(x: Tensor):
   return torch.hardtanh(x, 0, 6)
 def relu6_(x: Tensor):
   return torch.hardtanh_(x, 0, 6)
-def mish(x: Tensor):
-  return x * torch.tanh(torch.softplus(x))
-def gelu(x: Tensor, approximate: str):
-  if approximate == "none":
-    return aten.gelu(x)
-  return x * 0.5 * (torch.tanh((x + x * x * x * 0.044715) * 0.7978845608028654) + 1)
 
 def sum(x: Tensor, dim: NoneType, keepdim: bool=False, dtype=None):
   return aten.sum(x, _sorted_dims(x, None), keepdim, dtype=dtype)
@@ -135,16 +129,6 @@ def std(x: Tensor, dim: Optional[List[int]]=None, *, correction: Optional[number
   return torch.sqrt(torch.var(x, dim, correction=correction, keepdim=keepdim))
 def linalg_vector_norm(x: Tensor, ord: number=2, dim: Optional[List[int]]=None, keepdim: bool=False, dtype=None):
   return torch.norm(aten.to(x, dtype=dtype), ord, _sorted_dims(x, dim), keepdim)
-def rms_norm(x: Tensor, sizes: List[int], weight: Optional[Tensor]=None, eps: Optional[float]=None):
-  if eps is None and torch.dtype(x) == 7:
-    eps = 2.220446049250313e-16
-  elif eps is None:
-    eps = 1.1920928955078125e-07
-  dims = torch.slice(_sorted_dims(x, None), -len(sizes))
-  x = x * torch.rsqrt(torch.mean(x * x, dims, True) + eps)
-  if weight is None:
-    return x
-  return x * weight
 
 def nll_loss_nd(x: Tensor, target: Tensor, weight=None, reduction: int=1, ignore_index: int=-100):
   if torch.dim(x) == 2:
@@ -199,26 +183,6 @@ def _convolution_mode(x: Tensor, weight: Tensor, bias, stride: List[int], paddin
     x = torch.constant_pad_nd(x, widths)
   return torch.convolution(x, weight, bias, stride, zeros, dilation, False, zeros, groups)
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask, dropout: number, scale):
-  if scale is None:
-    scale = 1 / torch.sqrt(torch.size(query, -1))
-  scores = torch.matmul(query * scale, torch.transpose(key, -2, -1))
-  if mask is not None and torch.dtype(mask) == 11:
-    scores = torch.masked_fill(scores, torch.logical_not(mask), -inf)
-  elif mask is not None:
-    scores = scores + mask
-  weights = torch.softmax(scores, -1)
-  if mask is not None:
-    weights = torch.masked_fill(weights, torch.all(scores == -inf, -1, True), 0)
-  return torch.matmul(torch.dropout(weights, dropout, True), value), weights
-def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask=None, dropout_p=0., is_causal=False, scale=None, enable_gqa=False):
-  if is_causal:
-    sizes = [torch.size(query, -2), torch.size(key, -2)]
-    attn_mask = torch.tril(torch.ones(sizes, dtype=11, device=torch.device(query)))
-  if enable_gqa:
-    key = torch.repeat_interleave(key, torch.size(query, -3) // torch.size(key, -3), -3)
-    value = torch.repeat_interleave(value, torch.size(query, -3) // torch.size(value, -3), -3)
-  return _attend(query, key, value, attn_mask, dropout_p, scale)[0]
 def _native_multi_head_attention(query, key, value, width, heads, qkv_weight, qkv_bias, weight, bias, mask=None, need_weights=True, average=True, mask_type=None):
   parts = []
   for i in range(3):
@@ -229,11 +193,14 @@ def _native_multi_head_attention(query, key, value, width, heads, qkv_weight, qk
     mask = mask == 0
     if mask_type == 1:
       mask = torch.unsqueeze(torch.unsqueeze(mask, 1), 1)
-  mixed, weights = _attend(parts[0], parts[1], parts[2], mask, 0., None)
-  if not need_weights:
-    weights = None
-  elif average:
-    weights = torch.mean(weights, [1])
+  weights = None
+  if need_weights:
+    weights = aten._attention_weights(parts[0], parts[1], mask)
+    mixed = torch.matmul(weights, parts[2])
+    if average:
+      weights = torch.mean(weights, [1])
+  else:
+    mixed = torch.scaled_dot_product_attention(parts[0], parts[1], parts[2], mask)
   return torch.linear(torch.flatten(torch.transpose(mixed, 1, 2), 2), weight, bias), weights
 def _transformer_encoder_layer_fwd(x, width, heads, qkv_weight, qkv_bias, weight, bias, use_gelu, norm_first, eps, gain_1, shift_1, gain_2, shift_2, weight_1, bias_1, weight_2, bias_2, mask=None, mask_type=None):
   y = x

@@ -93,12 +93,26 @@ from treadle.nn.layers.embedding import Embedding
 from treadle.nn.layers.linear import Bilinear, Identity, Linear
 from treadle.nn.layers.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from treadle.nn.layers.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
+    FractionalMaxPool2d,
+    FractionalMaxPool3d,
+    LPPool1d,
+    LPPool2d,
+    LPPool3d,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from treadle.nn.layers.positional_encoding import ALiBi, RoPE, SinusoidalPositionalEncoding
 from treadle.nn.layers.quantized import QQLinear, QuantizedEmbedding, QuantizedLinear, quantize
@@ -111,7 +125,7 @@ from treadle.nn.layers.transformer import (
     TransformerEncoder,
     TransformerEncoderLayer,
 )
-from treadle.nn.layers.upsample import Upsample
+from treadle.nn.layers.upsample import Upsample, interpolate
 
 __all__ = [
     "CELU",
@@ -123,6 +137,12 @@ __all__ = [
     "RNN",
     "SELU",
     "ALiBi",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AllToShardedLinear",
     "AvgPool1d",
     "AvgPool2d",
@@ -139,6 +159,8 @@ __all__ = [
     "Dropout2d",
     "Dropout3d",
     "Embedding",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "FullyShardedModule",
     "GroupNorm",
     "HardShrink",
@@ -146,6 +168,9 @@ __all__ = [
     "Hardswish",
     "Identity",
     "InstanceNorm",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -154,6 +179,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Mish",
     "Module",
     "MultiHeadAttention",
@@ -204,6 +232,7 @@ __all__ = [
     "hard_shrink",
     "hard_tanh",
     "hardswish",
+    "interpolate",
     "leaky_relu",
     "linear",
     "log_sigmoid",

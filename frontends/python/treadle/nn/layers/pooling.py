@@ -1,6 +1,8 @@
 """Pooling of channels-last inputs.
 
-The stride is by default the kernel's size. A last window that does not fit is dropped.
+The stride is by default the kernel's size. A last window that does not fit is dropped. An index
+of a maximum is an int64 that counts the positions of one example in row-major order. It is that of
+the first, if several tie.
 """
 
 from typing import ClassVar
@@ -10,7 +12,28 @@ from treadle.core import _nn
 from treadle.nn.layers._windows import Lengths, for_each_axis
 from treadle.nn.layers.base import Module
 
-__all__ = ["AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d", "MaxPool2d", "MaxPool3d"]
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
+]
 
 
 class _Pool(Module):
@@ -31,13 +54,129 @@ class _Pool(Module):
 
 
 class _MaxPool(_Pool):
+    def __init__(
+        self,
+        kernel_size: Lengths,
+        stride: Lengths | None = None,
+        padding: Lengths | None = 0,
+        dilation: Lengths = 1,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding)
+        self._dilation = for_each_axis(self, "dilation", dilation, self._rank)
+
+    def _extra_repr(self) -> str:
+        dilation = f", dilation={self._dilation}" if max(self._dilation) > 1 else ""
+        return super()._extra_repr() + dilation
+
     def __call__(self, x: mx.array) -> mx.array:
-        return _nn.max_pool(x, self._kernel_size, self._stride, self._padding)
+        return _nn.max_pool(
+            x, self._kernel_size, self._stride, self._padding, self._dilation, False
+        )
+
+    def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
+        """The maxima and their indices, which then take the whole gradient."""
+        windows = self._kernel_size, self._stride, self._padding, self._dilation
+        return _nn.max_pool(x, *windows, True), _nn.argmax_pool(x, *windows)
 
 
 class _AvgPool(_Pool):
+    def __init__(
+        self,
+        kernel_size: Lengths,
+        stride: Lengths | None = None,
+        padding: Lengths | None = 0,
+        count_include_pad: bool = True,
+    ) -> None:
+        """Without `count_include_pad`, a mean leaves the padding out."""
+        super().__init__(kernel_size, stride, padding)
+        self._counts_padding = bool(count_include_pad)
+
+    def _extra_repr(self) -> str:
+        return super()._extra_repr() + ("" if self._counts_padding else ", count_include_pad=False")
+
     def __call__(self, x: mx.array) -> mx.array:
-        return _nn.avg_pool(x, self._kernel_size, self._stride, self._padding)
+        return _nn.avg_pool(x, self._kernel_size, self._stride, self._padding, self._counts_padding)
+
+
+class _LPPool(_Pool):
+    def __init__(
+        self, norm_type: float, kernel_size: Lengths, stride: Lengths | None = None
+    ) -> None:
+        """`norm_type` is `p`. A result of zero has no gradient."""
+        super().__init__(kernel_size, stride)
+        self._norm_type = norm_type
+
+    def _extra_repr(self) -> str:
+        return (
+            f"norm_type={self._norm_type}, kernel_size={self._kernel_size}, stride={self._stride}"
+        )
+
+    def __call__(self, x: mx.array) -> mx.array:
+        return _nn.lp_pool(x, self._norm_type, self._kernel_size, self._stride, self._padding)
+
+
+class _MaxUnpool(_Pool):
+    def __call__(
+        self, x: mx.array, indices: mx.array, output_size: Lengths | None = None
+    ) -> mx.array:
+        """`x` and `indices` are the results of `with_indices`.
+
+        `output_size` has the lengths of the position axes: by default the least that pool to `x`.
+        """
+        if x.ndim != self._rank + 2:
+            raise ValueError(
+                f"[{type(self).__name__}] needs {self._rank + 2} axes, got shape {x.shape}"
+            )
+        if output_size is None:
+            axes = zip(x.shape[1:-1], self._kernel_size, self._stride, self._padding, strict=True)
+            output_size = [(n - 1) * stride + size - 2 * pad for n, size, stride, pad in axes]
+        return _nn.max_unpool(
+            x, indices, for_each_axis(self, "output_size", output_size, self._rank)
+        )
+
+
+class _SizedPool(Module):
+    _rank: ClassVar[int]
+
+    def __init__(self, output_size: Lengths) -> None:
+        """Of `n` inputs and `m` outputs, window `i` is `floor(i n / m) : ceil((i + 1) n / m)`."""
+        super().__init__()
+        self._output_size = for_each_axis(self, "output_size", output_size, self._rank)
+
+    def _extra_repr(self) -> str:
+        return f"output_size={self._output_size}"
+
+
+class _AdaptiveAvgPool(_SizedPool):
+    def __call__(self, x: mx.array) -> mx.array:
+        return _nn.adaptive_avg_pool(x, self._output_size)
+
+
+class _AdaptiveMaxPool(_SizedPool):
+    def __call__(self, x: mx.array) -> mx.array:
+        return self.with_indices(x)[0]
+
+    def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
+        """The maxima and their indices, which take the whole gradient."""
+        return _nn.adaptive_max_pool(x, self._output_size)
+
+
+class _FractionalMaxPool(_SizedPool):
+    def __init__(self, kernel_size: Lengths, output_size: Lengths) -> None:
+        """The windows are spread from end to end, anew for each call, example and channel."""
+        super().__init__(output_size)
+        self._kernel_size = for_each_axis(self, "kernel_size", kernel_size, self._rank)
+
+    def _extra_repr(self) -> str:
+        return f"kernel_size={self._kernel_size}, {super()._extra_repr()}"
+
+    def __call__(self, x: mx.array) -> mx.array:
+        return self.with_indices(x)[0]
+
+    def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
+        """The maxima and their indices, which take the whole gradient."""
+        phases = mx.random.uniform(shape=(*x.shape[:1], self._rank, *x.shape[-1:]))
+        return _nn.fractional_max_pool(x, self._kernel_size, self._output_size, phases)
 
 
 class MaxPool1d(_MaxPool):
@@ -72,5 +211,89 @@ class AvgPool2d(_AvgPool):
 
 class AvgPool3d(_AvgPool):
     """The mean of each window of (batch, depth, height, width, channels). Padding counts as 0."""
+
+    _rank = 3
+
+
+class LPPool1d(_LPPool):
+    """`sum(x ** p) ** (1 / p)` of each window of (batch, length, channels)."""
+
+    _rank = 1
+
+
+class LPPool2d(_LPPool):
+    """`sum(x ** p) ** (1 / p)` of each window of (batch, height, width, channels)."""
+
+    _rank = 2
+
+
+class LPPool3d(_LPPool):
+    """`sum(x ** p) ** (1 / p)` of each window of (batch, depth, height, width, channels)."""
+
+    _rank = 3
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPool):
+    """Means of (batch, length, channels), in `output_size` windows."""
+
+    _rank = 1
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPool):
+    """Means of (batch, height, width, channels), in `output_size` windows."""
+
+    _rank = 2
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPool):
+    """Means of (batch, depth, height, width, channels), in `output_size` windows."""
+
+    _rank = 3
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """Maxima of (batch, length, channels), in `output_size` windows."""
+
+    _rank = 1
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """Maxima of (batch, height, width, channels), in `output_size` windows."""
+
+    _rank = 2
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """Maxima of (batch, depth, height, width, channels), in `output_size` windows."""
+
+    _rank = 3
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """Maxima of (batch, height, width, channels), in windows at a random stride."""
+
+    _rank = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """Maxima of (batch, depth, height, width, channels), in windows at a random stride."""
+
+    _rank = 3
+
+
+class MaxUnpool1d(_MaxUnpool):
+    """Puts maxima back into zeros of (batch, length, channels)."""
+
+    _rank = 1
+
+
+class MaxUnpool2d(_MaxUnpool):
+    """Puts maxima back into zeros of (batch, height, width, channels)."""
+
+    _rank = 2
+
+
+class MaxUnpool3d(_MaxUnpool):
+    """Puts maxima back into zeros of (batch, depth, height, width, channels)."""
 
     _rank = 3

@@ -78,19 +78,36 @@ class GRU(_Recurrent):
 class LSTM(_Recurrent):
     """Long short-term memory, which returns the hidden states and the cell states.
 
-    `Wx`, `Wh` and `bias` stack the input, forget, candidate and output gates.
+    `Wx`, `Wh` and `bias` stack the input, forget, candidate and output gates. With `peepholes`,
+    each gate also sees its row of `Wc` times the cell: the output gate the new one.
     """
 
-    def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, peepholes: bool = False
+    ) -> None:
         super().__init__(hidden_size)
         self.Wx = self._draw(4, input_size)
         self.Wh = self._draw(4, hidden_size)
         self.bias = self._draw(4) if bias else None
+        if peepholes:
+            self.Wc = self._draw(4).reshape(4, hidden_size)
 
     def _extra_repr(self) -> str:
-        return f"{self._sizes_repr(self.Wx)}, bias={'bias' in self}"
+        peepholes = ", peepholes=True" if "Wc" in self else ""
+        return f"{self._sizes_repr(self.Wx)}, bias={'bias' in self}{peepholes}"
 
     def __call__(
-        self, x: mx.array, hidden: mx.array | None = None, cell: mx.array | None = None
+        self,
+        x: mx.array,
+        hidden: mx.array | None = None,
+        cell: mx.array | None = None,
+        *,
+        lengths: mx.array | None = None,
+        reverse: bool = False,
     ) -> tuple[mx.array, mx.array]:
-        return _nn.lstm(x, self["Wx"], self["Wh"], self.get("bias"), hidden, cell)
+        """`lengths` has an integer for each sequence, past which its results are zero.
+
+        `reverse` goes from the last step of each sequence to the first.
+        """
+        weights = self["Wx"], self["Wh"], self.get("bias")
+        return _nn.lstm(x, *weights, hidden, cell, self.get("Wc"), lengths, bool(reverse))

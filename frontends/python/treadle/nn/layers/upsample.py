@@ -6,7 +6,37 @@ import treadle.core as mx
 from treadle.core import _nn
 from treadle.nn.layers.base import Module
 
-__all__ = ["Upsample"]
+__all__ = ["Upsample", "interpolate"]
+
+_MODES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+
+
+def interpolate(
+    input: mx.array,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> mx.array:
+    """Resizes the position axes of (batch, positions..., channels) as PyTorch does.
+
+    Give the new lengths as `size`, or a `scale_factor`: one number for all axes, or one for each.
+    The other arguments are those of `Upsample`, and `mode` may also be "bilinear", "trilinear" or
+    "bicubic". Here the two grids meet at their first edges, and there at their centres, so the
+    results differ where a scaled length is not whole, and for "nearest" where a factor is not.
+    """
+    if (size is None) == (scale_factor is None):
+        raise ValueError("[interpolate] needs either a size or a scale_factor")
+    rank = input.ndim - 2
+    lengths = () if size is None else size if isinstance(size, Sequence) else (size,) * rank
+    scales = () if scale_factor is None else _scales(scale_factor, rank)
+    mode = _MODES.get(mode, mode)
+    return _nn.resize(input, lengths, scales, mode, bool(align_corners), bool(antialias), False)
+
+
+def _scales(factor: float | Sequence[float], rank: int) -> Sequence[float]:
+    return factor if isinstance(factor, Sequence) else (factor,) * rank
 
 
 class Upsample(Module):
@@ -25,7 +55,7 @@ class Upsample(Module):
         antialias: bool = False,
     ) -> None:
         super().__init__()
-        _nn.validate_upsample(mode, bool(align_corners), bool(antialias))
+        _nn.validate_resize(mode, bool(align_corners), bool(antialias))
         self.scale_factor = (
             tuple(map(float, scale_factor))
             if isinstance(scale_factor, Sequence)
@@ -42,6 +72,7 @@ class Upsample(Module):
         )
 
     def __call__(self, x: mx.array) -> mx.array:
-        factor = self.scale_factor
-        scales = factor if isinstance(factor, Sequence) else (factor,) * (x.ndim - 2)
-        return _nn.upsample(x, scales, self.mode, bool(self.align_corners), bool(self.antialias))
+        scales = _scales(self.scale_factor, x.ndim - 2)
+        return _nn.resize(
+            x, (), scales, self.mode, bool(self.align_corners), bool(self.antialias), True
+        )

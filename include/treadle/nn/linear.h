@@ -1,9 +1,27 @@
 #pragma once
 
+// Linear maps of the features, which lie along the last axis.
+
 #include "treadle/nn/module.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
+
+/// `x @ weight.T + bias`, for a weight of (outputs, inputs).
+Array linear(const Array& x, const Array& weight, const OptionalArray& bias = {});
+Array quantized_linear(const Array& x, const QuantizedArray& weight, const OptionalArray& bias = {},
+                       const Quantization& format = {});
+/// Output `i` is `x2 @ weight[i] @ x1 + bias[i]`, for a weight of (outputs, inputs2, inputs1).
+Array bilinear(const Array& x1, const Array& x2, const Array& weight,
+               const OptionalArray& bias = {});
+/// The rows of `table` at `indices`. Only those rows are dequantized.
+Array quantized_embedding(const Array& indices, const QuantizedArray& table,
+                          const Quantization& format = {});
+/// `table` with each row that `indices` names scaled down to a `p`-norm of at most `max_norm`.
+Array limit_row_norms(const Array& table, const Array& indices, double max_norm, double p = 2);
+/// For each example of (batch, positions..., channels), the sum over positions of the product of
+/// each pair of channels.
+Array gram_matrix(const Array& x);
 
 /// `x @ weight.T + bias`, with a weight of (outputs, inputs). Both start uniform within
 /// `1 / sqrt(inputs)` of zero.

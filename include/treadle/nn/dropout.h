@@ -5,6 +5,12 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
 
+/// Zeroes each element with probability `p`, and divides the others by `1 - p`.
+Array dropout(const Array& x, double p);
+/// `dropout` of whole channels, for `x` of (batch, positions..., channels) with `spatial_axes` axes
+/// of positions. The batch axis may be absent.
+Array channel_dropout(const Array& x, double p, int spatial_axes);
+
 /// In training mode, applies `dropout`.
 class Dropout : public Stateless {
  public:

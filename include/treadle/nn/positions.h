@@ -1,9 +1,28 @@
 #pragma once
 
+// Encodings of position. The function of the rotary encoding is in treadle/fast.h.
+
 #include "treadle/nn/module.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
+
+/// `dims / 2` frequencies that fall geometrically from `highest` to `lowest`: in radians, which
+/// they are converted to if they are given as `full_turns`.
+Array sinusoidal_frequencies(Index dims, double lowest = 1e-4, double highest = 1,
+                             bool full_turns = false);
+/// The sines and then the cosines of `positions * frequencies`, on a new last axis, times `scale`.
+Array sinusoidal_encoding(const Array& positions, const Array& frequencies, double scale,
+                          bool cos_first = false);
+/// The `freqs` with which `fast::rope` turns only the fastest `share` of its pairs.
+Array partial_rope_freqs(Index dims, double base, double share);
+/// What each head loses for each step between query and key, as (heads, 1, 1).
+Array alibi_slopes(Index heads, Dtype dtype = Dtype::float32);
+/// Minus slope times distance, as (1, heads, queries, keys). The first query is at `offset`.
+Array alibi_bias(Index heads, Index queries, Index keys, Index offset = 0,
+                 Dtype dtype = Dtype::float32);
+/// `scores` of (batch, heads, queries, keys) plus their `alibi_bias` and `mask`.
+Array alibi(const Array& scores, Index offset = 0, const OptionalArray& mask = {});
 
 struct RopeSettings {
   bool traditional = false;

@@ -1,15 +1,24 @@
 #pragma once
 
+// Attention and transformers. Sequences are (batch, length, features).
+
+#include "treadle/fast.h"
 #include "treadle/nn/activations.h"
-#include "treadle/nn/functional.h"
-#include "treadle/nn/layers/dropout.h"
-#include "treadle/nn/layers/linear.h"
-#include "treadle/nn/layers/normalization.h"
+#include "treadle/nn/dropout.h"
+#include "treadle/nn/linear.h"
+#include "treadle/nn/normalization.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
 
-// Sequences are (batch, length, features).
+/// Splits the features of (batch, length, features) inputs among `heads`, attends within each and
+/// joins the results. The projections before and after are the caller's. Each probability is
+/// dropped with the chance `dropout`; unless that is zero, all scores are held in memory.
+Array multi_head_attention(const Array& queries, const Array& keys, const Array& values,
+                           Index heads, const fast::AttentionOptions& options = {},
+                           double dropout = 0);
+/// A square matrix with the lowest finite value of `dtype` above its diagonal, and zero elsewhere.
+Array additive_causal_mask(Index length, Dtype dtype = Dtype::float32);
 
 /// Such as `{.causal = true}` or `{.mask = array}`.
 using Mask = fast::AttentionOptions;

@@ -1,12 +1,62 @@
 #pragma once
 
+// Normalization of `x` with the axes (batch, positions..., channels). Statistics are computed in at
+// least float32, and `eps` is added to the variance. `weight` and `bias` have one element for each
+// channel. The functions of layer norm and RMS norm are in treadle/fast.h.
+
 #include "treadle/nn/module.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
 
-// Features, or channels, lie along the last axis. `eps` is added to the variance. With `affine`, a
-// learned `weight` and `bias` follow.
+struct Statistics {
+  Array mean;
+  Array variance;
+};
+struct BatchNormOptions {
+  bool training = true;
+  /// The share that a batch gets in the running statistics.
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+struct BatchNormResult {
+  Array output;
+  /// The next running statistics, if there were any to update. Their variance is unbiased.
+  std::optional<Statistics> running;
+};
+/// Normalizes each channel: with the batch's statistics in training or without `running` ones.
+BatchNormResult batch_norm(const Array& x, const OptionalArray& weight, const OptionalArray& bias,
+                           const std::optional<Statistics>& running,
+                           const BatchNormOptions& options = {});
+/// Normalizes each channel of each example over its positions.
+Array instance_norm(const Array& x, const OptionalArray& weight = {},
+                    const OptionalArray& bias = {}, double eps = 1e-5);
+/// Normalizes each group of channels of each example. A group is every `groups`-th channel, or
+/// with `consecutive` a run of neighbours, as in PyTorch.
+Array group_norm(const Array& x, Index groups, const OptionalArray& weight = {},
+                 const OptionalArray& bias = {}, double eps = 1e-5, bool consecutive = false);
+
+struct Standardized {
+  /// In at least float32.
+  Array output;
+  /// The mean and the biased variance. The axes stay, with length one.
+  Statistics statistics;
+};
+/// `(x - mean) / sqrt(variance + eps) * gain + shift`, with the statistics of `x` over `axes`.
+Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
+                         const OptionalArray& shift, double eps);
+
+struct FoldedWeights {
+  Array weight;
+  Array bias;
+};
+/// The one linear map or convolution that equals the given one followed by `batch_norm` with
+/// `running` statistics, `gain` and `shift`. The first axis of `weight` counts its outputs.
+FoldedWeights fold_batch_norm(const Array& weight, const OptionalArray& bias,
+                              const Statistics& running, const OptionalArray& gain,
+                              const OptionalArray& shift, double eps);
+
+// With `affine`, a layer learns a `weight` and a `bias`.
 
 /// Divides each vector of features by its root mean square, then applies `weight`.
 class RMSNorm : public Module {

@@ -112,6 +112,7 @@ FUNCTIONS = [
     lambda x, y: mx.conv_general(image(x), y.reshape(3, 2, 1, 2), 1, 1),
     lambda x, y: mx.grad(lambda w: mx.conv2d(image(x), w).sum())(y.reshape(3, 2, 1, 2)),
     lambda x, y: (nn.MaxPool2d(2, 1, 1)(image(x)), nn.AvgPool2d(2)(image(y))),
+    lambda x, y: nn.MaxPool2d(2, 1, 1, dilation=2)(image(x)),
     lambda x, y: (mx.fast.layer_norm(x, y[0], y[1], 1e-5), mx.fast.rms_norm(x, None, 1e-5)),
     lambda x, y: mx.fast.rope(heads(x), 4, traditional=False, base=9.0, scale=1.0, offset=2),
     lambda x, y: mx.fast.scaled_dot_product_attention(

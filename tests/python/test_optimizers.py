@@ -148,6 +148,11 @@ def test_updates_follow_the_definition(name, definition, options, shape):
         ("Adagrad", "Adagrad", {"eps": 1e-8}),
         ("AdaDelta", "Adadelta", {}),
         ("AdamW", "AdamW", {}),
+        ("AdamW", "AdamW", {"betas": (0.8, 0.3), "amsgrad": True}),
+        ("Adam", "Adam", {"betas": (0.8, 0.3), "amsgrad": True}),
+        ("RMSprop", "RMSprop", {"momentum": 0.5}),
+        ("RMSprop", "RMSprop", {"alpha": 0.9, "centered": True}),
+        ("RMSprop", "RMSprop", {"momentum": 0.5, "centered": True}),
     ],
 )
 def test_updates_match_pytorch(name, theirs, options):
@@ -158,7 +163,7 @@ def test_updates_match_pytorch(name, theirs, options):
     for gradient in gradients:
         expected.grad = torch.tensor(gradient)
         reference.step()
-    extra = {"bias_correction": True} if name == "AdamW" else {}
+    extra = {"bias_correction": True} if name.startswith("Adam") else {}
     result = descend(getattr(optim, name)(RATE, **options, **extra), start, gradients)
     np.testing.assert_allclose(np.array(result), expected.numpy(), rtol=0, atol=1e-12)
 

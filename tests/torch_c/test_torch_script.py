@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from torch_client import Failure, Handle, at, atg, ati, atm, handles, tensor
+from torch_client import Failure, Handle, at, atg, ati, atm, handles, library, tensor
 
 torch = pytest.importorskip("torch")
 import script_models as models  # noqa: E402
@@ -113,6 +113,16 @@ def test_the_fused_ops_of_transformers(norm_first, loaded):
     check(loaded, torch.jit.trace(layer, x, check_trace=False), [x])
 
 
+@needs_pytorch_2
+@pytest.mark.parametrize("average", [False, True])
+def test_the_weights_of_fused_attention(average, loaded):
+    weights = "x.new_ones([12, 4]).tril() / 3, x.flatten()[:12], x[:, 1:].flatten(0, 1), x[0, 0]"
+    options = f"n[:, :, 0] > 2, True, {average}, 1"
+    call = f"torch._native_multi_head_attention(x, x, x, 4, 2, {weights}, {options})"
+    x = torch.randn(2, 3, 4)
+    check(loaded, module_of(call), [x, torch.tensor([[0, 3, 0], [0, 0, 0]])[..., None]])
+
+
 def test_loops_and_branches(loaded):
     x = torch.rand(2, 3)
     check(loaded, torch.jit.script(models.Loops()), *([x, steps] for steps in (-1, 2, 6, 20)))
@@ -195,6 +205,7 @@ LATER_EXPRESSIONS = [
     "F.pad(x, [1, 2], 'circular'), F.pad(x, [1, 2], 'replicate')",
     "torch.conv1d(x, x, None, [1], 'same', [1]), x.index_select(0, (n[0, 0] % 2).int())",
     "F.scaled_dot_product_attention(x, x, x, n[:, :, :3] > 0, scale=0.3)",
+    "F.gelu(x, approximate='none'), torch.rms_norm(x, [3, 4], x[0]), torch.rms_norm(x * 0, [4])",
 ]
 
 
@@ -204,6 +215,90 @@ LATER_EXPRESSIONS = [
 def test_ops_beyond_the_c_functions(expression, loaded):
     x = torch.randn(2, 3, 4)
     check(loaded, module_of(expression), [x, (x * 4).long()])
+
+
+def attention_module(arguments):
+    class Attention(torch.jit.ScriptModule):
+        def __init__(self):
+            super().__init__()
+            call = f"F.scaled_dot_product_attention(q, k, v, {arguments})"
+            self.define(f"def forward(self, q, k, v, mask):\n  return {call}\n")
+
+    return Attention()
+
+
+# The sizes of the query, the key, the value and the mask, and the other arguments.
+ATTENTIONS = [
+    ((3, 4), (5, 4), (5, 2), (3, 5), "mask"),
+    ((2, 3, 4), (2, 5, 4), (2, 5, 2), (1,), "is_causal=True"),
+    ((2, 2, 5, 4), (2, 2, 3, 4), (2, 2, 3, 4), (1,), "is_causal=True, scale=0.7"),
+    ((2, 2, 3, 4), (2, 2, 3, 4), (2, 2, 3, 4), (3, 3), "mask, is_causal=True"),
+    ((2, 1, 3, 4), (1, 3, 5, 4), (5, 2), (2, 1, 1, 5), "mask > 0"),
+    ((2, 3, 2, 3, 4), (3, 1, 5, 4), (2, 1, 2, 5, 4), (3, 1, 3, 5), "mask"),
+    ((2, 6, 3, 4), (2, 2, 5, 4), (2, 3, 5, 4), (6, 3, 5), "mask, enable_gqa=True"),
+    ((2, 4, 3, 4), (2, 2, 5, 4), (2, 2, 5, 4), (1,), "None, 0.4, True, enable_gqa=True"),
+]
+
+
+@needs_pytorch_2
+@pytest.mark.parametrize("case", ATTENTIONS, ids=str)
+def test_attention_and_its_gradients(case, loaded):
+    scripted = attention_module(case[-1])
+    module = loaded(scripted)
+    *theirs, mask = (torch.randn(sizes) for sizes in case[:-1])
+    ours = [tensor(x.numpy(), requires_grad=True) for x in theirs]
+    at.manual_seed(1)
+    result = atm.forward(module, *handles(inputs := [*ours, tensor(mask.numpy())]))
+    torch.manual_seed(1)
+    expected = scripted(*(x.requires_grad_() for x in theirs), mask)
+    assert_same(result, expected)
+    at.backward(atg.sum(atg.sin(result), "float32"), 0, 0)
+    expected.sin().sum().backward()
+    for given, reference in zip(inputs, theirs):
+        assert_same(atg.grad(given), reference.grad)
+
+
+@needs_pytorch_2
+def test_attention_refuses_heads_that_do_not_match(loaded):
+    q, k = torch.ones(4, 3, 2), torch.ones(2, 3, 2)
+    with pytest.raises(Failure, match="the heads do not match"):
+        forward(loaded(attention_module("None")), q, k, k, q)
+
+
+def peak_memory_of(action):
+    """By the counter of the engine, which C reaches only through its C++ names."""
+    reset_peak, peak, active = (
+        library[f"_ZN7treadle{len(name)}{name}Ev"]
+        for name in ("reset_peak_memory", "get_peak_memory", "get_active_memory")
+    )
+    peak.restype = active.restype = ct.c_size_t
+    before = active()
+    reset_peak()
+    action()
+    return peak() - before
+
+
+@needs_pytorch_2
+@pytest.mark.parametrize("arguments", ["None", "is_causal=True", "mask > 0"])
+def test_attention_over_8192_positions_takes_memory_linear_in_the_length(arguments, loaded):
+    scripted = attention_module(arguments)
+    module = loaded(scripted)
+
+    def peak_at(length):
+        x, mask = torch.randn(1, 1, length, 16), torch.randn(1, length)
+        expected = scripted(x, x, x, mask)
+        ours, our_mask = tensor(x.numpy(), requires_grad=True), tensor(mask.numpy())
+
+        def forward_and_backward():
+            result = atm.forward(module, *handles([ours, ours, ours, our_mask]))
+            assert_same(result, expected)
+            at.backward(atg.sum(result, "float32"), 0, 0)
+
+        return peak_memory_of(forward_and_backward)
+
+    half, whole = peak_at(4096), peak_at(8192)
+    assert 8192 * 16 * 4 <= whole <= 2.5 * half
+    assert whole < 8192 * 8192 * 4 / 16  # A sixteenth of the scores.
 
 
 def test_lists_and_dicts_have_their_tags(loaded):

@@ -20,12 +20,10 @@ REASONS = {
     "Python slices with subscripts": "slice slice_update",
     "It is a product of entries of `shape`": "number_of_elements",
     "It is `linalg.eig`, packed for callers without complex arrays": "linalg::real_eig",
-    "It is `nn.GroupNorm`, with the statistics that ATen returns": "nn::standardize_groups",
     "It is the first half of `vmap`, which libmlxc offers apart": "trace_one_entry",
-    "It is a step of the backward pass in other front ends": "nn::lookup_gradient_scales",
     "`load` calls the overloads that take a reader": "load load_gguf load_npz load_safetensors",
     "Python has its own, for its modules and trees": "nn::differentiate "
-    "distributed::average_gradients",
+    "distributed::average_gradients optim::clip_gradients",
 }
 
 

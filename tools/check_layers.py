@@ -36,7 +36,7 @@ PUBLIC_HEADERS = {
     "src/runtime": "interruption memory stages",
     "src/kernels": "variates",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft gradients linalg ops random sharing",
+    "src/ops": "attention custom_kernel fast fft gradients linalg ops random sharing",
     "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",
     "src/optim": "optim",

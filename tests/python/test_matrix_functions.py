@@ -110,6 +110,16 @@ def test_geqrf_and_ormqr(shape):
         check(linalg.ormqr(packed, tau, to_mx(b.T), False, transpose), b.T @ factor, 1e-13)
 
 
+@pytest.mark.parametrize("left", [True, False])
+def test_transforms_of_ormqr(left):
+    a, other = points((2, 3, 2), (2, 3, 3))
+    packed, tau = map(to_numpy, linalg.geqrf(to_mx(a)))
+    q = np.linalg.qr(a, "complete").Q
+    function = lambda *arrays: linalg.ormqr(*arrays, left)
+    check(function(*to_mx([packed, tau, other])), q @ other if left else other @ q, 1e-13)
+    check_transforms(function, [packed, tau, other])
+
+
 EYE = mx.eye(2)
 
 

@@ -36,16 +36,11 @@ Array lu_solve(const Pair& lu, const Array& b) {
   return is_vector ? squeeze(x, -1) : x;
 }
 
-Pair geqrf(const Array& a) {
-  return as_pair(call_without_gil([a] { return linalg::householder_qr(a); }));
-}
+Pair geqrf(const Array& a) { return as_pair(linalg::householder_qr(a)); }
 
 Array ormqr(const Array& a, const Array& tau, const Array& other, bool left, bool transposed) {
-  const auto reflect = [q = linalg::Reflectors{a, tau}](const Array& b, bool by_transpose) {
-    return linalg::reflect(q, b, by_transpose);
-  };
-  if (left) return call_without_gil(reflect, other, transposed);
-  return transpose(call_without_gil(reflect, transpose(other), !transposed));
+  if (left || other.ndim() < 2) return linalg::reflect({a, tau}, other, transposed);
+  return swapaxes(linalg::reflect({a, tau}, swapaxes(other, -1, -2), !transposed), -1, -2);
 }
 
 void bind_matrix_functions(nb::module_& m) {
@@ -95,12 +90,12 @@ void bind_factorizations(nb::module_& m) {
       "(Q, R) such that a == Q @ R, with min(m, n) orthonormal columns and an upper triangle.",
       "a"_a);
   def_op(m, "geqrf", with_stream(geqrf),
-         "`qr` of one real matrix in LAPACK's form: R with Q's reflections below it, and their "
-         "scales `tau`. It evaluates `a`, and has no derivative.",
+         "`qr` of real matrices in LAPACK's form: R with Q's reflections below it, and their "
+         "scales `tau`. It has no derivative.",
          "a"_a);
   def_op(m, "ormqr", with_stream(ormqr),
          "Q @ other, or without `left`, other @ Q, for the square Q that `geqrf` gave as `a` and "
-         "`tau`, or its transpose. It evaluates them, and has no derivative.",
+         "`tau`, or its transpose.",
          "a"_a, "tau"_a, "other"_a, "left"_a = true, "transpose"_a = false);
   def_op(m, "det", linalg::det, "The determinant of real matrices.", "a"_a);
   def_op(

@@ -2,10 +2,6 @@
 // package's.
 
 #include "adapters.h"
-#include "treadle/nn/dense_losses.h"
-#include "treadle/nn/images.h"
-#include "treadle/nn/sampling.h"
-#include "treadle/nn/sequences.h"
 #include "treadle/treadle.h"
 
 namespace treadle::python {
@@ -28,7 +24,10 @@ Array grid_sample(const Array& x, const Array& grid, std::string_view mode,
 
 void bind_formulas(nb::module_& m) {
   m.def("affine_grid", &nn::affine_grid);
-  m.def("attention_with_dropout", &nn::attention_with_dropout);
+  m.def("attention_with_dropout", [](const Array& queries, const Array& keys, const Array& values,
+                                     Index heads, const OptionalArray& mask, double p) {
+    return nn::multi_head_attention(queries, keys, values, heads, {.mask = mask}, p);
+  });
   m.def("gram_matrix", &nn::gram_matrix);
   m.def("grid_sample", grid_sample);
   m.def("limit_row_norms", &nn::limit_row_norms);

@@ -1,5 +1,4 @@
 #include "adapters.h"
-#include "treadle/nn/integer_quantization.h"
 #include "treadle/treadle.h"
 
 namespace treadle::python {

@@ -1,7 +1,6 @@
 // Special functions, under the names of SciPy, NumPy and PyTorch.
 
 #include "adapters.h"
-#include "treadle/nn/dense_losses.h"
 #include "treadle/treadle.h"
 
 namespace treadle::python {

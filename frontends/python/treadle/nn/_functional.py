@@ -106,6 +106,4 @@ def multi_head_attention(
     additive. Each probability is dropped with the chance `dropout_p`; unless that is zero, all
     scores are held in memory.
     """
-    if mask is not None and mask.dtype == mx.bool_:
-        mask = mx.where(mask, mx.zeros((), queries.dtype), -mx.inf)
     return _nn.attention_with_dropout(queries, keys, values, num_heads, mask, dropout_p)

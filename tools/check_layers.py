@@ -23,7 +23,7 @@ LAYERS = [
     ["src/plan"],
     ["src/backends/cpu", "src/backends/cuda"],
     ["src/transforms"],
-    ["src/io", "src/distributed", "src/special"],
+    ["src/io", "src/distributed"],
     ["src/nn"],
     ["src/optim"],
     ["include/treadle/treadle.h"],
@@ -32,12 +32,12 @@ LAYERS = [
 
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
-    "src/base": "dtype error export half runtime scalar shape small_vector",
+    "src/base": "dtype error export format half runtime scalar shape small_vector",
     "src/runtime": "interruption memory stages",
+    "src/kernels": "variates",
     "src/core": "array debugging printing stream",
-    "src/ops": "custom_kernel fast fft fft_pairs linalg ops random sharing statistics",
+    "src/ops": "attention custom_kernel fast fft gradients linalg ops random sharing",
     "src/transforms": "pullback traced_graph transforms",
-    "src/special": "matrix_forms special",
     "src/nn": "nn",
     "src/optim": "optim",
     "src/io": "exporting gguf io profile zip",
@@ -56,7 +56,7 @@ class Layer(NamedTuple):
 
 def layer_of(path: str) -> Layer | None:
     if path.startswith(PUBLIC):
-        name = re.split(r"[/.]", path.removeprefix(PUBLIC))[0]
+        name = re.split(r"[/.]", path.removeprefix(PUBLIC).removeprefix("extension/"))[0]
         owners = (owner for owner, names in PUBLIC_HEADERS.items() if name in names.split())
         path = next(owners, path)
     for height, folders in enumerate(LAYERS):

@@ -5,9 +5,8 @@ target_include_directories(foundation PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(foundation PUBLIC treadle_options Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS
-  kernels/*.cpp core/*.cpp ops/*.cpp plan/*.cpp plan/rewrites/*.cpp backends/cpu/*.cpp
-  backends/cuda/*.cpp transforms/*.cpp
-  nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
+  kernels/*.cpp graph/*.cpp ops/*.cpp ops/*/*.cpp plan/*.cpp plan/rewrites/*.cpp backends/*/*.cpp
+  transforms/*.cpp nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
 add_library(treadle SHARED ${sources} $<TARGET_OBJECTS:foundation>)
 add_library(treadle::treadle ALIAS treadle)
 target_compile_features(treadle PUBLIC cxx_std_20)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 PUBLIC = "include/treadle/"
-SHARED = "src/base/strides.h"  # The one internal header that front ends may include.
 CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".inc"}
 
 # From the bottom up. A folder includes itself and earlier rows, but not the rest of its own row.
@@ -18,7 +17,7 @@ LAYERS = [
     ["src/runtime"],
     ["src/kernels"],
     ["src/jit"],
-    ["src/core"],
+    ["src/graph"],
     ["src/ops"],
     ["src/plan"],
     ["src/backends/cpu", "src/backends/cuda"],
@@ -32,11 +31,11 @@ LAYERS = [
 
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
-    "src/base": "dtype error export format half runtime scalar shape small_vector",
-    "src/runtime": "interruption memory stages",
+    "src/base": "diagnostics dtype error format runtime scalar shape strides visibility",
+    "src/runtime": "interruption memory",
     "src/kernels": "variates",
-    "src/core": "array debugging printing stream",
-    "src/ops": "attention custom_kernel fast fft gradients linalg ops random sharing",
+    "src/graph": "array stream",
+    "src/ops": "attention custom_kernel fast fft gradients linalg ops random sharing special",
     "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",
     "src/optim": "optim",
@@ -81,7 +80,7 @@ def fault_of(source: str, own: Layer, included: str) -> str | None:
     if not included.startswith(PUBLIC):
         if source.startswith(PUBLIC):
             return "a public header includes only public headers"
-        if source.startswith("frontends/") and theirs != own and included != SHARED:
+        if source.startswith("frontends/") and theirs != own:
             return "a front end includes only public headers"
     if theirs != own and theirs.height >= own.height:
         return f"{theirs.folder} is not below {own.folder}"

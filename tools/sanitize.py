@@ -90,7 +90,7 @@ def c_interface() -> bool:
         Path(folder, "libmlxc.so").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.7/libmlxc.so")
         Path(folder, "mlxc-0.6").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.6")
         # MPI's launcher would inherit the preloaded libraries.
-        tests = "tests/python/test_mlx_c.py", "-k", "not two_ranks"
+        tests = "tests/mlx_c/test_mlx_c.py", "-k", "not two_ranks"
         return tests_from_python(*tests, TREADLE_TEST_LIBDIR=folder)
 
 

@@ -69,7 +69,7 @@ def declarations(header: str) -> str:
 def cpp_sections() -> Iterator[tuple[str, str]]:
     for path in sorted((ROOT / "include").rglob("*.h"), key=lambda path: (len(path.parts), path)):
         text = declarations(path.read_text(encoding="utf-8"))
-        if "namespace" in text:
+        if "namespace" in text and path.parent.name != "extension":
             yield str(path.relative_to(ROOT / "include")), f"```cpp\n{text}\n```"
 
 

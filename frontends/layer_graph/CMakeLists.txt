@@ -1,7 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(treadle_graph SHARED ${sources})
 add_library(treadle::graph ALIAS treadle_graph)
-target_include_directories(treadle_graph PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(treadle_graph SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_graph PUBLIC treadle PRIVATE treadle_options Threads::Threads)
 target_compile_options(treadle_graph PRIVATE -O1)  # The work is in the engine.
@@ -13,7 +12,7 @@ install_pkg_config(treadle_graph "Layer graphs in C++20" treadle)
 if(TREADLE_BUILD_PYTHON)  # The extension under frontends/python/MLCompute.
   file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)
   nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN MLCompute ${bindings})
-  target_include_directories(_native PRIVATE src ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(_native PRIVATE src)
   target_link_libraries(_native PRIVATE treadle_graph treadle_options)
   target_link_options(_native PRIVATE LINKER:--disable-new-dtags)  # As for treadle.core.
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/../treadle/lib")

@@ -9,7 +9,7 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 add_library(mlxc_options INTERFACE)
-target_include_directories(mlxc_options INTERFACE src ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(mlxc_options INTERFACE src)
 target_link_libraries(mlxc_options INTERFACE treadle treadle_options)
 target_compile_options(mlxc_options INTERFACE -O1)  # The work is in the engine.
 

@@ -1,6 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(core NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN treadle ${sources})
-target_include_directories(core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(core PRIVATE treadle treadle_options)
 set_target_properties(core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 # An RPATH, unlike a RUNPATH, leaves the interpreter's own search path in force. Under conda that

@@ -10,7 +10,7 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB model CONFIGURE_DEPENDS src/*.cpp)
-file(GLOB translation CONFIGURE_DEPENDS src/*/*.cpp)
+file(GLOB translation CONFIGURE_DEPENDS src/*/*.cpp src/ops/*/*.cpp)
 file(GLOB wrappers ${generated}/families/*.cpp ${generated}/index.cpp)
 add_library(treadle_torch SHARED ${model} ${translation} ${wrappers})
 # These only build graphs, and the work is in the engine.
@@ -21,7 +21,7 @@ set_source_files_properties(${model} src/api/boundary.cpp src/api/entry.cpp
   PROPERTIES COMPILE_OPTIONS "-O2;${across_files}")
 target_link_options(treadle_torch PRIVATE ${across_files})
 target_include_directories(treadle_torch
-  PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated} ${PROJECT_SOURCE_DIR}/src)
+  PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated})
 target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "treadle/extension/visibility.h"
 
 #include "treadle/dtype.h"
 #include "treadle/scalar.h"
@@ -147,6 +148,16 @@ void async_eval(const Arrays& arrays);
 /// Such as "array([1, 2], dtype=int32)". Long axes are abridged.
 std::string to_string(const Array& array);
 std::ostream& operator<<(std::ostream& out, const Array& array);
+
+/// How `to_string` shows an array.
+struct PrintOptions {
+  /// Digits after the point, up to 1074; if negative, six significant digits with no zeros after.
+  int precision = -1;
+};
+
+/// The options are the same for all threads.
+PrintOptions get_printoptions();
+void set_printoptions(PrintOptions options);
 
 }  // namespace treadle
 TREADLE_PUBLIC_END

@@ -6,7 +6,7 @@
 
 #include <stdexcept>
 
-#include "treadle/export.h"
+#include "treadle/extension/visibility.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
@@ -19,6 +19,12 @@ class FileError : public std::runtime_error {
 
 /// An array does not fit in the machine's memory. What was not computed is lazy again.
 class OutOfMemory : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Under `TREADLE_CHECK_NAN=1`, an op has made a NaN from inputs that hold none.
+class NanError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };

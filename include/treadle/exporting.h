@@ -52,7 +52,7 @@ struct GraphListing {
     Shape shape;
     Dtype dtype;
   };
-  struct Step {
+  struct Op {
     std::string name;
     std::vector<Value> inputs;
     std::vector<Value> outputs;
@@ -62,7 +62,7 @@ struct GraphListing {
   /// The positional arguments, then the named ones in the order of their names.
   std::vector<Value> inputs;
   std::vector<std::pair<std::string, Array>> constants;
-  std::vector<Step> steps;
+  std::vector<Op> steps;
   std::vector<Value> outputs;
 };
 GraphListing list_graph(const KeywordFunction& function, const Arrays& args,

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "treadle/export.h"
+#include "treadle/extension/visibility.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {

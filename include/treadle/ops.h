@@ -1,5 +1,6 @@
 #pragma once
 
+#include "treadle/ops/blocks.h"
 #include "treadle/ops/convolution.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/elementwise.h"
@@ -11,4 +12,3 @@
 #include "treadle/ops/reduce.h"
 #include "treadle/ops/sort.h"
 #include "treadle/ops/sparse.h"
-#include "treadle/ops/special.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "treadle/export.h"
+#include "treadle/extension/visibility.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "treadle/export.h"
+#include "treadle/extension/visibility.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle {

@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "treadle/dtype.h"
-#include "treadle/half.h"
+#include "treadle/scalar.h"
 
 namespace treadle {
 

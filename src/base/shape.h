@@ -2,7 +2,7 @@
 
 // Arithmetic on shapes, strides and axes. `op` is the name that an error shows.
 
-#include "base/strides.h"
+#include "treadle/extension/strides.h"
 
 namespace treadle {
 

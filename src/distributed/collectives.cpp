@@ -1,6 +1,6 @@
 #include "backends/cpu/backend.h"
-#include "core/exchange.h"
 #include "distributed/communicator.h"
+#include "graph/exchange.h"
 #include "ops/rules.h"
 #include "treadle/ops/indexing.h"
 

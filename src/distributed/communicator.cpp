@@ -5,7 +5,7 @@
 
 #include "base/element.h"
 #include "base/error.h"
-#include "core/exchange.h"
+#include "graph/exchange.h"
 #include "kernels/kernels.h"
 #include "runtime/allocator.h"
 

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "core/evaluator.h"
 #include "distributed/communicator.h"
+#include "graph/evaluator.h"
 
 namespace treadle::distributed {
 namespace {

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "core/evaluator.h"
+#include "graph/evaluator.h"
 #include "runtime/system.h"
 #include "runtime/topology.h"
 #include "treadle/runtime.h"

@@ -9,7 +9,7 @@
 #include "io/file.h"
 #include "io/safetensors.h"
 #include "io/traced_call.h"
-#include "treadle/sharing.h"
+#include "treadle/extension/sharing.h"
 
 namespace treadle {
 namespace {
@@ -55,7 +55,7 @@ class Encoder {
       numbers(spec.shape);
     });
     list(variant.script.constants, [&](const Array& constant) { word(name_for(constant)); });
-    list(variant.script.steps, [&](const Script::Step& step) {
+    list(variant.script.steps, [&](const Script::Instruction& step) {
       text += '\n';
       word(step.recipe.op);
       numbers(step.sources);
@@ -157,8 +157,8 @@ class Decoder {
     check(found != tensors_.end());
     return found->second;
   }
-  Script::Step step() {
-    Script::Step read;
+  Script::Instruction step() {
+    Script::Instruction read;
     read.recipe.op = word();
     read.sources = numbers<std::vector<Index>>();
     read.recipe.attributes = list<std::vector<Attribute>>([&] { return attribute(); });
@@ -170,7 +170,7 @@ class Decoder {
     read.keywords = list<std::vector<std::string>>([&] { return word(); });
     read.specs = list<std::vector<Spec>>([&] { return spec(); });
     read.script.constants = list<Arrays>([&] { return constant(); });
-    read.script.steps = list<std::vector<Script::Step>>([&] { return step(); });
+    read.script.steps = list<std::vector<Script::Instruction>>([&] { return step(); });
     read.script.outputs = numbers<std::vector<Index>>();
     read.script.fold_constants(std::ssize(read.specs));
     for (Array& constant : read.script.constants) constant = snapshot(constant);

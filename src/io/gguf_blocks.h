@@ -3,7 +3,7 @@
 // GGUF's quantized tensors, which cut each row into blocks of a fixed size.
 
 #include "io/input.h"
-#include "treadle/gguf.h"
+#include "treadle/extension/gguf.h"
 
 namespace treadle {
 

@@ -4,8 +4,8 @@
 #include <ostream>
 #include <set>
 
-#include "core/schedule.h"
-#include "core/walk.h"
+#include "graph/schedule.h"
+#include "graph/walk.h"
 #include "io/traced_call.h"
 
 namespace treadle {
@@ -29,7 +29,7 @@ std::string quoted(const std::string& text) {
 }
 
 // MLX lists an elementwise op by its name alone, but for these.
-void describe_function(GraphListing::Step& step, Fn fn) {
+void describe_function(GraphListing::Op& step, Fn fn) {
   if (fn == Fn::astype) step.arguments = {step.outputs[0].dtype};
   if (fn == Fn::equal) step.arguments = {Index{0}};
   if (fn == Fn::sqrt || fn == Fn::rsqrt) {
@@ -127,7 +127,7 @@ GraphListing list_graph(const KeywordFunction& function, const Arrays& args,
   for (const Array& placeholder : placeholders) listing.inputs.push_back(value(placeholder, 0));
   for (const auto& [site, sources] : tape.steps) {
     if (dynamic_cast<const Output*>(site.primitive.get()) != nullptr) continue;
-    GraphListing::Step step{site.primitive->name(), {}, {}, {}};
+    GraphListing::Op step{site.primitive->name(), {}, {}, {}};
     for (std::size_t i = 0; i < sources.size(); ++i)
       step.inputs.push_back(value(site.inputs[i], sources[i]));
     for (const Array& result : site.results()) step.outputs.push_back(value(result, 0));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/primitive.h"
+#include "graph/primitive.h"
 #include "runtime/team.h"
 
 namespace treadle {

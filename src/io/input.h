@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "base/error.h"
-#include "core/node.h"
+#include "graph/node.h"
 #include "io/formats.h"
 
 namespace treadle {

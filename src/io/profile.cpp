@@ -10,8 +10,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "core/evaluator.h"
-#include "core/recording.h"
+#include "graph/evaluator.h"
+#include "graph/recording.h"
 #include "io/output.h"
 #include "runtime/system.h"
 

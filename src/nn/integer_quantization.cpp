@@ -1,4 +1,4 @@
-#include "treadle/nn/integer_quantization.h"
+#include "treadle/nn/linear.h"
 
 #include "base/error.h"
 #include "nn/precision.h"

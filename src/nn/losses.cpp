@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
-#include "ops/magnitude.h"
+#include "ops/math/magnitude.h"
 #include "treadle/fast.h"
 #include "treadle/linalg.h"
 #include "treadle/nn/activations.h"

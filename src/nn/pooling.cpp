@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "nn/precision.h"
-#include "ops/pooling.h"
+#include "ops/nn/pooling.h"
 #include "treadle/extension/nn.h"
 #include "treadle/ops.h"
 

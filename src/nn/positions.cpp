@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
-#include "treadle/nn/positions.h"
+#include "treadle/nn/attention.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn {

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "ops/recurrence.h"
+#include "ops/nn/recurrence.h"
 #include "treadle/nn/linear.h"
 #include "treadle/nn/recurrent.h"
 #include "treadle/ops.h"

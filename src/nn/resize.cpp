@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "nn/precision.h"
 #include "treadle/nn/resampling.h"
 #include "treadle/ops.h"

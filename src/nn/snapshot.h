@@ -1,6 +1,6 @@
 #pragma once
 
-#include "treadle/nn/transforms.h"
+#include "treadle/nn/module.h"
 #include "treadle/random.h"
 
 namespace treadle::nn {

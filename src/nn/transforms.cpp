@@ -1,4 +1,4 @@
-#include "treadle/nn/transforms.h"
+#include "treadle/nn/module.h"
 
 #include "base/error.h"
 #include "nn/snapshot.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {

@@ -7,7 +7,7 @@
 #include "base/element.h"
 #include "base/error.h"
 #include "base/shape.h"
-#include "core/primitive.h"
+#include "graph/primitive.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/elementwise.h"
 #include "treadle/ops/layout.h"

@@ -1,4 +1,4 @@
-#include "treadle/optim/training.h"
+#include "treadle/optim/optimizer.h"
 
 #include "base/error.h"
 #include "nn/snapshot.h"

@@ -4,9 +4,9 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "core/exchange.h"
-#include "core/trace.h"
-#include "core/walk.h"
+#include "graph/exchange.h"
+#include "graph/trace.h"
+#include "graph/walk.h"
 
 namespace treadle::plan {
 namespace {

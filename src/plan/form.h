@@ -6,7 +6,7 @@
 #include <typeinfo>
 #include <vector>
 
-#include "core/primitive.h"
+#include "graph/primitive.h"
 
 namespace treadle::plan {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/program.h"
+#include "graph/program.h"
 
 namespace treadle::plan {
 namespace {

@@ -1,14 +1,14 @@
 // Makes tasks from a plan, which is made only if no graph of the same form has had one.
 
-#include "core/schedule.h"
+#include "graph/schedule.h"
 
 #include <unordered_map>
 
-#include "core/nan_check.h"
-#include "core/program.h"
+#include "graph/nan_check.h"
+#include "graph/program.h"
 #include "plan/fusion.h"
 #include "plan/rewrites.h"
-#include "treadle/debugging.h"
+#include "treadle/extension/diagnostics.h"
 
 namespace treadle {
 namespace {

@@ -21,8 +21,8 @@
 #include "runtime/stop.h"
 #include "runtime/system.h"
 #include "runtime/topology.h"
+#include "treadle/extension/diagnostics.h"
 #include "treadle/runtime.h"
-#include "treadle/stages.h"
 
 namespace treadle {
 namespace {

@@ -2,8 +2,8 @@
 #include <list>
 
 #include "base/error.h"
-#include "core/nan_check.h"
-#include "core/walk.h"
+#include "graph/nan_check.h"
+#include "graph/walk.h"
 #include "runtime/system.h"
 #include "transforms/graph.h"
 #include "treadle/transforms.h"

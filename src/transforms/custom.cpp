@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "ops/rules.h"
 #include "transforms/passing.h"
 #include "treadle/transforms.h"

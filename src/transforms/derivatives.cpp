@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/nan_check.h"
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "graph/nan_check.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 #include "transforms/passing.h"
 #include "transforms/recomputation.h"
 
@@ -83,7 +83,7 @@ std::vector<bool> needed_tangents(const Tape& tape) {
 // Whether a derivative can reach each value from a tracer.
 std::vector<bool> reachable(const Tape& tape) {
   std::vector<bool> reached(tape.tracer_count, true);
-  for (const Tape::Step& step : tape.steps) {
+  for (const Tape::Entry& step : tape.steps) {
     reached.push_back(passes_derivatives(step.site) &&
                       std::ranges::any_of(step.sources, [&](int source) {
                         return source != Tape::constant && reached[source];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "treadle/transforms.h"
 
 namespace treadle {

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "base/shape.h"
-#include "core/exchange.h"
-#include "treadle/sharing.h"
+#include "graph/exchange.h"
+#include "treadle/extension/sharing.h"
 
 namespace treadle {
 namespace {
@@ -72,7 +72,7 @@ Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
       if (sources[i] == Tape::constant) constant_number(arrays[i]);
     }
   };
-  for (const Tape::Step& step : tape.steps) note_constants(step.site.inputs, step.sources);
+  for (const Tape::Entry& step : tape.steps) note_constants(step.site.inputs, step.sources);
   note_constants(tape.outputs, tape.output_sources);
 
   const Axes tracers = other_axes({}, tape.tracer_count);
@@ -83,7 +83,7 @@ Graph::Graph(const Tape& tape) : arguments_(specs_of(tape.tracers)) {
   std::map<Key, int> step_numbers;
   for (const auto& [site, sources] : tape.steps) {
     const Node& traced = node(site.output);
-    Step step{
+    Op step{
         site.primitive, {traced.shape, traced.dtype}, specs_of(traced.results), traced.stream, {}};
 
     for (std::size_t i = 0; i < sources.size(); ++i)
@@ -109,7 +109,7 @@ void Graph::freeze_constants() {
 
 Arrays Graph::replay_all(Arrays values) const {
   values.reserve(values.size() + steps_.size());
-  for (const Step& step : steps_) {
+  for (const Op& step : steps_) {
     Inputs inputs;
     for (const int source : step.sources) inputs.push_back(values[source]);
     values.push_back(
@@ -141,15 +141,15 @@ Script Graph::script() const {
   std::vector<Index> numbers(input_count());  // In the script; for a tuple, of its first result.
   std::iota(numbers.begin(), numbers.end(), 0);
   Index next = std::ssize(numbers);
-  for (const Step& step : steps_) {
+  for (const Op& step : steps_) {
     if (const auto* output = dynamic_cast<const Output*>(step.primitive.get())) {
       numbers.push_back(numbers[step.sources[0]] + static_cast<Index>(output->index));
       continue;
     }
     const Array& result = values[numbers.size()];
     const Site site{step.primitive, node(result).inputs, result};
-    Script::Step& written =
-        script.steps.emplace_back(Script::Step{step.primitive->recipe(site), {}});
+    Script::Instruction& written =
+        script.steps.emplace_back(Script::Instruction{step.primitive->recipe(site), {}});
     for (const int source : step.sources) written.sources.push_back(numbers[source]);
     numbers.push_back(std::exchange(next, next + std::ssize(site.results())));
   }
@@ -166,7 +166,7 @@ TracedCall trace_call(const Function& function, const Arrays& arguments, Trace::
   const Tape tape = trace.record(function(placeholders));
   // An op that another thread built has not told this trace of the lengths that it fixed.
   const bool all_adapt = std::ranges::all_of(
-      tape.steps, [](const Tape::Step& step) { return step.site.primitive->adapts_to_shapes(); });
+      tape.steps, [](const Tape::Entry& step) { return step.site.primitive->adapts_to_shapes(); });
   return {Graph(tape), trace.fits_any_shape() && all_adapt, trace.has_shown_lengths()};
 }
 

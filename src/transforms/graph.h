@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/trace.h"
+#include "graph/trace.h"
 #include "transforms/script.h"
 #include "treadle/transforms.h"
 
@@ -27,7 +27,7 @@ class Graph {
   Script script() const;
 
  private:
-  struct Step {
+  struct Op {
     PrimitivePtr primitive;
     Spec spec;
     std::vector<Spec> results;
@@ -39,7 +39,7 @@ class Graph {
 
   std::vector<Spec> arguments_;
   Arrays constants_;
-  std::vector<Step> steps_;
+  std::vector<Op> steps_;
   std::vector<int> outputs_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/primitive.h"
+#include "graph/primitive.h"
 
 namespace treadle {
 

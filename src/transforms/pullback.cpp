@@ -1,4 +1,4 @@
-#include "treadle/pullback.h"
+#include "treadle/extension/pullback.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace treadle {
 
 struct Pullback::Record {
-  struct Step {
+  struct Op {
     PrimitivePtr primitive;
     SmallVector<int, 4> sources;
     Inputs constants;
@@ -21,7 +21,7 @@ struct Pullback::Record {
 
   Arrays primals;
   Arrays outputs;
-  std::vector<Step> steps;
+  std::vector<Op> steps;
   std::vector<int> output_sources;
 
   Tape tape_at(const Arrays& start, bool uses_stored_values) const {
@@ -31,7 +31,7 @@ struct Pullback::Record {
       return number < tape.tracer_count ? start[number]
                                         : tape.steps[number - tape.tracer_count].site.output;
     };
-    for (const Step& step : steps) {
+    for (const Op& step : steps) {
       Inputs inputs;
       const Array* constant = step.constants.begin();
       for (const int source : step.sources)
@@ -77,7 +77,7 @@ Pullback::Pullback(const Function& function, const Arrays& primals) {
     if (source != Tape::constant) is_stored[source] = true;
   };
   std::ranges::for_each(tape.output_sources, store);
-  for (const Tape::Step& step : tape.steps) {
+  for (const Tape::Entry& step : tape.steps) {
     if (!step.site.primitive->function()) std::ranges::for_each(step.sources, store);
   }
 

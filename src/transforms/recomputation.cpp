@@ -4,9 +4,9 @@
 #include <cmath>
 #include <set>
 
-#include "ops/reduce.h"
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 
 namespace treadle {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "core/trace.h"
+#include "graph/trace.h"
 
 namespace treadle {
 

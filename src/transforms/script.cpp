@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "core/walk.h"
+#include "graph/walk.h"
 
 namespace treadle {
 namespace {
@@ -43,7 +43,7 @@ void Script::unfold_constants(Index argument_count) {
   std::ranges::for_each(constants, keep);
   for (const Site& site : sites) std::ranges::for_each(site.inputs, keep);
 
-  std::vector<Step> leading;
+  std::vector<Instruction> leading;
   for (const Site& site : sites) {
     numbers[site.output.id()] = argument_count + std::ssize(kept) + std::ssize(leading);
     leading.push_back({site.primitive->recipe(site), {}});
@@ -56,7 +56,7 @@ void Script::unfold_constants(Index argument_count) {
       number = numbers[constants[number - argument_count].id()];
     }
   };
-  for (Step& step : steps) std::ranges::for_each(step.sources, renumber);
+  for (Instruction& step : steps) std::ranges::for_each(step.sources, renumber);
   std::ranges::for_each(outputs, renumber);
   steps.insert(steps.begin(), leading.begin(), leading.end());
   constants = std::move(kept);
@@ -87,7 +87,7 @@ Arrays Script::run(Arrays values) const {
     }
     return found;
   };
-  for (const Step& step : steps) {
+  for (const Instruction& step : steps) {
     for (Array& result : build(step.recipe, fetch(step.sources)))
       values.push_back(std::move(result));
   }

@@ -2,14 +2,14 @@
 
 #include <vector>
 
-#include "core/trace.h"
+#include "graph/trace.h"
 
 namespace treadle {
 
 /// A traced function as recipes, which the ops check again each time it runs. Values are numbered:
 /// the arguments, the constants, then each result of each step.
 struct Script {
-  struct Step {
+  struct Instruction {
     Recipe recipe;
     std::vector<Index> sources;
   };
@@ -25,7 +25,7 @@ struct Script {
   void fold_constants(Index argument_count);
 
   Arrays constants;
-  std::vector<Step> steps;
+  std::vector<Instruction> steps;
   std::vector<Index> outputs;
 };
 

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "core/trace.h"
-#include "core/walk.h"
+#include "graph/trace.h"
+#include "graph/walk.h"
 
 namespace treadle {
 namespace {

@@ -1,6 +1,6 @@
-#include "core/trace.h"
-#include "ops/matmul.h"
-#include "ops/reduce.h"
+#include "graph/trace.h"
+#include "ops/linalg/matmul.h"
+#include "ops/reduce/reduce.h"
 #include "treadle/ops/indexing.h"
 #include "treadle/transforms.h"
 

@@ -9,7 +9,7 @@ import pytest
 import treadle.core as mx
 
 ROOT = Path(__file__).parents[2]
-sys.path += [str(ROOT / name) for name in ("tests/python", "tests/torch_c", "frontends/torch_c")]
+sys.path += [str(ROOT / name) for name in ("tests/torch_c", "frontends/torch_c")]
 
 
 @pytest.fixture(autouse=True)

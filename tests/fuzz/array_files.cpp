@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "targets.h"
-#include "treadle/gguf.h"
+#include "treadle/extension/gguf.h"
 #include "treadle/treadle.h"
 #include "treadle/zip.h"
 

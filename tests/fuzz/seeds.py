@@ -15,20 +15,21 @@ import zipfile
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / name) for name in ("python", "torch_c", "../frontends/torch_c")]
+FOLDERS = "support", "python/io", "python/ops", "layer_graph", "torch_c", "../frontends/torch_c"
+sys.path += [str(TESTS / name) for name in FOLDERS]
 
 import gguf  # noqa: E402
 import numpy as np  # noqa: E402
 import torch_client  # noqa: E402
+from test_contractions import EQUATIONS  # noqa: E402
+from test_gguf import AFFINE, EXPANDED, finish  # noqa: E402
+from test_mlc_files import everything  # noqa: E402
 
 import mlc_support  # noqa: E402
 import MLCompute as mlc  # noqa: E402
 import treadle.core as mx  # noqa: E402
 from general_ops import OPS  # noqa: E402
 from support import DTYPES  # noqa: E402
-from test_contractions import EQUATIONS  # noqa: E402
-from test_gguf import AFFINE, EXPANDED, finish  # noqa: E402
-from test_mlc_files import everything  # noqa: E402
 from treadle import nn  # noqa: E402
 
 X = mx.arange(12.0).reshape(3, 4)

@@ -1,14 +1,15 @@
 find_package(GTest REQUIRED)
 
-file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp evaluation/*.cpp io/*.cpp nn/*.cpp ops/*.cpp)
 add_executable(native_tests ${test_sources})
 target_link_libraries(native_tests PRIVATE treadle treadle_options GTest::gtest)
+target_include_directories(native_tests PRIVATE .)
 target_compile_options(native_tests PRIVATE -O1)
 target_precompile_headers(native_tests PRIVATE support.h)
-set_source_files_properties(stored_files_test.cpp PROPERTIES
+set_source_files_properties(io/stored_files_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 
-add_subdirectory(graph)
+add_subdirectory(layer_graph)
 add_subdirectory(peer)
 add_subdirectory(runtime)
 
@@ -33,12 +34,12 @@ endforeach()
 # For ./dev sanitize quick: the allocator and the evaluator, instrumented, and all else as it is.
 set(source ${PROJECT_SOURCE_DIR}/src)
 file(GLOB instrumented CONFIGURE_DEPENDS
-  ${source}/base/*.cpp ${source}/runtime/*.cpp ${source}/core/*.cpp)
+  ${source}/base/*.cpp ${source}/runtime/*.cpp ${source}/graph/*.cpp)
 set(their_tests "/(main|support|determinism_test|evaluation_test|interruption_test|memory_test)")
 list(TRANSFORM instruction_sets REPLACE ".+" "$<TARGET_OBJECTS:kernels_\\0>" OUTPUT_VARIABLE kernels)
 add_executable(quick_sanitized_tests EXCLUDE_FROM_ALL ${instrumented} ${kernels}
   "$<FILTER:$<TARGET_OBJECTS:foundation>,EXCLUDE,\\.dir/(\\./)?(base|runtime)/>"
-  "$<FILTER:$<TARGET_OBJECTS:treadle>,EXCLUDE,\\.dir/(\\./)?core/>"
+  "$<FILTER:$<TARGET_OBJECTS:treadle>,EXCLUDE,\\.dir/(\\./)?graph/>"
   "$<FILTER:$<TARGET_OBJECTS:native_tests>,INCLUDE,${their_tests}\\.cpp>")
 set_target_properties(quick_sanitized_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(quick_sanitized_tests PRIVATE ${PROJECT_SOURCE_DIR}/include ${source})

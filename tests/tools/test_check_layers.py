@@ -14,8 +14,8 @@ HEADERS = [
     "include/treadle/treadle.h",
     "src/backends/cpu/launch.h",
     "src/base/pool.h",
-    "src/base/strides.h",
-    "src/core/node.h",
+    "include/treadle/extension/strides.h",
+    "src/graph/node.h",
     "src/io/reader.h",
 ]
 
@@ -31,14 +31,14 @@ def check(root, source, include):
 @pytest.mark.parametrize(
     ("source", "include"),
     [
-        ("src/core/eval.cpp", '"base/pool.h"'),
-        ("src/core/eval.cpp", '"core/node.h"'),
-        ("src/core/eval.cpp", '"treadle/array.h"'),
+        ("src/graph/eval.cpp", '"base/pool.h"'),
+        ("src/graph/eval.cpp", '"graph/node.h"'),
+        ("src/graph/eval.cpp", '"treadle/array.h"'),
         ("src/kernels/isa/add.cpp", '"treadle/dtype.h"'),
         ("src/kernels/isa/add.cpp", "<immintrin.h>"),
         ("src/nn/linear.cpp", '"treadle/ops/sort.h"'),
         ("frontends/python/src/module.cpp", '"convert.h"'),
-        ("frontends/python/src/module.cpp", '"base/strides.h"'),
+        ("frontends/python/src/module.cpp", '"treadle/extension/strides.h"'),
         ("frontends/python/src/module.cpp", '"treadle/treadle.h"'),
     ],
 )
@@ -50,18 +50,23 @@ def test_accepts_the_same_and_lower_layers(tmp_path, source, include):
 @pytest.mark.parametrize(
     ("source", "include", "reason"),
     [
-        ("src/base/pool.cpp", '"core/node.h"', "src/core is not below src/base"),
-        ("src/base/pool.cpp", "<core/node.h>", "src/core is not below src/base"),
-        ("src/base/pool.cpp", '"../core/node.h"', "src/core is not below src/base"),
-        ("src/kernels/isa/add.cpp", '"treadle/array.h"', "src/core is not below src/kernels"),
-        ("src/core/eval.cpp", '"treadle/ops/sort.h"', "src/ops is not below src/core"),
-        ("src/ops/sort.cpp", '"backends/cpu/launch.h"', "src/backends/cpu is not below src/ops"),
+        ("src/base/pool.cpp", '"graph/node.h"', "src/graph is not below src/base"),
+        ("src/base/pool.cpp", "<graph/node.h>", "src/graph is not below src/base"),
+        ("src/base/pool.cpp", '"../graph/node.h"', "src/graph is not below src/base"),
+        ("src/kernels/isa/add.cpp", '"treadle/array.h"', "src/graph is not below src/kernels"),
+        ("src/graph/eval.cpp", '"treadle/ops/sort.h"', "src/ops is not below src/graph"),
+        (
+            "src/ops/reduce/sort.cpp",
+            '"backends/cpu/launch.h"',
+            "src/backends/cpu is not below src/ops",
+        ),
         ("src/distributed/ring.cpp", '"io/reader.h"', "src/io is not below src/distributed"),
         ("src/io/load.cpp", '"treadle/treadle.h"', "is not below src/io"),
-        ("include/treadle/shape.h", '"treadle/array.h"', "src/core is not below src/base"),
+        ("include/treadle/shape.h", '"treadle/array.h"', "src/graph is not below src/base"),
         ("include/treadle/stream.h", '"base/pool.h"', "includes only public headers"),
-        ("include/treadle/half.h", "<immintrin.h>", "holds no intrinsics"),
-        ("frontends/python/src/module.cpp", '"core/node.h"', "includes only public headers"),
+        ("include/treadle/scalar.h", "<immintrin.h>", "holds no intrinsics"),
+        ("frontends/python/src/module.cpp", '"base/pool.h"', "includes only public headers"),
+        ("frontends/python/src/module.cpp", '"graph/node.h"', "includes only public headers"),
         ("frontends/python/src/module.cpp", '"../../mlx_c/handle.h"', "only public headers"),
     ],
 )

@@ -65,8 +65,8 @@ void prepare_optimizer_state(const GraphState& state) {
 /// Replaces the structure, and with it the program if there are `options`.
 void install(GraphState& state, Structure structure, const CompileOptions* options) {
   if (options != nullptr) {
-    std::shared_ptr<const Program> program =
-        std::make_shared<Program>(structure, *options, state.role == Role::training);
+    std::shared_ptr<const Executable> program =
+        std::make_shared<Executable>(structure, *options, state.role == Role::training);
     const std::lock_guard lock(state.mutex);
     state.program.swap(program);
   }
@@ -147,7 +147,7 @@ void RunnableGraph::compile(const CompileOptions& options) {
   install(state, std::move(structure), &resolved);
   state.pass.reset();
 
-  const Program& program = *state.program;
+  const Executable& program = *state.program;
   for (const Tensor& leaf : program.leaves) {
     state_of(leaf).device = program.device;
     if (!program.named_ids.contains(leaf.id()) && !state_of(leaf).is_result) settled_value(leaf);
@@ -275,7 +275,7 @@ Tensor TrainingGraph::gradient_of(const Tensor& tensor) const {
   const Turn turn;
   GraphState& state = state_of(*this);
   require(state.program != nullptr, "TrainingGraph", {"the graph has not been compiled"});
-  const Program& program = *state.program;
+  const Executable& program = *state.program;
   const Id id = tensor.id();
   require(program.result_ids.contains(id) || program.leaf_ids.contains(id), "TrainingGraph",
           {tensor, " is not part of this graph"});
@@ -307,7 +307,7 @@ Tensor TrainingGraph::user_gradient_of(const Tensor& result) {
 
 void TrainingGraph::synchronize() const {
   const Turn turn;
-  const std::shared_ptr<const Program> program = state_of(*this).program;
+  const std::shared_ptr<const Executable> program = state_of(*this).program;
   if (!program) return;
   for (const Tensor& leaf : program->leaves) {
     if (program->held_ids.contains(leaf.id()) || program->trainable_ids.contains(leaf.id()))

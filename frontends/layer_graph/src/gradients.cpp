@@ -7,7 +7,7 @@ namespace treadle::graph {
 namespace {
 
 /// What the gradient of the objective flows into.
-Ids reached_by(const Program& program, const Request& request) {
+Ids reached_by(const Executable& program, const Request& request) {
   Ids reached;
   const auto reach = [&](const Tensors& tensors) {
     for (const Tensor& tensor : tensors) {
@@ -30,7 +30,7 @@ bool takes_gradient_of(const GraphState& peer, const Tensor& tensor) {
 }
 
 /// Widens a request to every result, and if it has gradients, to all of them.
-Request inspecting(const Program& program, Request request) {
+Request inspecting(const Executable& program, Request request) {
   request.is_optimized = false;
   request.results.clear();
   for (const Node& node : program.nodes)
@@ -47,7 +47,7 @@ Request inspecting(const Program& program, Request request) {
 
 const Computed& inspection_of(GraphState& graph, Pass& pass) {
   if (!pass.inspection) {
-    const std::shared_ptr<const Program>& program = pass.plan->program();
+    const std::shared_ptr<const Executable>& program = pass.plan->program();
     Request request = inspecting(*program, pass.plan->request());
     if (!pass.has_gradients) request.differentiated = request.seeded = {};
     Plan plan(program, std::move(request), graph.seed, pass.leaves);
@@ -96,7 +96,7 @@ Value cut_to_batch(const Tensor& tensor, const Value& value, const Shape& shape)
 }
 
 void ask_for_gradients(const GraphState& graph, Request& request) {
-  const Program& program = *graph.program;
+  const Executable& program = *graph.program;
   const auto peers = peers_of(graph);
   for (const Node& node : program.nodes) {
     for (const Tensor& result : node.results) {

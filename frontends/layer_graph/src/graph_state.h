@@ -40,11 +40,11 @@ struct detail::GraphState : std::enable_shared_from_this<GraphState> {
 
   std::mutex mutex;
   /// Null until it is compiled.
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const Executable> program;
   std::optional<Optimizer> optimizer;
 
   /// A training graph's program without its losses, once it has run for inference with no labels.
-  std::shared_ptr<const Program> unlabelled_program;
+  std::shared_ptr<const Executable> unlabelled_program;
 
   /// All graphs that are linked with each other, in order.
   std::shared_ptr<Links> links;

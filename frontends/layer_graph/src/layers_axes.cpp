@@ -27,7 +27,7 @@ void describe(Softmax& layer, Fields& fields) {
   fields.axis("axis", layer.axis);
 }
 
-Results lower(const Softmax& layer, const Step& step) {
+Results lower(const Softmax& layer, const LayerStep& step) {
   const Arrangement form{step.only_floating().is_image()};
   const Array x = form.array_of(step.value(0));
   const int axis = form.axis(step.axis(layer.axis));
@@ -52,7 +52,7 @@ void describe(Reduction& layer, Fields& fields) {
   fields.check(!layer.axes.empty(), {"it needs at least one axis"});
 }
 
-Results lower(const Reduction& layer, const Step& step) {
+Results lower(const Reduction& layer, const LayerStep& step) {
   using Type = ReductionType;
   step.expect_sources(1, 1);
   const bool gives_position = layer.type == Type::arg_max || layer.type == Type::arg_min;
@@ -80,7 +80,7 @@ Results lower(const Reduction& layer, const Step& step) {
 
 void describe(Concatenation& layer, Fields& fields) { fields.axis("axis", layer.axis); }
 
-Results lower(const Concatenation& layer, const Step& step) {
+Results lower(const Concatenation& layer, const LayerStep& step) {
   step.expect_sources(1, most_pieces);
   const int axis = step.axis(layer.axis);
   Arrangement form{false};
@@ -102,7 +102,7 @@ void describe(Split& layer, Fields& fields) {
   fields.integer("count", layer.count, 1, most_pieces);
 }
 
-Results lower(const Split& layer, const Step& step) {
+Results lower(const Split& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   const int axis = step.axis(layer.axis);
   const Index length = step.value(0).shape[axis];
@@ -126,7 +126,7 @@ Results lower(const Split& layer, const Step& step) {
 
 void describe(Reshape& layer, Fields& fields) { fields.integers("shape", layer.shape, -1); }
 
-Results lower(const Reshape& layer, const Step& step) {
+Results lower(const Reshape& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   const Value& x = step.value(0);
   const Shape& declared = step.declared(0).shape();
@@ -147,7 +147,7 @@ void describe(Transpose& layer, Fields& fields) {
   fields.integers("axes", layer.axes, -max_tensor_rank, max_tensor_rank - 1);
 }
 
-Results lower(const Transpose& layer, const Step& step) {
+Results lower(const Transpose& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   return {transpose(step.value(0).plain(), Axes(layer.axes.begin(), layer.axes.end()))};
 }
@@ -162,7 +162,7 @@ void describe(Slice& layer, Fields& fields) {
                 " and ", layer.stride});
 }
 
-Results lower(const Slice& layer, const Step& step) {
+Results lower(const Slice& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   const Shape& shape = step.declared(0).shape();
   step.check(layer.start.size() == shape.size(), {"it needs an entry for each axis"});
@@ -181,7 +181,7 @@ Results lower(const Slice& layer, const Step& step) {
 }
 
 /// A source cut to the shape of `indices`, except along `free_axis`.
-Array cut_to(const Step& step, std::size_t source, const Array& indices, int free_axis) {
+Array cut_to(const LayerStep& step, std::size_t source, const Array& indices, int free_axis) {
   const Array x = step.value(source).plain();
   step.check(x.ndim() == indices.ndim(), {"the sources must have equally many axes"});
   Shape end = indices.shape();
@@ -195,7 +195,7 @@ Array cut_to(const Step& step, std::size_t source, const Array& indices, int fre
 
 void describe(Gather& layer, Fields& fields) { fields.axis("axis", layer.axis); }
 
-Results lower(const Gather& layer, const Step& step) {
+Results lower(const Gather& layer, const LayerStep& step) {
   step.expect_sources(2, 2);
   const int axis = step.axis(layer.axis);
   const Array indices = step.indices(1);
@@ -207,7 +207,7 @@ void describe(Scatter& layer, Fields& fields) {
   fields.choice("reduction", layer.reduction, ReductionType::sum);
 }
 
-Results lower(const Scatter& layer, const Step& step) {
+Results lower(const Scatter& layer, const LayerStep& step) {
   step.expect_sources(3, 3);
   const int along = step.axis(layer.axis, 2);
   const Array indices = step.indices(1);
@@ -228,7 +228,7 @@ void describe(MatMul& layer, Fields& fields) {
   fields.flag("transposes_y", layer.transposes_y);
 }
 
-Results lower(const MatMul& layer, const Step& step) {
+Results lower(const MatMul& layer, const LayerStep& step) {
   step.expect_sources(2, 2);
   const auto operand = [&](std::size_t source, bool transposes) {
     step.expect_rank(source, 2, max_tensor_rank);

@@ -10,7 +10,7 @@ namespace {
 
 /// The arrays of all sources in one arrangement, in which they broadcast.
 struct Aligned {
-  Aligned(const Step& step, std::size_t count) {
+  Aligned(const LayerStep& step, std::size_t count) {
     step.expect_sources(count, count);
     Shape shape;
     for (std::size_t i = 0; i < count; ++i) {
@@ -37,7 +37,7 @@ Array times(const Array& x, double factor) { return factor == 1 ? x : x * factor
 
 void describe(Activation& layer, Fields& fields) { describe_activation(layer, fields, ""); }
 
-Results lower(const Activation& layer, const Step& step) {
+Results lower(const Activation& layer, const LayerStep& step) {
   const Value& x = step.only_floating();
   return {x.with(activate(layer, x.array))};
 }
@@ -92,7 +92,7 @@ void describe(Arithmetic& layer, Fields& fields) {
   fields.choice("operation", layer.operation, ArithmeticOperation::max);
 }
 
-Results lower(const Arithmetic& layer, const Step& step) {
+Results lower(const Arithmetic& layer, const LayerStep& step) {
   if (const Unary function = unary_of(layer.operation)) {
     step.expect_sources(1, 1);
     return {step.value(0).with(function(step.value(0).array, {}))};
@@ -123,14 +123,14 @@ void describe(Comparison& layer, Fields& fields) {
   fields.choice("operation", layer.operation, ComparisonOperation::logical_xor);
 }
 
-Results lower(const Comparison& layer, const Step& step) {
+Results lower(const Comparison& layer, const LayerStep& step) {
   const Aligned sources(step, layer.operation == ComparisonOperation::logical_not ? 1 : 2);
   return sources.result(compare(layer.operation, sources.arrays.front(), sources.arrays.back()));
 }
 
 void describe(Selection& /*layer*/, Fields& /*fields*/) {}
 
-Results lower(const Selection& /*layer*/, const Step& step) {
+Results lower(const Selection& /*layer*/, const LayerStep& step) {
   const Aligned sources(step, 3);
   return sources.result(where(sources.arrays[0], sources.arrays[1], sources.arrays[2]));
 }
@@ -140,10 +140,10 @@ void describe(Dropout& layer, Fields& fields) {
   fields.integer("seed", layer.seed, 0, INT64_MAX);
 }
 
-Results lower(const Dropout& layer, const Step& step) {
+Results lower(const Dropout& layer, const LayerStep& step) {
   const Value& x = step.only_floating();
   if (!step.is_training()) return {x};
-  const Step::Draws draws(step, layer.seed);
+  const LayerStep::Draws draws(step, layer.seed);
   return {x.with(nn::dropout(x.array, layer.rate))};
 }
 

@@ -39,7 +39,7 @@ struct Margins {
 };
 
 /// The padding of a channels-last image, into which the window must then fit.
-Margins margins_for(const Window& window, const Array& image, const Step& step) {
+Margins margins_for(const Window& window, const Array& image, const LayerStep& step) {
   Margins margins;
   for (int axis = 0; axis < 2; ++axis) {
     const Index length = image.shape(axis + 1);
@@ -90,7 +90,7 @@ void describe(Convolution& layer, Fields& fields) {
   fields.tensor("biases", layer.biases, {layer.outputs}, Use::optional);
 }
 
-Array transposed_convolution(const Convolution& layer, const Array& x, const Step& step) {
+Array transposed_convolution(const Convolution& layer, const Array& x, const LayerStep& step) {
   const Window& window = layer.window;
   const Array by_group = unflatten(step.weight(layer.weights, weights_shape(layer)), 0,
                                    {layer.groups, layer.inputs / layer.groups});
@@ -99,14 +99,14 @@ Array transposed_convolution(const Convolution& layer, const Array& x, const Ste
                       {{1}, before, after, window.dilation, window.stride, layer.groups, true});
 }
 
-Array plain_convolution(const Convolution& layer, const Array& x, const Step& step) {
+Array plain_convolution(const Convolution& layer, const Array& x, const LayerStep& step) {
   const Window& window = layer.window;
   const auto [before, after] = margins_for(window, x, step);
   return conv_general(x, step.filter(layer.weights, weights_shape(layer)),
                       {window.stride, before, after, window.dilation, {1}, layer.groups});
 }
 
-Results lower(const Convolution& layer, const Step& step) {
+Results lower(const Convolution& layer, const LayerStep& step) {
   const Array x = step.only_image();
   step.check(x.shape(3) == layer.inputs, {"the source must have ", layer.inputs, " channels"});
   Array y = layer.type == ConvolutionType::transposed ? transposed_convolution(layer, x, step)
@@ -122,7 +122,7 @@ void describe(FullyConnected& layer, Fields& fields) {
   fields.tensor("biases", layer.biases, {layer.outputs}, Use::optional);
 }
 
-Results lower(const FullyConnected& layer, const Step& step) {
+Results lower(const FullyConnected& layer, const LayerStep& step) {
   const Value& x = step.only_floating();
   Shape shape = x.shape;
   const bool is_pixel = shape == Shape{shape[0], layer.inputs, 1, 1};
@@ -157,7 +157,7 @@ void describe(Pooling& layer, Fields& fields) {
   }
 }
 
-Results lower(const Pooling& layer, const Step& step) {
+Results lower(const Pooling& layer, const LayerStep& step) {
   const Array x = step.only_image();
   const Window& window = layer.window;
   const auto [before, after] = margins_for(window, x, step);
@@ -183,7 +183,7 @@ void describe(Padding& layer, Fields& fields) {
   fields.real("value", layer.value, -HUGE_VAL, HUGE_VAL);
 }
 
-Results lower(const Padding& layer, const Step& step) {
+Results lower(const Padding& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   step.expect_rank(0, 2, max_tensor_rank);
   const Value& x = step.value(0);
@@ -206,7 +206,7 @@ void describe(Upsample& layer, Fields& fields) {
   fields.flag("aligns_corners", layer.aligns_corners);
 }
 
-Results lower(const Upsample& layer, const Step& step) {
+Results lower(const Upsample& layer, const LayerStep& step) {
   const Value& x = step.only_floating();
   const auto resized = [&](const Array& array, const Shape& lengths) {
     const auto mode =
@@ -222,7 +222,7 @@ Results lower(const Upsample& layer, const Step& step) {
 
 void describe(GramMatrix& layer, Fields& fields) { fields.real("scale", layer.scale); }
 
-Results lower(const GramMatrix& layer, const Step& step) {
+Results lower(const GramMatrix& layer, const LayerStep& step) {
   return {expand_dims(nn::gram_matrix(step.only_image()) * layer.scale, 2)};
 }
 

@@ -10,7 +10,7 @@ namespace {
 namespace losses = nn::losses;
 
 /// The predictions in at least float32, and the labels in their shape and dtype.
-std::pair<Array, Array> predictions_and_labels(const Step& step) {
+std::pair<Array, Array> predictions_and_labels(const LayerStep& step) {
   step.check(is_floating(step.declared(0).dtype()), {"the predictions must be floating"});
   step.check(element_count(step.declared(1).shape()) == element_count(step.declared(0).shape()),
              {"the labels must have as many elements as the predictions"});
@@ -46,7 +46,7 @@ Array terms_of(const Loss& layer, const Array& y, const Array& labels) {
 
 /// `held`, which is the value of the label weights `tensor`, shaped to broadcast to the
 /// predictions.
-Array arranged_weights(const Step& step, const Tensor& tensor, const Array& held) {
+Array arranged_weights(const LayerStep& step, const Tensor& tensor, const Array& held) {
   const Shape& predictions = step.declared(0).shape();
   Shape shape = label_weights_shape(tensor.shape(), predictions);
   step.check(!shape.empty(), {"the weights ", tensor, " do not broadcast to the predictions"});
@@ -65,7 +65,7 @@ void describe(Loss& layer, Fields& fields) {
   fields.tensor("weights", layer.weights, {}, Fields::Use::optional, Fields::Trained::no);
 }
 
-Results lower(const Loss& layer, const Step& step) {
+Results lower(const Loss& layer, const LayerStep& step) {
   step.check(step.source_count() >= 2, {"it needs predictions and labels"});
   step.expect_sources(2, 3);
   if (sums_over_classes(layer.type)) step.expect_rank(0, 2, max_tensor_rank);
@@ -98,7 +98,7 @@ void describe(YoloLoss& layer, Fields& fields) {
   fields.flag("rescores", options.rescores);
 }
 
-Results lower(const YoloLoss& layer, const Step& step) {
+Results lower(const YoloLoss& layer, const LayerStep& step) {
   step.expect_sources(2, 2);
   const Index count = std::ssize(layer.anchors) / 2;
   const Shape& shape = step.value(0).shape;

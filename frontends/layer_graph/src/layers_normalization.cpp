@@ -11,7 +11,7 @@ namespace {
 using Use = Fields::Use;
 
 /// The only source as (batch, positions..., channels), in at least float32.
-Array by_channel(const Step& step, Index channels, int least_rank) {
+Array by_channel(const LayerStep& step, Index channels, int least_rank) {
   const Value& x = step.only_floating();
   step.expect_rank(0, least_rank, max_tensor_rank);
   step.check(x.shape[1] == channels, {"the source must have ", channels, " channels"});
@@ -19,7 +19,7 @@ Array by_channel(const Step& step, Index channels, int least_rank) {
                 promote_types(x.array.dtype(), Dtype::float32));
 }
 
-Results from_channels(const Step& step, const Array& wide) {
+Results from_channels(const LayerStep& step, const Array& wide) {
   const Array y = astype(wide, step.value(0).array.dtype());
   return {y.ndim() == 4 ? Value::of_image(y) : Value(moveaxis(y, -1, 1))};
 }
@@ -43,7 +43,7 @@ void describe_tracked(Norm& layer, Fields& fields, Use statistics) {
 
 /// Normalizes over the axes from `first_axis` up to the channels, or by the running statistics.
 template <class Norm>
-Results lower_tracked(const Norm& layer, const Step& step, int first_axis) {
+Results lower_tracked(const Norm& layer, const LayerStep& step, int first_axis) {
   const Array x = by_channel(step, layer.channels, 2 + first_axis);
   const Shape shape{layer.channels};
   const OptionalArray gamma = step.optional_weight(layer.gamma, layer.channels);
@@ -73,7 +73,7 @@ void describe(BatchNormalization& layer, Fields& fields) {
   describe_tracked(layer, fields, Use::required);
 }
 
-Results lower(const BatchNormalization& layer, const Step& step) {
+Results lower(const BatchNormalization& layer, const LayerStep& step) {
   return lower_tracked(layer, step, 0);
 }
 
@@ -81,7 +81,7 @@ void describe(InstanceNormalization& layer, Fields& fields) {
   describe_tracked(layer, fields, Use::optional);
 }
 
-Results lower(const InstanceNormalization& layer, const Step& step) {
+Results lower(const InstanceNormalization& layer, const LayerStep& step) {
   return lower_tracked(layer, step, 1);
 }
 
@@ -93,7 +93,7 @@ void describe(GroupNormalization& layer, Fields& fields) {
   describe_affine(layer, fields, {layer.channels});
 }
 
-Results lower(const GroupNormalization& layer, const Step& step) {
+Results lower(const GroupNormalization& layer, const LayerStep& step) {
   return from_channels(step, nn::group_norm(by_channel(step, layer.channels, 2), layer.groups,
                                             step.optional_weight(layer.gamma, layer.channels),
                                             step.optional_weight(layer.beta, layer.channels),
@@ -106,7 +106,7 @@ void describe(LayerNormalization& layer, Fields& fields) {
   describe_affine(layer, fields, layer.shape);
 }
 
-Results lower(const LayerNormalization& layer, const Step& step) {
+Results lower(const LayerNormalization& layer, const LayerStep& step) {
   const Array x = step.only_floating().plain();
   const Shape& last = layer.shape;
   step.check(std::ssize(last) <= x.ndim() &&

@@ -22,7 +22,7 @@ void describe(Embedding& layer, Fields& fields) {
   fields.tensor("weights", layer.weights, {layer.count, layer.dimension}, Use::required);
 }
 
-Results lower(const Embedding& layer, const Step& step) {
+Results lower(const Embedding& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   const Shape shape{layer.count, layer.dimension};
   const Array indices = step.indices(0);
@@ -72,7 +72,7 @@ void describe(Lstm& layer, Fields& fields) {
 
 /// What an LSTM's sources give besides the sequences.
 struct LstmStart {
-  LstmStart(const Lstm& layer, const Step& step) {
+  LstmStart(const Lstm& layer, const LayerStep& step) {
     const Index batch = step.value(0).shape[0];
     const TensorDescriptor& declared = step.declared(0).descriptor();
     std::size_t count = step.source_count();
@@ -98,7 +98,7 @@ struct LstmStart {
   OptionalArray states[2];
 };
 
-nn::LstmResult run_direction(const Lstm& layer, const Step& step, const LstmStart& start,
+nn::LstmResult run_direction(const Lstm& layer, const LayerStep& step, const LstmStart& start,
                              const Array& x, Index level, Index direction) {
   const auto stacked = [&](const Tensors& tensors, const Shape& shape) -> OptionalArray {
     if (tensors.empty()) return std::nullopt;
@@ -131,7 +131,7 @@ nn::LstmResult run_direction(const Lstm& layer, const Step& step, const LstmStar
   return nn::lstm(x, weights, options);
 }
 
-Results lower(const Lstm& layer, const Step& step) {
+Results lower(const Lstm& layer, const LayerStep& step) {
   constexpr Index most_steps = 1 << 16;
   step.expect_sources(1, 4);
   Array x = step.value(0).plain();
@@ -140,7 +140,7 @@ Results lower(const Lstm& layer, const Step& step) {
              {"the first source must be a floating [batch, steps, ", layer.inputs, "]"});
   step.check(x.shape(1) <= most_steps, {"a sequence may have at most ", most_steps, " steps"});
   const LstmStart start(layer, step);
-  const Step::Draws draws(step);
+  const LayerStep::Draws draws(step);
   Arrays states;
   Arrays cells;
   for (Index level = 0; level < layer.layers; ++level) {
@@ -188,7 +188,7 @@ void describe(MultiheadAttention& layer, Fields& fields) {
 }
 
 /// The sum of the masks among the sources, as (batch, heads, queries, keys) or less.
-OptionalArray attention_mask(const MultiheadAttention& layer, const Step& step) {
+OptionalArray attention_mask(const MultiheadAttention& layer, const LayerStep& step) {
   const Index batch = step.value(0).shape[0];
   const Index declared_batch = step.declared(0).shape()[0];
   const Index queries = step.value(0).shape[1];
@@ -213,7 +213,7 @@ OptionalArray attention_mask(const MultiheadAttention& layer, const Step& step) 
   return total;
 }
 
-Results lower(const MultiheadAttention& layer, const Step& step) {
+Results lower(const MultiheadAttention& layer, const LayerStep& step) {
   step.expect_sources(3, 5);
   const std::vector<Shape> shapes = projection_shapes(layer);
   const Dtype dtype = step.value(0).array.dtype();
@@ -240,7 +240,7 @@ Results lower(const MultiheadAttention& layer, const Step& step) {
   }
   OptionalArray mask = attention_mask(layer, step);
   if (mask) mask = pad(astype(*mask, dtype), {{}, {}, {}, {0, parts[1].shape(1) - mask->shape(3)}});
-  const Step::Draws draws(step);
+  const LayerStep::Draws draws(step);
   return {
       project(3, nn::multi_head_attention(parts[0], parts[1], parts[2], layer.heads, {.mask = mask},
                                           step.is_training() ? layer.dropout : 0))};

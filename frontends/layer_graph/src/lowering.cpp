@@ -74,7 +74,7 @@ std::optional<Device> Layer::device() const {
   return state_->device;
 }
 
-void Step::refuse(Pieces pieces) const {
+void LayerStep::refuse(Pieces pieces) const {
   const Layer& layer = node_->layer;
   std::string text = joined({"[", layer.kind()});
   if (layer.label() != layer.kind()) text += joined({" '", layer.label(), "'"});
@@ -84,7 +84,7 @@ void Step::refuse(Pieces pieces) const {
   throw Refusal(source_count() > 0 ? text : text + " none");
 }
 
-void Step::expect_sources(std::size_t least, std::size_t most) const {
+void LayerStep::expect_sources(std::size_t least, std::size_t most) const {
   if (source_count() >= least && source_count() <= most) return;
   if (least == most) refuse({"it takes ", least, least == 1 ? " source" : " sources"});
   const bool has_few = source_count() < least;
@@ -92,83 +92,83 @@ void Step::expect_sources(std::size_t least, std::size_t most) const {
       {has_few ? "it takes at least " : "it takes at most ", has_few ? least : most, " sources"});
 }
 
-void Step::expect_rank(std::size_t source, int least, int most) const {
+void LayerStep::expect_rank(std::size_t source, int least, int most) const {
   const Index rank = std::ssize(value(source).shape);
   if (least == most) check(rank == least, {"source ", source, " must have ", least, " axes"});
   check(rank >= least && rank <= most,
         {"source ", source, " must have ", least, " to ", most, " axes"});
 }
 
-const Value& Step::value(std::size_t source) const {
+const Value& LayerStep::value(std::size_t source) const {
   return environment_->values.at(declared(source).id());
 }
 
-const Value& Step::only_floating() const {
+const Value& LayerStep::only_floating() const {
   expect_sources(1, 1);
   check(is_floating(value(0).array.dtype()), {"the source must be floating"});
   return value(0);
 }
 
-Array Step::only_image() const {
+Array LayerStep::only_image() const {
   const Value& image = only_floating();
   check(image.shape.size() == 4, {"the source must be [batch, channels, height, width]"});
   return image.packed_as(image.shape).array;
 }
 
-Array Step::indices(std::size_t source) const {
+Array LayerStep::indices(std::size_t source) const {
   const Array given = value(source).plain();
   check(is_integer(given.dtype()), {"source ", source, " must hold integers"});
   return stop_gradient(astype(given, given.itemsize() > 4 ? Dtype::uint64 : Dtype::uint32));
 }
 
-Array Step::leading(std::size_t source, const Shape& shape) const {
+Array LayerStep::leading(std::size_t source, const Shape& shape) const {
   const Array whole = value(source).plain();
   const Index size = element_count(shape);
   check(whole.size() >= size, {"source ", source, " needs the elements of shape ", shape});
   return reshape(whole.size() == size ? whole : slice(flatten(whole), {0}, {size}), shape);
 }
 
-int Step::axis(Index axis, std::size_t source) const {
+int LayerStep::axis(Index axis, std::size_t source) const {
   const Index rank = std::ssize(value(source).shape);
   check(axis >= -rank && axis < rank, {"there is no axis ", axis});
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-Array Step::weight(const Tensor& tensor, const Shape& shape) const {
+Array LayerStep::weight(const Tensor& tensor, const Shape& shape) const {
   return reshape(environment_->values.at(tensor.id()).plain(), shape);
 }
 
-OptionalArray Step::optional_weight(const Tensor& tensor, Index size) const {
+OptionalArray LayerStep::optional_weight(const Tensor& tensor, Index size) const {
   return tensor ? OptionalArray(weight(tensor, {size})) : std::nullopt;
 }
 
-Array Step::filter(const Tensor& tensor, const Shape& shape) const {
+Array LayerStep::filter(const Tensor& tensor, const Shape& shape) const {
   environment_->filters.emplace(tensor.id(), shape);
   return environment_->values.at(tensor.id()).packed_as(shape).array;
 }
 
-Array Step::latest(const Tensor& tensor, const Shape& shape) const {
+Array LayerStep::latest(const Tensor& tensor, const Shape& shape) const {
   const auto changed = environment_->changes.find(tensor.id());
   if (changed == environment_->changes.end()) return stop_gradient(weight(tensor, shape));
   return reshape(changed->second.array, shape);
 }
 
-void Step::change(const Tensor& tensor, const Array& next) const {
+void LayerStep::change(const Tensor& tensor, const Array& next) const {
   environment_->changes.insert_or_assign(
       tensor.id(), stop_gradient(reshape(astype(next, tensor.dtype()), tensor.shape())));
 }
 
-Step::Draws::Draws(const Step& step, std::optional<std::uint64_t> seed)
+LayerStep::Draws::Draws(const LayerStep& step, std::optional<std::uint64_t> seed)
     : outer_key_(random::state()) {
   const Environment& environment = *step.environment_;
   const Array own = random::key(mix(seed.value_or(environment.seed), step.position_));
   random::set_state(environment.pass_key ? own ^ *environment.pass_key : own);
 }
 
-Step::Draws::~Draws() { random::set_state(outer_key_); }
+LayerStep::Draws::~Draws() { random::set_state(outer_key_); }
 
 Results lower_node(Environment& environment, const Node& node, std::size_t position) {
-  const Step step(environment, node, position);
+  const LayerStep step(environment, node, position);
   const detail::LayerState& layer = state_of(node.layer);
   Results results;
   try {

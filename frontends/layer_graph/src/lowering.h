@@ -34,9 +34,9 @@ struct Environment {
 };
 
 /// One node, as its layer sees it. In a smaller batch, values are smaller than their tensors.
-class Step {
+class LayerStep {
  public:
-  Step(Environment& environment, const Node& node, std::size_t position)
+  LayerStep(Environment& environment, const Node& node, std::size_t position)
       : environment_(&environment), node_(&node), position_(position) {}
 
   /// Throws with the layer's name and the sources' shapes.
@@ -73,7 +73,7 @@ class Step {
   /// Gives the thread a random key for this node and this pass while it lives.
   class Draws {
    public:
-    explicit Draws(const Step& step, std::optional<std::uint64_t> seed = {});
+    explicit Draws(const LayerStep& step, std::optional<std::uint64_t> seed = {});
     ~Draws();
     Draws(const Draws&) = delete;
     Draws& operator=(const Draws&) = delete;
@@ -99,9 +99,9 @@ struct Kind {
   void* (*make)(const void* options);
   void (*destroy)(void* options);
   void (*describe)(void* options, Fields& fields);
-  Results (*lower)(const void* options, const Step& step);
+  Results (*lower)(const void* options, const LayerStep& step);
 };
-template <class K, void (*Describe)(K&, Fields&), Results (*Lower)(const K&, const Step&)>
+template <class K, void (*Describe)(K&, Fields&), Results (*Lower)(const K&, const LayerStep&)>
 constexpr Kind kind{
     K::kind,
     [](const void* given) -> void* {
@@ -109,7 +109,7 @@ constexpr Kind kind{
     },
     [](void* options) { delete static_cast<K*>(options); },
     [](void* options, Fields& fields) { Describe(*static_cast<K*>(options), fields); },
-    [](const void* options, const Step& step) {
+    [](const void* options, const LayerStep& step) {
       return Lower(*static_cast<const K*>(options), step);
     }};
 

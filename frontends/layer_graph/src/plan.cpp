@@ -13,7 +13,7 @@ std::vector<Index> Request::signature() const {
   return numbers;
 }
 
-Plan::Plan(std::shared_ptr<const Program> program, Request request, std::uint64_t seed,
+Plan::Plan(std::shared_ptr<const Executable> program, Request request, std::uint64_t seed,
            const Values& leaves)
     : program_(std::move(program)), request_(std::move(request)), seed_(seed) {
   // A pass that is never evaluated shows the shapes, and how the layers take their weights.

@@ -30,12 +30,12 @@ struct Computed {
 /// A request, lowered for one set of shapes of the leaves.
 class Plan {
  public:
-  Plan(std::shared_ptr<const Program> program, Request request, std::uint64_t seed,
+  Plan(std::shared_ptr<const Executable> program, Request request, std::uint64_t seed,
        const Values& leaves);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  const std::shared_ptr<const Program>& program() const { return program_; }
+  const std::shared_ptr<const Executable>& program() const { return program_; }
   const Request& request() const { return request_; }
   /// That of a leaf or a result, in this batch size.
   const Shape& shape_of(const Tensor& tensor) const { return shapes_.at(tensor.id()); }
@@ -56,7 +56,7 @@ class Plan {
   Environment forward(Values values, const Values& nudges, const OptionalArray& pass_key) const;
   Arrays lower(const Arrays& arguments);
 
-  std::shared_ptr<const Program> program_;
+  std::shared_ptr<const Executable> program_;
   Request request_;
   std::uint64_t seed_;
   std::map<Id, Shape> shapes_;

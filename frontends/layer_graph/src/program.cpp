@@ -140,7 +140,7 @@ Shape BatchAxes::shape_of(const Tensor& tensor, Index batch_size) const {
   return shape;
 }
 
-Program::Program(Structure given, const CompileOptions& compile_options, bool can_train)
+Executable::Executable(Structure given, const CompileOptions& compile_options, bool can_train)
     : Structure(can_train ? std::move(given) : without_unlabelled_losses(std::move(given))),
       options(compile_options),
       device(options.device ? *options.device : default_device()),
@@ -194,7 +194,7 @@ Program::Program(Structure given, const CompileOptions& compile_options, bool ca
   }
 }
 
-bool Program::carries_gradient(const Tensor& tensor) const {
+bool Executable::carries_gradient(const Tensor& tensor) const {
   return is_floating(tensor.dtype()) && !stopped_ids.contains(tensor.id());
 }
 

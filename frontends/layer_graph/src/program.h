@@ -39,8 +39,8 @@ class BatchAxes {
 };
 
 /// A structure that is ready to run, with what follows from it. It never changes.
-struct Program : Structure {
-  Program(Structure given, const CompileOptions& compile_options, bool can_train);
+struct Executable : Structure {
+  Executable(Structure given, const CompileOptions& compile_options, bool can_train);
 
   /// Whether a gradient can flow through `tensor`.
   bool carries_gradient(const Tensor& tensor) const;

@@ -15,7 +15,7 @@ std::uint64_t passes_so_far = 0;
 /// One job on one graph.
 class Run {
  public:
-  Run(GraphState& graph, const std::shared_ptr<const Program>& program, const Job& job)
+  Run(GraphState& graph, const std::shared_ptr<const Executable>& program, const Job& job)
       : graph_(graph), shared_program_(program), program_(*program), job_(job) {}
 
   void execute() {
@@ -339,8 +339,8 @@ class Run {
   }
 
   GraphState& graph_;
-  const std::shared_ptr<const Program>& shared_program_;
-  const Program& program_;
+  const std::shared_ptr<const Executable>& shared_program_;
+  const Executable& program_;
   const Job& job_;
   std::optional<Pass> new_pass_;
   Computed computed_;
@@ -348,7 +348,7 @@ class Run {
   Index time_step_ = 0;
 };
 
-bool lacks_labels(const Program& program, const Job& job) {
+bool lacks_labels(const Executable& program, const Job& job) {
   for (const auto& [name, label] : program.labels) {
     const detail::TensorState& state = state_of(label);
     const bool is_loaded = std::any_of(job.loads.begin(), job.loads.end(), [&](const Load& load) {
@@ -362,7 +362,7 @@ bool lacks_labels(const Program& program, const Job& job) {
 }
 
 /// For inference without labels, a training graph leaves its losses out.
-std::shared_ptr<const Program> program_for(GraphState& graph, const Job& job) {
+std::shared_ptr<const Executable> program_for(GraphState& graph, const Job& job) {
   if (!job.options.for_inference || !lacks_labels(*graph.program, job)) return graph.program;
   if (!graph.unlabelled_program) {
     Structure structure = graph.structure;
@@ -370,7 +370,7 @@ std::shared_ptr<const Program> program_for(GraphState& graph, const Job& job) {
     structure.label_weights.clear();
     structure.parameters.clear();
     graph.unlabelled_program =
-        std::make_shared<Program>(std::move(structure), graph.program->options, false);
+        std::make_shared<Executable>(std::move(structure), graph.program->options, false);
   }
   return graph.unlabelled_program;
 }
@@ -378,7 +378,7 @@ std::shared_ptr<const Program> program_for(GraphState& graph, const Job& job) {
 }  // namespace
 
 Tensor execute(GraphState& graph, const Job& job) {
-  const std::shared_ptr<const Program> program = program_for(graph, job);
+  const std::shared_ptr<const Executable> program = program_for(graph, job);
   const StreamScope scope(program->device);
   Run(graph, program, job).execute();
   return program->last_result();

@@ -18,7 +18,7 @@ const Tensor& tensor_named(const NamedTensors& known, const std::string& name, c
 }
 
 /// Gives the bytes that it has copied.
-std::size_t add_loads(Job& job, const Program& program, const Batch& batch) {
+std::size_t add_loads(Job& job, const Executable& program, const Batch& batch) {
   const Index batch_size = program.batch_axes.resolve(job.options.batch_size);
   std::size_t bytes = 0;
   const auto add = [&](const NamedData& given, const NamedTensors& known, const char* role) {
@@ -62,7 +62,7 @@ Tensor perform(GraphState& graph, const Job& job) {
 
 Tensor submit(const Graph& graph, Job job, const Batch& batch) {
   const std::shared_ptr<GraphState>& state = Access::pointer(graph);
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const Executable> program;
   {
     const std::lock_guard lock(state->mutex);
     program = state->program;

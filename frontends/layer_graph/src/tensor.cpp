@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "tensor_state.h"
-#include "treadle/nn/integer_quantization.h"
+#include "treadle/nn/linear.h"
 #include "treadle/ops.h"
 #include "treadle/random.h"
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "base/strides.h"
 #include "treadle/array.h"
+#include "treadle/extension/strides.h"
 
 namespace treadle::graph {
 

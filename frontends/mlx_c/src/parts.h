@@ -9,4 +9,5 @@
 #include "treadle/linalg.h"
 #include "treadle/memory.h"
 #include "treadle/ops.h"
+#include "treadle/ops/blocks.h"
 #include "treadle/random.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/strides.h"
+#include "treadle/extension/strides.h"
 #include "treadle/ops/layout.h"
 
 namespace treadle::mlxc {

@@ -4,8 +4,8 @@
 #include "convert.h"
 #include "foreign.h"
 #include "interruption.h"
+#include "treadle/extension/sharing.h"
 #include "treadle/ops.h"
-#include "treadle/sharing.h"
 #include "treadle/transforms.h"
 
 namespace treadle::python {

@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "foreign.h"
+#include "treadle/extension/sharing.h"
 
 namespace treadle::python {
 namespace {

@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "convert.h"
 #include "foreign.h"
+#include "treadle/extension/sharing.h"
 #include "treadle/ops/creation.h"
 
 namespace treadle::python {

@@ -95,7 +95,7 @@ void report_graph(nb::handle callback, nb::handle function, const Arguments& arg
   report("keyword_inputs", "keywords", keywords);
   report("outputs", "outputs", describe(graph.outputs));
   report("constants", "constants", nb::cast(graph.constants, nb::rv_policy::copy));
-  for (const GraphListing::Step& step : graph.steps) {
+  for (const GraphListing::Op& step : graph.steps) {
     const nb::dict entry;
     entry["type"] = "primitive";
     entry["name"] = step.name;

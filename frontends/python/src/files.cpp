@@ -1,6 +1,6 @@
 #include "bindings.h"
 #include "file_objects.h"
-#include "treadle/gguf.h"
+#include "treadle/extension/gguf.h"
 
 namespace treadle::python {
 namespace {

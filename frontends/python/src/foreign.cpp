@@ -5,6 +5,7 @@
 #include <set>
 
 #include "bindings.h"
+#include "treadle/extension/sharing.h"
 #include "treadle/ops.h"
 
 namespace treadle::python {

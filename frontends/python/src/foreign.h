@@ -5,9 +5,9 @@
 #include <functional>
 #include <memory>
 
-#include "base/strides.h"
 #include "casters.h"
-#include "treadle/sharing.h"
+#include "treadle/extension/sharing.h"
+#include "treadle/extension/strides.h"
 
 namespace treadle::python {
 

@@ -6,8 +6,8 @@
 #include "bindings.h"
 #include "interruption.h"
 #include "source_lines.h"
-#include "treadle/debugging.h"
 #include "treadle/error.h"
+#include "treadle/extension/diagnostics.h"
 #include "treadle/interruption.h"
 #include "treadle/runtime.h"
 

@@ -1,4 +1,4 @@
-#include "treadle/printing.h"
+#include "treadle/array.h"
 
 #include "bindings.h"
 #include "convert.h"

@@ -1,8 +1,7 @@
 #include "treadle/profile.h"
 
 #include "bindings.h"
-#include "treadle/debugging.h"
-#include "treadle/stages.h"
+#include "treadle/extension/diagnostics.h"
 
 namespace treadle::python {
 

@@ -232,7 +232,7 @@ Slots::Slots(nb::handle tree) {
 }
 
 bool Slots::Paths::operator==(const Paths& other) const {
-  return std::ranges::equal(steps_, other.steps_, [](const Step& a, const Step& b) {
+  return std::ranges::equal(steps_, other.steps_, [](const PathKey& a, const PathKey& b) {
     return a.depth == b.depth && is_same_value(a.key, b.key);
   });
 }

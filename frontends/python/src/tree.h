@@ -63,11 +63,11 @@ class Slots {
 
    private:
     friend Slots;
-    struct Step {
+    struct PathKey {
       std::size_t depth;
       nb::object key;
     };
-    std::vector<Step> steps_;  // For each place and each container.
+    std::vector<PathKey> steps_;  // For each place and each container.
   };
   const Paths& paths() const { return paths_; }
   /// Appends what the places held when they were found.

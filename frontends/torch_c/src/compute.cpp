@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph.h"
-#include "treadle/pullback.h"
+#include "treadle/extension/pullback.h"
 
 namespace treadle::torch {
 namespace {
@@ -32,10 +32,10 @@ struct Saved {
   bool has_changed() const { return storage->version != version; }
 };
 
-class FormulaStep final : public Step {
+class FormulaGradNode final : public GradNode {
  public:
-  FormulaStep(std::vector<Edge> sources, Pullback pullback)
-      : Step(std::move(sources)), pullback_(std::move(pullback)) {}
+  FormulaGradNode(std::vector<Edge> sources, Pullback pullback)
+      : GradNode(std::move(sources)), pullback_(std::move(pullback)) {}
 
   void save(const Tensor& tensor, const Array& value, bool is_result) {
     if (&tensor.storage() == overwritten) return;
@@ -152,7 +152,7 @@ Tensors record(TensorList inputs, FunctionRef<Arrays(const Operands&)> formula) 
     return formula(traced);
   };
   const Pullback pullback(std::cref(on_tracers), primals);
-  const auto step = std::make_shared<FormulaStep>(std::move(sources), pullback);
+  const auto step = std::make_shared<FormulaGradNode>(std::move(sources), pullback);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_defined()) step->save(inputs[i], in[i], false);
   }

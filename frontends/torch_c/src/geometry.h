@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "base/strides.h"
 #include "check.h"
+#include "treadle/extension/strides.h"
 
 namespace treadle::torch {
 

@@ -34,9 +34,9 @@ Tensor own_copy(const Tensor& gradient, int device) {
   return copy;
 }
 
-class Leaf final : public Step {
+class Leaf final : public GradNode {
  public:
-  explicit Leaf(const Tensor& tensor) : Step({}), tensor_(tensor.weak()) {}
+  explicit Leaf(const Tensor& tensor) : GradNode({}), tensor_(tensor.weak()) {}
   bool is_leaf() const override { return true; }
 
   Tensors pull(const Tensors& gradients) override {
@@ -80,7 +80,7 @@ class Pass {
   void accumulate() {
     for (auto& [step, state] : states_) state.is_target = step->is_leaf();
     run();
-    for (const std::shared_ptr<Step>& step : steps_) {
+    for (const std::shared_ptr<GradNode>& step : steps_) {
       const Tensors& arrived = states_[step.get()].gradients;
       if (!step->is_leaf() || arrived.empty()) continue;
       const DeviceScope scope(step->device);
@@ -130,7 +130,7 @@ class Pass {
       states_[steps_[i].get()].leads_to_target =
           std::ranges::any_of(steps_[i]->inputs, [&](const Edge& edge) { return is_wanted(edge); });
     }
-    for (const std::shared_ptr<Step>& step : steps_) {
+    for (const std::shared_ptr<GradNode>& step : steps_) {
       State& state = states_[step.get()];
       if (!state.leads_to_target || state.gradients.empty()) continue;
       const DeviceScope scope(step->device);
@@ -148,8 +148,8 @@ class Pass {
 
   BackwardOptions options_;
   GradMode mode_;
-  std::vector<std::shared_ptr<Step>> steps_;
-  std::unordered_map<const Step*, State> states_;
+  std::vector<std::shared_ptr<GradNode>> steps_;
+  std::unordered_map<const GradNode*, State> states_;
 };
 
 }  // namespace
@@ -157,12 +157,12 @@ class Pass {
 bool is_grad_enabled() { return grad_enabled; }
 bool set_grad_enabled(bool enabled) { return std::exchange(grad_enabled, enabled); }
 
-Step::Step(std::vector<Edge> sources) : inputs(std::move(sources)), number(++steps_made) {}
+GradNode::GradNode(std::vector<Edge> sources) : inputs(std::move(sources)), number(++steps_made) {}
 
-Step::~Step() {
+GradNode::~GradNode() {
   std::vector<Edge> doomed = std::move(inputs);
   while (!doomed.empty()) {
-    const std::shared_ptr<Step> next = std::move(doomed.back().step);
+    const std::shared_ptr<GradNode> next = std::move(doomed.back().step);
     doomed.pop_back();
     if (next.use_count() != 1) continue;
     for (Edge& edge : next->inputs) doomed.push_back(std::move(edge));

@@ -24,13 +24,13 @@ class GradMode {
 };
 
 /// One op in the graph. In a list of gradients, an undefined tensor stands for zero.
-class Step {
+class GradNode {
  public:
-  explicit Step(std::vector<Edge> sources);
+  explicit GradNode(std::vector<Edge> sources);
   /// Frees a chain of any length without recursion.
-  virtual ~Step();
-  Step(const Step&) = delete;
-  Step& operator=(const Step&) = delete;
+  virtual ~GradNode();
+  GradNode(const GradNode&) = delete;
+  GradNode& operator=(const GradNode&) = delete;
 
   /// A gradient for each input, given those of the outputs, of which the last may be left out. They
   /// may be lazy. Grad mode is on exactly if the gradients are to be differentiated in turn.

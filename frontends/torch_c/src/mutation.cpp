@@ -10,10 +10,12 @@ namespace treadle::torch {
 namespace {
 
 // The gradient of a view of a contiguous tensor.
-class ViewStep final : public Step {
+class ViewGradNode final : public GradNode {
  public:
-  ViewStep(Edge parent, Shape parent_sizes, Geometry view)
-      : Step({std::move(parent)}), parent_sizes_(std::move(parent_sizes)), view_(std::move(view)) {}
+  ViewGradNode(Edge parent, Shape parent_sizes, Geometry view)
+      : GradNode({std::move(parent)}),
+        parent_sizes_(std::move(parent_sizes)),
+        view_(std::move(view)) {}
 
   Tensors pull(const Tensors& gradients) override {
     return {
@@ -46,10 +48,10 @@ struct Place {
 };
 
 // The gradient of a view that is known only by its place in the storage.
-class StridedStep final : public Step {
+class StridedGradNode final : public GradNode {
  public:
-  StridedStep(const Tensor& parent, const Tensor& view)
-      : Step({parent.edge()}), parent_(parent), view_(view) {}
+  StridedGradNode(const Tensor& parent, const Tensor& view)
+      : GradNode({parent.edge()}), parent_(parent), view_(view) {}
 
   Tensors pull(const Tensors& gradients) override {
     return {compute({gradients[0]}, [&](const Array& g) {
@@ -68,10 +70,10 @@ class StridedStep final : public Step {
 };
 
 // A write through a view. Its inputs are the base as it was, and the values that were written.
-class WriteStep final : public Step {
+class WriteGradNode final : public GradNode {
  public:
-  WriteStep(const Tensor& base, const Tensor& view, Edge values)
-      : Step({base.edge(), std::move(values)}), base_(base), view_(view) {}
+  WriteGradNode(const Tensor& base, const Tensor& view, Edge values)
+      : GradNode({base.edge(), std::move(values)}), base_(base), view_(view) {}
 
   Tensors pull(const Tensors& gradients) override {
     return compute_all({gradients[0]}, [&](const Array& g) {
@@ -138,7 +140,7 @@ void record_write(const Tensor& self, Edge values) {
   if (values && !is_view) {
     self.body().edge = std::move(values);
   } else if (values || base.requires_grad()) {
-    base.body().edge = {std::make_shared<WriteStep>(base, self, std::move(values))};
+    base.body().edge = {std::make_shared<WriteGradNode>(base, self, std::move(values))};
   }
 }
 
@@ -150,7 +152,7 @@ const Edge& Tensor::edge() const {
   if (base.is_defined() && self.base_step != step_number(base)) {
     const DeviceScope scope(device());
     self.base_step = step_number(base);
-    self.edge = {self.base_step != 0 ? std::make_shared<StridedStep>(base, *this) : nullptr};
+    self.edge = {self.base_step != 0 ? std::make_shared<StridedGradNode>(base, *this) : nullptr};
   }
   return self.edge;
 }
@@ -165,7 +167,8 @@ Tensor make_view(const Tensor& self, FunctionRef<void(Geometry&)> change) {
   if (self.requires_grad() && is_grad_enabled()) {
     Geometry relative = Geometry::contiguous(self.sizes());
     change(relative);
-    view.body().edge = {std::make_shared<ViewStep>(self.edge(), self.sizes(), std::move(relative))};
+    view.body().edge = {
+        std::make_shared<ViewGradNode>(self.edge(), self.sizes(), std::move(relative))};
   }
   return view;
 }
@@ -177,7 +180,7 @@ Tensor strided_view(const Tensor& self, const Geometry& window, Dtype dtype) {
           window.sizes, window.strides, window.offset, capacity);
   Tensor view = sharing(self, window, dtype);
   if (self.requires_grad() && is_grad_enabled())
-    view.body().edge = {std::make_shared<StridedStep>(self, view)};
+    view.body().edge = {std::make_shared<StridedGradNode>(self, view)};
   return view;
 }
 

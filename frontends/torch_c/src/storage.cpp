@@ -1,8 +1,8 @@
 #include "storage.h"
 
+#include "treadle/extension/sharing.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/layout.h"
-#include "treadle/sharing.h"
 #include "window.h"
 
 namespace treadle::torch {

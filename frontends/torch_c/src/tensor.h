@@ -4,7 +4,7 @@
 
 namespace treadle::torch {
 
-class Step;
+class GradNode;
 class Value;
 class Tensor;
 struct Operator;
@@ -12,7 +12,7 @@ struct TensorBody;
 
 /// Where a tensor's gradient goes: to one output of a step of the autograd graph.
 struct Edge {
-  std::shared_ptr<Step> step;
+  std::shared_ptr<GradNode> step;
   int output = 0;
 
   explicit operator bool() const { return step != nullptr; }

@@ -2,7 +2,7 @@
 
 // Single draws from distributions, for any generator. The parameters are not checked.
 
-#include "treadle/export.h"
+#include "treadle/extension/visibility.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::random {

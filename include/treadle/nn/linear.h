@@ -2,6 +2,7 @@
 
 // Linear maps of the features, which lie along the last axis.
 
+#include "treadle/array.h"
 #include "treadle/nn/module.h"
 
 TREADLE_PUBLIC_BEGIN
@@ -87,6 +88,14 @@ struct Bilinear : Module {
   OptionalArray bias;
   TREADLE_MEMBERS(weight, bias)
 };
+
+// Reals as plain integers, with a scale and a zero point that broadcast against them.
+
+/// `round(x / scale) + zero_point`, with ties to even, saturated to `dtype` of up to 32 bits.
+Array quantize_to_integers(const Array& x, const Array& scale, const Array& zero_point,
+                           Dtype dtype);
+/// `(codes - zero_point) * scale`, in float32.
+Array dequantize_integers(const Array& codes, const Array& scale, const Array& zero_point);
 
 }  // namespace treadle::nn
 TREADLE_PUBLIC_END

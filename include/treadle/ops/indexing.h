@@ -40,16 +40,6 @@ Array put_along_axis(const Array& a, const Array& indices, const Array& values,
 Array update_along_axis(const Array& a, const Array& indices, const Array& values, int axis,
                         Update mode, Stream s = {});
 
-/// The blocks of shape `sizes` that begin at `indices` along `axes`, and at zero along the others.
-/// The indices broadcast, and the result has their shape followed by `sizes`. A block that leaves
-/// `a` throws std::out_of_range when it is evaluated.
-Array gather_blocks(const Array& a, const Arrays& indices, const Axes& axes, const Shape& sizes,
-                    Stream s = {});
-/// `a` with `updates` combined into it where `gather_blocks` reads. The last `a.ndim()` axes of
-/// `updates` give the blocks' shape.
-Array scatter_blocks(const Array& a, const Arrays& indices, const Array& updates, const Axes& axes,
-                     Update mode = Update::assign, Stream s = {});
-
 /// `a` with the entries of `values`, in order, where `mask` is true. The mask has the leading axes
 /// of `a`, and a single entry serves for all.
 Array masked_scatter(const Array& a, const Array& mask, const Array& values, Stream s = {});

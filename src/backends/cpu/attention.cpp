@@ -1,4 +1,4 @@
-#include "ops/attention.h"
+#include "ops/nn/attention.h"
 
 #include <atomic>
 

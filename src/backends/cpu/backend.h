@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "core/primitive.h"
+#include "graph/primitive.h"
 #include "kernels/reader.h"
 #include "runtime/team.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/joined.h"
-#include "ops/convolution.h"
+#include "ops/nn/convolution.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {

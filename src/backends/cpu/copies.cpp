@@ -1,7 +1,7 @@
 #include "backends/cpu/backend.h"
-#include "ops/joining.h"
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "ops/shape/joining.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 
 namespace treadle::cpu {
 namespace {

@@ -1,5 +1,5 @@
 #include "backends/cpu/matmul_kernels.h"
-#include "ops/quantized.h"
+#include "ops/quantized/quantized.h"
 
 namespace treadle::cpu {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/fourier.h"
-#include "ops/fft.h"
+#include "ops/signal/fft.h"
 
 namespace treadle::cpu {
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "ops/fft.h"
+#include "ops/signal/fft.h"
 
 namespace treadle::cpu {
 

@@ -1,4 +1,4 @@
-#include "ops/gated_delta.h"
+#include "ops/nn/gated_delta.h"
 
 #include "backends/cpu/backend.h"
 #include "kernels/gated_delta.h"

@@ -1,8 +1,8 @@
 // Primitives that make their values from a position or a seed.
 
 #include "backends/cpu/backend.h"
-#include "ops/creation.h"
-#include "ops/random.h"
+#include "ops/math/creation.h"
+#include "ops/random/random.h"
 
 namespace treadle::cpu {
 namespace {

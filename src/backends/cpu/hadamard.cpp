@@ -1,4 +1,4 @@
-#include "ops/hadamard.h"
+#include "ops/signal/hadamard.h"
 
 #include "backends/cpu/backend.h"
 #include "kernels/hadamard.h"

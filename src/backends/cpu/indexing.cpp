@@ -1,4 +1,4 @@
-#include "ops/indexing.h"
+#include "ops/shape/indexing.h"
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/crowding.h"

@@ -91,7 +91,7 @@ void Interpreter::place_results(const Role& role) {
     const int last = pass.last_instruction;
     const int lane_size = static_cast<int>(size_of(lane_dtype(program_.instructions[last].dtype)));
     steps_.push_back({inputs + last, lane_size, none, none});
-    Step& step = steps_.back();
+    Destination& step = steps_.back();
     if (free_slots.empty()) free_slots.push_back(slots_++);
     slot_of[step.result] = step.slot = free_slots.back();
     free_slots.pop_back();
@@ -211,7 +211,7 @@ void Interpreter::run_tile(const Tile& part, char* slots, Index slot_bytes, char
     }
   }
   const Pass* pass = code_.passes.begin();
-  for (const Step& step : steps_) {
+  for (const Destination& step : steps_) {
     const Writer* writer = step.writer != none ? &writers_[step.writer] : nullptr;
     char* const slot = step.result == streamed_value_ ? streamed : slots + step.slot * slot_bytes;
     char* const out = writer != nullptr && slot != streamed ? writer->target(start, slot) : slot;

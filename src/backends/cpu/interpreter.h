@@ -59,7 +59,7 @@ class Interpreter {
     int reader;
   };
   /// Where the result of a pass goes.
-  struct Step {
+  struct Destination {
     int result;
     int lane_size;
     int slot;
@@ -89,7 +89,7 @@ class Interpreter {
   SmallVector<Input, 8> inputs_;
   SmallVector<Reader, 4> readers_;
   SmallVector<Writer, 4> writers_;
-  SmallVector<Step, 16> steps_;
+  SmallVector<Destination, 16> steps_;
 };
 
 /// A program, one of whose outputs is the first input of the op that runs with it.

@@ -1,8 +1,8 @@
 #include "backends/cpu/joined.h"
 
-#include "ops/convolution.h"
-#include "ops/normalization.h"
-#include "ops/reduce.h"
+#include "ops/nn/convolution.h"
+#include "ops/nn/normalization.h"
+#include "ops/reduce/reduce.h"
 
 namespace treadle::cpu {
 namespace {

@@ -1,8 +1,8 @@
-#include "ops/matmul.h"
+#include "ops/linalg/matmul.h"
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/product.h"
-#include "ops/quantized.h"
+#include "ops/quantized/quantized.h"
 
 namespace treadle::cpu {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backends/cpu/backend.h"
 #include "kernels/lapack.h"
-#include "ops/linalg.h"
+#include "ops/linalg/linalg.h"
 
 namespace treadle::cpu {
 

@@ -1,12 +1,12 @@
 // The norms and RoPE, which prepare rows of features for attention.
 
-#include "ops/normalization.h"
+#include "ops/nn/normalization.h"
 
 #include <cmath>
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/rows.h"
-#include "ops/rope.h"
+#include "ops/nn/rope.h"
 
 namespace treadle::cpu {
 namespace {

@@ -1,6 +1,6 @@
 // Matrix products that leave out blocks or segments, built from tiles of the packed kernel.
 
-#include "ops/partial_matmul.h"
+#include "ops/linalg/partial_matmul.h"
 
 #include "backends/cpu/product.h"
 #include "backends/cpu/rows.h"

@@ -2,7 +2,7 @@
 
 // A program as calls of kernels, each of which is one pass over a tile. It knows no memory.
 
-#include "core/program.h"
+#include "graph/program.h"
 #include "kernels/kernels.h"
 
 namespace treadle::cpu {

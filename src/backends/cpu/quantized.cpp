@@ -1,4 +1,4 @@
-#include "ops/quantized.h"
+#include "ops/quantized/quantized.h"
 
 #include "backends/cpu/product.h"
 

@@ -1,7 +1,7 @@
 // A thread keeps the same units of the state from step to step. Their rows of the weight stay in
 // its cache, their gates go through the cell at once, and the team waits once a step.
 
-#include "ops/recurrence.h"
+#include "ops/nn/recurrence.h"
 
 #include <cstring>
 #include <deque>

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/short_rows.h"
-#include "ops/scan.h"
+#include "ops/reduce/scan.h"
 
 namespace treadle::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/interpreter.h"
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 
 namespace treadle::cpu {
 

@@ -8,7 +8,7 @@
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/reductions.h"
-#include "ops/views.h"
+#include "ops/shape/views.h"
 
 namespace treadle::cpu {
 namespace {

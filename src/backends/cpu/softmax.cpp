@@ -1,4 +1,4 @@
-#include "ops/softmax.h"
+#include "ops/nn/softmax.h"
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/rows.h"

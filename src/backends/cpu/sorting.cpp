@@ -1,5 +1,5 @@
 #include "backends/cpu/backend.h"
-#include "ops/sort.h"
+#include "ops/reduce/sort.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {

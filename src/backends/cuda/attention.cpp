@@ -1,6 +1,6 @@
 // Three methods: one for few queries, tiles for 16-bit floats, and products through memory.
 
-#include "ops/attention.h"
+#include "ops/nn/attention.h"
 
 #include <algorithm>
 

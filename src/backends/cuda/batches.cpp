@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "ops/indexing.h"
+#include "ops/shape/indexing.h"
 
 namespace treadle::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // A convolution is a product with the image's patches, which are written out a piece at a time.
 
-#include "ops/convolution.h"
+#include "ops/nn/convolution.h"
 
 #include <algorithm>
 

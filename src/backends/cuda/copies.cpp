@@ -2,9 +2,9 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/programs.h"
-#include "ops/joining.h"
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "ops/shape/joining.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 
 namespace treadle::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #include <bit>
 
 #include "backends/cuda/backend.h"
-#include "ops/creation.h"
-#include "ops/random.h"
+#include "ops/math/creation.h"
+#include "ops/random/random.h"
 
 namespace treadle::cuda {
 namespace {

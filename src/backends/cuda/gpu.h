@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/commands.h"
-#include "core/primitive.h"
+#include "graph/primitive.h"
 #include "runtime/device_memory.h"
 
 namespace treadle::cuda {

@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "ops/linalg/matmul.h"
 
 #include <algorithm>
 

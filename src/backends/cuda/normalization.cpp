@@ -1,6 +1,6 @@
 // The norms and RoPE, which prepare rows of features for attention.
 
-#include "ops/normalization.h"
+#include "ops/nn/normalization.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "backends/cuda/backend.h"
 #include "base/element.h"
-#include "ops/rope.h"
+#include "ops/nn/rope.h"
 
 namespace treadle::cuda {
 namespace {

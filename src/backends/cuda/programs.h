@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/cuda/view.h"
-#include "core/program.h"
+#include "graph/program.h"
 
 namespace treadle::cuda {
 

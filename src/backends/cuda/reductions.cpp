@@ -2,8 +2,8 @@
 
 #include "backends/cuda/backend.h"
 #include "base/element.h"
-#include "ops/reduce.h"
-#include "ops/scan.h"
+#include "ops/reduce/reduce.h"
+#include "ops/reduce/scan.h"
 
 namespace treadle::cuda {
 namespace {

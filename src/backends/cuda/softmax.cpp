@@ -1,4 +1,4 @@
-#include "ops/softmax.h"
+#include "ops/nn/softmax.h"
 
 #include "backends/cuda/backend.h"
 #include "base/element.h"

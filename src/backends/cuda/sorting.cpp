@@ -1,5 +1,5 @@
 #include "backends/cuda/backend.h"
-#include "ops/sort.h"
+#include "ops/reduce/sort.h"
 
 namespace treadle::cuda {
 namespace {

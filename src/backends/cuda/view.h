@@ -5,7 +5,7 @@
 #include "backends/cuda/kernels/parameters.h"
 #include "backends/cuda/pool.h"
 #include "base/shape.h"
-#include "core/node.h"
+#include "graph/node.h"
 
 namespace treadle::cuda {
 

@@ -72,7 +72,7 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
     for (Index row = first_row; row < first_row + rows; row += Rows) {
       for (Index done = 0; done < columns; done += width) {
         const Index column = first_column + done;
-        const Step<Whole> step{min(width, columns - done)};
+        const VectorStep<Whole> step{min(width, columns - done)};
         if (x.is_column) {
           stages[0].function(stages, row, column, step, fetch<one_column, I>(in, row, 0, step)...);
         } else {
@@ -88,7 +88,7 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
   template <int>
   using Value = Vf;
   struct Stage;
-  using Function = void (*)(const Stage* stage, Index row, Index column, Step<Whole> step,
+  using Function = void (*)(const Stage* stage, Index row, Index column, VectorStep<Whole> step,
                             Value<I>... values);
   struct Address {
     const char* data;
@@ -107,7 +107,7 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
   }
 
   template <Layout layout, int Number>
-  static TREADLE_INLINE Vf fetch(Address rows, Index row, Index column, Step<Whole> step) {
+  static TREADLE_INLINE Vf fetch(Address rows, Index row, Index column, VectorStep<Whole> step) {
     if constexpr (layout == one_column)
       return splat(*address<Number - Number % Vectors>(rows, row, 0));
     if constexpr (layout == one_row && Rows > 1) rows.stride = 0;
@@ -115,7 +115,7 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
   }
 
   template <Layout layout, int... Op>
-  static void link(const Stage* stage, Index row, Index column, Step<Whole> step,
+  static void link(const Stage* stage, Index row, Index column, VectorStep<Whole> step,
                    Value<I>... values) {
     const auto apply = [&]<Link::Op op>(Address y) TREADLE_INLINED {
       if constexpr (op >= Link::Op::square) {
@@ -128,7 +128,7 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
     stage->function(stage, row, column, step, values...);
   }
 
-  static void finish(const Stage* stage, Index row, Index column, Step<Whole> step,
+  static void finish(const Stage* stage, Index row, Index column, VectorStep<Whole> step,
                      Value<I>... values) {
     const Address out = stage->operand;
     (step.store(const_cast<float*>(address<I>(out, row, column)), values), ...);
@@ -177,7 +177,7 @@ void multiply_add(char* out, Index out_stride, LaneRows a, LaneRows b, LaneRows 
     Index done = 0;
     for (; done + width <= columns; done += width) {
       unroll<together>([&](auto i) TREADLE_INLINED {
-        compute(done + i * lanes<float>, Step<true>{lanes<float>});
+        compute(done + i * lanes<float>, VectorStep<true>{lanes<float>});
       });
     }
     for_each_vector<float>(columns - done,

@@ -108,7 +108,7 @@ void sum_columns(float* out, LaneRows a, LaneRows b, Index rows, Index columns) 
     constexpr Index width = Index{together} * lanes<float>;
     Index first = 0;
     for (; first + width <= columns; first += width)
-      sum.template operator()<together>(first, Step<true>{lanes<float>});
+      sum.template operator()<together>(first, VectorStep<true>{lanes<float>});
     for_each_vector<float>(columns - first, [&](Index i, auto step) TREADLE_INLINED {
       sum.template operator()<1>(first + i, step);
     });

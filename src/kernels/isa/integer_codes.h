@@ -46,7 +46,7 @@ TREADLE_INLINE Vu fields_to_bytes(Vu blocks, Start /*start*/) {
 
 /// A byte for each field at `p`, four for each lane of `step`. The bits above a field are not zero.
 template <int Bits, bool Whole>
-TREADLE_INLINE Vu load_fields(const char* p, Step<Whole> step) {
+TREADLE_INLINE Vu load_fields(const char* p, VectorStep<Whole> step) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
   if constexpr (Whole) {
     const __m256i ends =
@@ -80,7 +80,7 @@ TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, const Gather& gather) {
 }
 /// Other lanes get a code that is an ordinary number in both formats of scales.
 template <bool Whole>
-TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, Step<Whole> step) {
+TREADLE_INLINE Vi load_bytes(const std::uint8_t* p, VectorStep<Whole> step) {
   return step.keep(load_bytes(p, step.count), 64);
 }
 
@@ -106,7 +106,7 @@ struct Cells {
   static constexpr Index bytes(Index cells) { return cells * (codes * Bits) >> 3; }
 
   template <bool Whole>
-  static TREADLE_INLINE Vu load(const char* p, Step<Whole> step) {
+  static TREADLE_INLINE Vu load(const char* p, VectorStep<Whole> step) {
     if constexpr (planes * Bits == 8) {
       return step.load(reinterpret_cast<const std::uint32_t*>(p));
     } else {
@@ -150,7 +150,7 @@ struct Cells {
       const auto* stored = static_cast<const std::uint8_t*>(w.scales) + at;
       if (w.coding != Coding::nvfp4) {
         scales = decode_e8m0(load_bytes(stored, step));
-      } else if constexpr (std::is_same_v<Groups, Step<true>>) {
+      } else if constexpr (std::is_same_v<Groups, VectorStep<true>>) {
         scales = load_e4m3(stored);
       } else {
         scales = E4M3::decode(load_bytes(stored, step));

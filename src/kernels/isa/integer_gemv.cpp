@@ -121,10 +121,10 @@ TREADLE_INLINE void read_groups(Vf (&totals)[streams], Scales& scales, const Row
       });
     }
   };
-  if (end < width) return read(0, 0, Step<false>{end});
+  if (end < width) return read(0, 0, VectorStep<false>{end});
   // The last vector overlaps the one before, which is cheaper than loading a part of one.
   for (Index group = first; group < end; group += width)
-    read(group, min(group, end - width), Step<true>{width});
+    read(group, min(group, end - width), VectorStep<true>{width});
 }
 
 // Adds `count` cells from `first` on. `scale_of(stream, i)` gives the scales from cell `first + i`
@@ -160,11 +160,11 @@ TREADLE_INLINE void add_cells(Vf (&totals)[streams], const Row& x, const StreamL
   };
   Index i = 0;
   if (count >= width) {
-    multiply_all(Step<true>{width});
+    multiply_all(VectorStep<true>{width});
     for (; values += C::planes * width, i + 2 * width <= count; i += width) {
       unroll<streams>([&](auto j) TREADLE_INLINED {
         add(j, i);
-        multiply(j, Step<true>{width});
+        multiply(j, VectorStep<true>{width});
         pin(sums[j]);
       });
     }
@@ -172,7 +172,7 @@ TREADLE_INLINE void add_cells(Vf (&totals)[streams], const Row& x, const StreamL
     i += width;
   }
   if (i == count) return;
-  multiply_all(Step<false>{count - i});
+  multiply_all(VectorStep<false>{count - i});
   add_all(i);
 }
 

@@ -87,7 +87,7 @@ __attribute__((noinline)) void unpack_groups(Panel& panel, const Lines& w, const
       });
     };
     const Index left = panel.groups - group;
-    left >= width ? load_square(Step<true>{width}) : load_square(Step<false>{left});
+    left >= width ? load_square(VectorStep<true>{width}) : load_square(VectorStep<false>{left});
     transpose(scales);
     transpose(biases);
     unroll<width>([&](auto i) TREADLE_INLINED { put(group + i, scales[i], biases[i]); });

@@ -145,7 +145,7 @@ TREADLE_INLINE void store(S* p, Vec<Computed<S>> v, Count... count) {
 
 /// The lanes that one step of `for_each_vector` covers: all, or the first `count`.
 template <bool Whole>
-struct Step {
+struct VectorStep {
   Index count;
 
   template <class S>
@@ -167,8 +167,8 @@ struct Step {
 template <class T, class F>
 TREADLE_INLINE void for_each_vector(Index count, F f) {
   Index i = 0;
-  for (; i + lanes<T> <= count; i += lanes<T>) f(i, Step<true>{lanes<T>});
-  if (i < count) f(i, Step<false>{count - i});
+  for (; i + lanes<T> <= count; i += lanes<T>) f(i, VectorStep<true>{lanes<T>});
+  if (i < count) f(i, VectorStep<false>{count - i});
 }
 
 /// Combines, by `combine`, the vectors `term(i, step)` over `count` values. Blocks are combined
@@ -182,7 +182,7 @@ TREADLE_INLINE Vec<T> fold_to_vector(Index count, T identity, Term term, Combine
     Vec<T> chains[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
     for (const Index end = min(count, i + 32 * stride); i + stride <= end; i += stride) {
       unroll<4>([&](auto j) TREADLE_INLINED {
-        chains[j] = combine(chains[j], term(i + j * lanes<T>, Step<true>{lanes<T>}));
+        chains[j] = combine(chains[j], term(i + j * lanes<T>, VectorStep<true>{lanes<T>}));
       });
     }
     total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));

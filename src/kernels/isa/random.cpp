@@ -16,7 +16,8 @@ void threefry(std::uint32_t* out, const std::uint32_t* key, Index total, Index b
     const Index paired = min(step.count, total - half - i);
     const Vu counter = iota<Vu>() + static_cast<std::uint32_t>(i);
     Vu a = counter + schedule[0];
-    Vu b = Step<false>{paired}.keep(counter + static_cast<std::uint32_t>(half), 0) + schedule[1];
+    Vu b =
+        VectorStep<false>{paired}.keep(counter + static_cast<std::uint32_t>(half), 0) + schedule[1];
     unroll<20>([&](auto round) TREADLE_INLINED {
       const int rotation = rotations[round % 8];
       a += b;

@@ -32,7 +32,7 @@ struct Dots {
 // Adds a vector of terms, from `k` on, to each sum.
 template <int Rows, int Width, bool Whole, class T, class S>
 TREADLE_INLINE void add_terms(Vec<T> (&sums)[Rows][Width], const T* const (&rows)[Rows],
-                              const S* const (&lines)[Width], Index k, Step<Whole> step) {
+                              const S* const (&lines)[Width], Index k, VectorStep<Whole> step) {
   Vec<T> values[Width];
   unroll<Width>([&](auto j) TREADLE_INLINED {
     values[j] = in_register(Whole ? load_streamed(lines[j] + k) : step.load(lines[j] + k));
@@ -74,11 +74,11 @@ __attribute__((noinline)) void dot_tiles(const Dots<T, S>& p, Index row, Tiles t
     for (; k + pair <= depth; k += pair) {
       unroll<Width>([&](auto j) TREADLE_INLINED { ahead.ask<pair * sizeof(S)>(j * apart_bytes); });
       ahead.advance();
-      add_terms(sums, rows, lines, k, Step<true>{lanes<T>});
-      add_terms(sums, rows, lines, k + lanes<T>, Step<true>{lanes<T>});
+      add_terms(sums, rows, lines, k, VectorStep<true>{lanes<T>});
+      add_terms(sums, rows, lines, k + lanes<T>, VectorStep<true>{lanes<T>});
     }
     for (; __builtin_expect(k < depth, 0); k += lanes<T>)
-      add_terms(sums, rows, lines, k, Step<false>{min<Index>(lanes<T>, depth - k)});
+      add_terms(sums, rows, lines, k, VectorStep<false>{min<Index>(lanes<T>, depth - k)});
     unroll<Width>([&](auto j) TREADLE_INLINED { lines[j] += jump; });
 
     T totals[Rows][Width];

@@ -53,8 +53,8 @@ struct NoPrefetch {
 /// `count` tiles side by side. The last vector of each has the lanes that `last` covers.
 template <int Rows, int Vectors, class Op, class T, class Ahead, bool Whole>
 __attribute__((noinline)) void multiply_tiles(const Product<T>& p, Index row, Index first,
-                                              Index count, Index panel_stride, Step<Whole> last,
-                                              Ahead ahead) {
+                                              Index count, Index panel_stride,
+                                              VectorStep<Whole> last, Ahead ahead) {
   const Index row_stride = p.a_row_stride;
   const Index depth_stride = p.a_depth_stride;
   const Index b_stride = p.b_stride;
@@ -86,7 +86,7 @@ __attribute__((noinline)) void multiply_tiles(const Product<T>& p, Index row, In
       T* to = c;
       unroll<Rows>([&](auto r) TREADLE_INLINED {
         unroll<Vectors - 1>([&](auto v) TREADLE_INLINED {
-          f(sums[r][v], to + v * lanes<T>, Step<true>{lanes<T>});
+          f(sums[r][v], to + v * lanes<T>, VectorStep<true>{lanes<T>});
         });
         f(sums[r][Vectors - 1], to + (Vectors - 1) * lanes<T>, last);
         to += c_stride;
@@ -111,14 +111,14 @@ void multiply(const Product<T>& p, Index rows, Index columns, Index panel_stride
     with_constant<tile_rows>(height, [&]<class Rows>(Rows) TREADLE_INLINED {
       if (whole > 0) {
         multiply_tiles<Rows::value, tile_vectors, Op>(p, row, 0, whole, panel_stride,
-                                                      Step<true>{lanes<T>}, ahead(row));
+                                                      VectorStep<true>{lanes<T>}, ahead(row));
       }
-      with_constant<tile_vectors>(padded(rest, lanes<T>) / lanes<T>,
-                                  [&]<class Vectors>(Vectors) TREADLE_INLINED {
-                                    const Step<false> last{rest - (Vectors::value - 1) * lanes<T>};
-                                    multiply_tiles<Rows::value, Vectors::value, Op>(
-                                        p, row, whole, 1, panel_stride, last, ahead(row));
-                                  });
+      with_constant<tile_vectors>(
+          padded(rest, lanes<T>) / lanes<T>, [&]<class Vectors>(Vectors) TREADLE_INLINED {
+            const VectorStep<false> last{rest - (Vectors::value - 1) * lanes<T>};
+            multiply_tiles<Rows::value, Vectors::value, Op>(p, row, whole, 1, panel_stride, last,
+                                                            ahead(row));
+          });
     });
   }
 }

@@ -4,8 +4,8 @@
 
 #include "nn/text.h"
 #include "treadle/fast.h"
+#include "treadle/nn/attention.h"
 #include "treadle/nn/init.h"
-#include "treadle/nn/positions.h"
 #include "treadle/nn/recurrent.h"
 
 namespace treadle::nn {

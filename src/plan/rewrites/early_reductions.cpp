@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/reduce.h"
+#include "ops/reduce/reduce.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

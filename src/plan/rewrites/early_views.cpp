@@ -2,8 +2,8 @@
 // would keep a write from reusing the memory, and the transpose of a weight no longer stands
 // between matmuls that could run together.
 
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

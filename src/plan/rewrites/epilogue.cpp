@@ -1,9 +1,9 @@
 // Each block of the product goes through the program while it is still in cache: a bias, a batch
 // norm, an activation or a residual then costs no pass over memory, and no wait of the team.
 
-#include "ops/convolution.h"
-#include "ops/matmul.h"
-#include "ops/quantized.h"
+#include "ops/linalg/matmul.h"
+#include "ops/nn/convolution.h"
+#include "ops/quantized/quantized.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

@@ -2,10 +2,10 @@
 // usual order. A sum over a broadcast, as for distances between all pairs, then takes no memory for
 // its terms.
 
-#include "ops/normalization.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
-#include "ops/views.h"
+#include "ops/nn/normalization.h"
+#include "ops/nn/softmax.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/views.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "ops/matmul.h"
-#include "ops/quantized.h"
+#include "ops/linalg/matmul.h"
+#include "ops/quantized/quantized.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "ops/reduce.h"
-#include "ops/slicing.h"
-#include "ops/views.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/slicing.h"
+#include "ops/shape/views.h"
 #include "plan/rewrites.h"
 
 namespace treadle::plan {

@@ -1,4 +1,4 @@
-// The native side of tests/python/test_native_modules.py, which has a twin of each case.
+// The native side of tests/python/nn/test_native_modules.py, which has a twin of each case.
 // Usage: module_peer FOLDER EXTENSION
 
 #include <iostream>

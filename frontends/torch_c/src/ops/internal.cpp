@@ -4,7 +4,7 @@
 
 #include "dispatch.h"
 #include "families/elementwise.h"
-#include "ops/elements.h"
+#include "ops/math/elements.h"
 
 namespace treadle::torch {
 namespace {

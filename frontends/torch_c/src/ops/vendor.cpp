@@ -4,7 +4,7 @@
 
 #include "families/blas.h"
 #include "families/conv.h"
-#include "ops/images.h"
+#include "ops/nn/images.h"
 
 namespace treadle::torch {
 namespace {

@@ -58,7 +58,7 @@ struct Call {
 // One call of a function.
 class Frame {
  public:
-  Frame(const Program& program, const Function& function, int depth)
+  Frame(const LinkedModule& program, const Function& function, int depth)
       : program_(program), function_(function), locals_(function.slots.value()), depth_(depth) {}
 
   Value run(const Call& call) {
@@ -257,7 +257,7 @@ class Frame {
     fail("no overload of {} takes ({})", operation.name, call.types());
   }
 
-  const Program& program_;
+  const LinkedModule& program_;
   const Function& function_;
   Items locals_;
   Value result_;
@@ -316,7 +316,7 @@ bool conforms(const Value& value, const Node& type) {
   return name != "NoneType" || value.is_none();
 }
 
-Value Program::forward(Items arguments) const {
+Value LinkedModule::forward(Items arguments) const {
   const Function* entry = method(contents_.root, "forward");
   if (entry == nullptr || entry->parameters.empty()) fail("the module has no method 'forward'");
   require(arguments.size() < entry->parameters.size(), "forward takes at most {} arguments, got {}",

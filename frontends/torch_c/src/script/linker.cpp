@@ -365,7 +365,7 @@ class Linker {
 
 }  // namespace
 
-Program::Program(Contents contents) : contents_(std::move(contents)) {
+LinkedModule::LinkedModule(Contents contents) : contents_(std::move(contents)) {
   require(as<Instance>(contents_.root) != nullptr,
           "the file is no TorchScript module; save the model with torch.jit.save");
   // One without `forward`, such as an .ot file, loads as it does in PyTorch.
@@ -373,7 +373,7 @@ Program::Program(Contents contents) : contents_(std::move(contents)) {
     Linker(contents_, operations_).link_from(entry->name);
 }
 
-const Function* Program::method(const Value& object, const std::string& name) const {
+const Function* LinkedModule::method(const Value& object, const std::string& name) const {
   const auto& functions = contents_.definitions.functions;
   const auto found = functions.find(instance_of(object).type + "." + name);
   return found == functions.end() ? nullptr : &found->second;

@@ -18,12 +18,12 @@ struct Operation {
   std::vector<const Operator*> overloads;
 };
 
-class Program {
+class LinkedModule {
  public:
   /// Links all code that `forward` can reach. Throws if that has anything unsupported.
-  explicit Program(Contents contents);
-  Program(const Program&) = delete;
-  Program& operator=(const Program&) = delete;
+  explicit LinkedModule(Contents contents);
+  LinkedModule(const LinkedModule&) = delete;
+  LinkedModule& operator=(const LinkedModule&) = delete;
 
   Value forward(Value::Items arguments) const;
   /// Null if the object's class has none of that name.

@@ -1,0 +1,1 @@
+from fixtures import fixed_seed as fixed_seed

@@ -67,7 +67,7 @@ void fold_blocks(const Writer& out, const Source& in, Fn fn, const Extent& exten
   const Index cost = height * width * (1 + in.cost()) + 64;
   parallel_ranges(extent.outer * blocks * tiles, cost, [&](Index begin, Index end) {
     Scratch scratch;
-    const Index rows_at_once = extent.inner <= narrow_row ? height : 1;
+    const Index rows_at_once = extent.inner <= narrow_row ? height : column_tile / width;
     void* buffer = scratch.take(rows_at_once * width * in.lane_size());
     char* totals = scratch.take(ceil_div(rows_at_once, 2) * width * in.lane_size());
     for (Index task = begin; task < end; ++task) {
@@ -85,10 +85,14 @@ void fold_blocks(const Writer& out, const Source& in, Fn fn, const Extent& exten
         const auto* lanes = static_cast<const char*>(in.lanes(start, rows * columns, buffer));
         fold_by_halves(combine, totals, lanes, rows, columns, in.lane_size());
       } else {
-        std::memcpy(totals, in.lanes(start, columns, buffer), columns * in.lane_size());
-        for (Index row = 1; row < rows; ++row) {
-          combine(totals, totals, in.lanes(start + row * extent.inner, columns, buffer), nullptr,
-                  columns);
+        const Index row_bytes = columns * in.lane_size();
+        for (Index row = 0; row < rows; row += rows_at_once) {
+          const Index count = std::min(rows_at_once, rows - row);
+          const auto* lanes = static_cast<const char*>(
+              in.lanes(start + row * extent.inner, count * columns, buffer));
+          if (row == 0) std::memcpy(totals, lanes, row_bytes);
+          for (Index i = row == 0 ? 1 : 0; i < count; ++i)
+            combine(totals, totals, lanes + i * row_bytes, nullptr, columns);
         }
       }
       out.write(result * extent.inner + column, columns, totals);

@@ -42,6 +42,20 @@ void copy_short_rows(char* out, Index out_step, const char* in, Index in_step, I
   }
 }
 
+// The C library's string instructions crawl on Zen if the two are a few bytes out of step.
+TREADLE_INLINE void copy_bytes(char* out, const char* in, Index bytes) {
+  const auto gap = static_cast<Index>(as<std::uintptr_t>(out) - as<std::uintptr_t>(in));
+  if (bytes < vector_bytes || gap % 64 == 0 || max(gap, -gap) < bytes) {
+    __builtin_memmove(out, in, bytes);
+    return;
+  }
+  const Index last = bytes - vector_bytes;
+#pragma GCC unroll 4
+  for (Index i = 0; i < last; i += vector_bytes)
+    store_bits(out + i, in_register(load_bits<Vu>(in + i)));
+  store_bits(out + last, load_bits<Vu>(in + last));
+}
+
 // Rows that lie apart, as transposed heads do, are asked for ahead: the processor guesses only
 // within a page.
 void copy_dense_rows(char* out, Index out_step, const char* in, Index in_step, Index rows,
@@ -57,7 +71,7 @@ void copy_dense_rows(char* out, Index out_step, const char* in, Index in_step, I
   for (; rows > 0; --rows, out += out_step, in += in_step) {
     for (Index i = 0; is_asked_for && i < bytes; i += 64)
       __builtin_prefetch(in + rows_ahead * in_step + i, 0, 2);
-    __builtin_memmove(out, in, bytes);
+    copy_bytes(out, in, bytes);
   }
 }
 

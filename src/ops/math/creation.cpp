@@ -1,5 +1,6 @@
 #include "ops/math/creation.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "graph/trace.h"
@@ -24,10 +25,16 @@ double range_length(const Scalar& start, const Scalar& stop, const Scalar& step)
   return static_cast<double>(length);
 }
 
-// Column minus row, at each position of a matrix.
-Array diagonal_numbers(const char* op, Index rows, Index columns) {
+// For each position of a matrix, its column and that at which diagonal `k` meets its row.
+struct Diagonal {
+  Array column;
+  Array edge;
+};
+Diagonal diagonal_of(const char* op, Index rows, Index columns, Index k) {
   checked_count(op, {rows, columns});
-  return positions(columns, 1, 2) - positions(rows, 0, 2);
+  const Dtype dtype = std::max(rows, columns) < 1 << 30 ? Dtype::int32 : Dtype::int64;
+  return {astype(positions(columns, 1, 2), dtype),
+          astype(positions(rows, 0, 2) + std::clamp(k, -rows, columns), dtype)};
 }
 
 // `x` up to diagonal `k`, or from it on, and zero elsewhere.
@@ -38,8 +45,8 @@ Array triangle(const char* op, const Array& x, Index k, bool is_lower) {
   const Index highest = x.shape(-1) - 1;
   if (is_lower ? k >= highest : k <= lowest) return x;
   if (is_lower ? k < lowest : k > highest) return zeros_like(x);
-  const Array numbers = diagonal_numbers(op, x.shape(-2), x.shape(-1));
-  return where(is_lower ? numbers <= k : numbers >= k, x, false);
+  const auto [column, edge] = diagonal_of(op, x.shape(-2), x.shape(-1), k);
+  return where(is_lower ? column <= edge : column >= edge, x, false);
 }
 
 }  // namespace
@@ -117,14 +124,16 @@ Array linspace(double start, double stop, Index num, bool endpoint, Dtype dtype,
 
 Array eye(Index n, std::optional<Index> m, Index k, Dtype dtype, Stream s) {
   const StreamScope scope(s);
-  return astype(diagonal_numbers("eye", n, m.value_or(n)) == k, dtype);
+  const auto [column, edge] = diagonal_of("eye", n, m.value_or(n), k);
+  return astype(column == edge, dtype);
 }
 
 Array identity(Index n, Dtype dtype, Stream s) { return eye(n, n, 0, dtype, s); }
 
 Array tri(Index n, std::optional<Index> m, Index k, Dtype dtype, Stream s) {
   const StreamScope scope(s);
-  return astype(diagonal_numbers("tri", n, m.value_or(n)) <= k, dtype);
+  const auto [column, edge] = diagonal_of("tri", n, m.value_or(n), k);
+  return astype(column <= edge, dtype);
 }
 
 Array tril(const Array& x, Index k, Stream s) {

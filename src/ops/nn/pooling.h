@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "ops/rules.h"
 #include "treadle/ops/pooling.h"
 
@@ -10,7 +12,9 @@ struct PoolShape : PoolOptions {
   PoolShape(const char* op, const Shape& input, const Shape& lengths, const PoolOptions& given);
   /// The shape of the result. Throws if the window does not fit.
   Shape result_for(const char* op, const Shape& input) const;
-  bool is_dilated() const { return dilation != Shape(window.size(), 1); }
+  bool is_dilated() const {
+    return std::ranges::any_of(dilation, [](Index step) { return step != 1; });
+  }
 
   Shape window;
 };

@@ -1,6 +1,7 @@
 #include "runtime.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "treadle/memory.h"
@@ -10,17 +11,12 @@
 namespace treadle::mlxc {
 namespace {
 
-struct Capture {
-  std::string path;
-  Profile profile;
-};
-
 struct Settings {
   std::mutex mutex;
   std::vector<Stream> streams;
   std::size_t wired_limit = 0;
   std::string metallib_path;
-  std::unique_ptr<Capture> capture;
+  std::atomic<bool> is_capturing = false;
 };
 
 // Never destroyed, since other threads may still call at exit.
@@ -92,20 +88,13 @@ void set_metallib_path(const std::string& path) {
 }
 
 void start_capture(const std::string& path) {
-  auto capture = std::make_unique<Capture>();
-  capture->path = path;
-  const std::lock_guard lock(settings().mutex);
-  if (settings().capture) refuse("a capture is running already");
-  settings().capture = std::move(capture);
+  treadle::start_capture(path);
+  settings().is_capturing = true;
 }
 
 void stop_capture() {
-  std::unique_lock lock(settings().mutex);
-  const std::unique_ptr<Capture> capture = std::move(settings().capture);
-  lock.unlock();
-  if (!capture) refuse("no capture is running");
-  capture->profile.stop();
-  capture->profile.save_trace(capture->path);
+  if (!settings().is_capturing.exchange(false)) refuse("no capture is running");
+  treadle::stop_capture();
 }
 
 }  // namespace treadle::mlxc

@@ -70,18 +70,33 @@ class Argument(NamedTuple):
     name: str
     source: str
 
+    @property
+    def plain(self) -> str:
+        return self.cpp.removeprefix("const ").removesuffix("&")
+
+    def made_from(self, other: Argument) -> Argument:
+        if self.plain == other.plain:
+            return self._replace(source=other.source)
+        if self.plain == "Tensor":
+            return self._replace(source=f"Tensor::wrapping({other.source})")
+        return self._replace(source=f"{self.plain}{{{other.source}}}")
+
+
+def constant(name: str, spelling: str) -> Argument:
+    """A value as a note or a schema spells it."""
+    if spelling in ("True", "False"):
+        return Argument("bool", name, spelling.lower())
+    if spelling.isidentifier():
+        return Argument("std::string_view", name, quoted(spelling))
+    return Argument("int" if spelling.isdigit() else "double", name, spelling)
+
 
 def kind_of(p: Parameter) -> Kind:
     return KINDS["Tensor" if p.is_wrapped else p.type + "[]" * p.is_list]
 
 
 def own_arguments(row: Row) -> list[Argument]:
-    arguments = [
-        Argument("int", name, value)
-        if value.isdigit()
-        else Argument("std::string_view", name, quoted(value))
-        for name, value in row.constants.items()
-    ]
+    arguments = [constant(name, value) for name, value in row.constants.items()]
     gathered = []
     for i, p in enumerate(row.parameters):
         if p.is_option and p.name == "dtype":
@@ -104,6 +119,35 @@ def own_arguments(row: Row) -> list[Argument]:
     return arguments
 
 
+def destination_options(row: Row) -> Argument:
+    return Argument("const Options&", "options", f"options_like(a[{len(row.parameters) - 1}])")
+
+
+def bound_arguments(row: Row, meant: Row) -> list[Argument]:
+    """What the kernel of `meant` gets in a call of `row`."""
+    own = {a.name: a for a in own_arguments(row)}
+    if row.form == "out":
+        own.setdefault("options", destination_options(row))
+    defaults = {p.name: p.default for p in meant.parameters if p.default} | meant.constants
+    spellings = defaults | {name: name for name in own} | row.bindings
+    wanted = own_arguments(meant)
+    names = {a.name for a in wanted}
+    if unmatched := (names - spellings.keys()) | (row.bindings.keys() - names):
+        raise SystemExit(f"{row.full_name} and {meant.full_name} differ in {sorted(unmatched)}")
+
+    def bound(a: Argument) -> Argument:
+        spelling = spellings[a.name]
+        if spelling in own:
+            return a.made_from(own[spelling])
+        if spelling in ("None", "[]"):
+            return a._replace(source=f"{a.plain}()")
+        if a.plain == "Type":
+            return a._replace(source=f"Type::{spelling}")
+        return a.made_from(constant(a.name, spelling))
+
+    return [bound(a) for a in wanted]
+
+
 def signature(kernel: str, arguments: list[Argument]) -> tuple[str, ...]:
     return (kernel, *(argument.cpp for argument in arguments))
 
@@ -113,19 +157,19 @@ class Generator:
         self.rows = torch_table.rows()
         functions = [row for row in self.rows if row.form == "function"]
         self.functions = {signature(row.callee, own_arguments(row)) for row in functions}
+        self.with_kernel = {row.full_name: row for row in self.rows if not row.meant}
 
     def arguments(self, row: Row) -> list[Argument]:
         """The `_out` form of a factory takes its options from the destination."""
         own = own_arguments(row)
-        last = len(row.parameters) - 1
-        extended = [*own, Argument("const Options&", "options", f"options_like(a[{last}])")]
+        extended = [*own, destination_options(row)]
         is_factory = row.form == "out" and signature(row.callee, extended) in self.functions
         return extended if is_factory else own
 
     def declarations(self, rows: list[Row]) -> str:
         lines: dict[tuple[str, ...], str] = {}
         for row in sorted(rows, key=lambda r: (r.kernel, r.form != "function", r.name != r.kernel)):
-            if row.refusal:
+            if row.refusal or row.meant:
                 continue
             arguments = self.arguments(row)
             result = "Tensors" if len(row.results) > 1 else KINDS[row.results[0]].cpp
@@ -137,13 +181,18 @@ class Generator:
         return start + "".join(lines.values()) + "}\n"
 
     def thunk_body(self, row: Row) -> str:
-        call = f"ops::{row.callee}({', '.join(a.source for a in self.arguments(row))})"
+        served = self.with_kernel[row.meant] if row.meant else row
+        arguments = bound_arguments(row, served) if row.meant else self.arguments(row)
+        call = f"ops::{served.callee}({', '.join(a.source for a in arguments)})"
+        if served.returns_list and row.results == ["Tensor"]:
+            call += "[0]"
         return f"{call}; return a[0];" if row.form == "own" else f"return Value({call});"
 
     def definitions(self, family: str, rows: list[Row]) -> str:
         thunks: dict[str, str] = {}
         lists: dict[str, str] = {}
         records = []
+        families = {family} | {self.with_kernel[row.meant].family for row in rows if row.meant}
         for row in rows:
             thunk, refusal = "nullptr", row.refusal
             if not refusal:
@@ -158,7 +207,8 @@ class Generator:
             )
         return "".join(
             [
-                f'#include "api/entry.h"\n#include "families/{family}.h"\n',
+                '#include "api/entry.h"\n',
+                *(f'#include "families/{name}.h"\n' for name in sorted(families)),
                 "namespace treadle::torch {\nnamespace {\n",
                 *(
                     f"Value {n}([[maybe_unused]] const Value* a) {{ {b} }}\n"
@@ -180,7 +230,8 @@ class Generator:
         files = {"include/treadle_torch.h": c_header(), "index.cpp": index(list(families))}
         for family, rows in families.items():
             files[f"families/{family}.h"] = self.declarations(rows)
-            files[f"families/{family}.cpp"] = self.definitions(family, rows)
+            operators = [row for row in rows if row.is_operator]
+            files[f"families/{family}.cpp"] = self.definitions(family, operators)
         return files
 
 

@@ -15,6 +15,7 @@ PARAMETER = re.compile(r"([A-Za-z]+)(\([a-z]!?\))?(\??)(?:\[(\d*)\])?(\??) (\w+)
 PROTOTYPE = re.compile(r"(.+?) ?(\w+)\((.*)\);")
 # A kernel never sees these, and C cannot pass them.
 IGNORED_TYPES = {"Dimname", "Generator", "Layout", "MemoryFormat"}
+NOTES = {"as", "calls", "gather", "means", "omit", "own", "raises", "wrap"}
 OPTIONS = ["dtype", "layout", "device", "pin_memory"]
 C_TYPES = {
     "Tensor": "tensor",
@@ -81,6 +82,15 @@ class Row:
     """What a shared function takes before the row's arguments."""
     gathered: str | None
     """The parameters whose names start with this reach it as one list."""
+    meant: str | None
+    """The row whose kernel serves this one too."""
+    bindings: dict[str, str]
+    """What that row's parameters get, where it is not the argument of the same name."""
+    is_operator: bool
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}.{self.overload}" if self.overload else self.name
 
     @property
     def outs(self) -> list[Parameter]:
@@ -130,7 +140,7 @@ def parse_parameters(text: str) -> list[Parameter]:
 
 def parse_notes(text: str) -> dict[str, list[str]]:
     notes = {words[0]: words[1:] for words in map(shlex.split, text.split(" | ")) if words}
-    if unknown := notes.keys() - {"as", "calls", "gather", "omit", "own", "raises", "wrap"}:
+    if unknown := notes.keys() - NOTES:
         raise ValueError(f"unknown notes {sorted(unknown)}")
     return notes
 
@@ -157,9 +167,10 @@ def parse_row(family: str, line: str) -> Row:
         form, kernel = "in_place", kernel.removesuffix("_")
     kernel = notes.get("as", [kernel])[0]
     callee, *constants = notes.get("calls", [kernel])
+    meant, *bindings = notes.get("means", [""])
     return Row(
         family=family,
-        symbol=None if symbol == "-" else "atg_" + symbol,
+        symbol=None if symbol in ("-", "*") else "atg_" + symbol,
         name=name,
         overload=overload,
         parameters=parameters,
@@ -170,6 +181,9 @@ def parse_row(family: str, line: str) -> Row:
         callee=callee,
         constants=dict(constant.split("=") for constant in constants),
         gathered=notes["gather"][0] if "gather" in notes else None,
+        meant=meant or None,
+        bindings=dict(binding.split("=") for binding in bindings),
+        is_operator=symbol != "*",
     )
 
 

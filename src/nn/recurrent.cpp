@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "ops/nn/recurrence.h"
+#include "treadle/extension/nn.h"
 #include "treadle/nn/linear.h"
 #include "treadle/nn/recurrent.h"
 #include "treadle/ops.h"
@@ -78,6 +79,15 @@ Cell until_the_end(const Cell& cell, Index change) {
 }
 
 }  // namespace
+
+Array gru_step(const Array& term, const Array& recalled, const Array& hidden) {
+  return gru_cell(term, recalled, {hidden}, {})[0];
+}
+
+LstmStates lstm_step(const Array& term, const Array& recalled, const Array& cell) {
+  const Arrays next = lstm_cell({})(term, recalled, {cell}, {});
+  return {.hidden = next[1], .cell = next[0]};
+}
 
 Array rnn(const Array& x, const RecurrentWeights& weights, const OptionalArray& hidden,
           const Activation& activation) {

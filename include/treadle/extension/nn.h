@@ -3,6 +3,7 @@
 // Parts of the layers, for front ends that put them together in their own way.
 
 #include "treadle/nn/normalization.h"
+#include "treadle/nn/recurrent.h"
 
 TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
@@ -23,6 +24,10 @@ Array lookup_gradient_scales(const Array& indices, Index rows, std::optional<Ind
 
 /// The values of `x` at the `positions` of `argmax_pool`, which have its batch and its channels.
 Array take_positions(const Array& x, const Array& positions);
+
+// One step, given what the input and the hidden state each add to the gates, with their biases.
+Array gru_step(const Array& term, const Array& recalled, const Array& hidden);
+LstmStates lstm_step(const Array& term, const Array& recalled, const Array& cell);
 
 }  // namespace treadle::nn
 TREADLE_PUBLIC_END

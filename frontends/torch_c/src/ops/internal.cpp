@@ -3,7 +3,6 @@
 #include "families/internal.h"
 
 #include "dispatch.h"
-#include "families/elementwise.h"
 #include "ops/math/elements.h"
 
 namespace treadle::torch {
@@ -165,16 +164,6 @@ Tensor ops::_test_optional_intlist(const Tensor& values, const std::optional<Sha
           values.numel(), addends->size());
   const Array used = Array::copy_of(addends->data(), values.sizes(), Dtype::int64);
   return Tensor(values.array() + astype(used, Dtype::int32));
-}
-
-Tensor ops::_test_optional_filled_intlist(const Tensor& values,
-                                          const std::optional<Shape>& addends) {
-  return _test_optional_intlist(values, addends);
-}
-
-Tensor ops::_test_serialization_subcmul(const Tensor& self, const Tensor& other,
-                                        const Scalar& alpha) {
-  return sub(self, other, alpha);
 }
 
 }  // namespace treadle::torch

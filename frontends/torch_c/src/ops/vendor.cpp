@@ -2,7 +2,6 @@
 
 #include "families/vendor.h"
 
-#include "families/blas.h"
 #include "families/conv.h"
 #include "ops/nn/images.h"
 
@@ -16,22 +15,11 @@ Array convolved(const Array& x, const Array& weight, const Shape& padding) {
 void check_gradient(const Tensor& gradient, const Tensor& input, const Tensor& weight,
                     const Shape& padding) {
   require_floating(input);
-  const Tensor result = ops::conv2d(input, weight, Tensor(), {1}, padding, {1}, 1);
+  const Tensor result = ops::convolve_nd(2, input, weight, Tensor(), {1}, padding, {1}, 1, {});
   require_tensor("the gradient", gradient, result.sizes(), result.dtype());
 }
 
 }  // namespace
-
-Tensor ops::_baddbmm_mkl(const Tensor& self, const Tensor& batch1, const Tensor& batch2,
-                         const Scalar& beta, const Scalar& alpha) {
-  return baddbmm(self, batch1, batch2, beta, alpha);
-}
-
-Tensor ops::_nnpack_spatial_convolution(const Tensor& input, const Tensor& weight,
-                                        const Tensor& bias, const Shape& padding,
-                                        const Shape& stride) {
-  return conv2d(input, weight, bias, stride, padding, {1}, 1);
-}
 
 Tensor ops::_nnpack_spatial_convolution_backward_input(const Tensor& input,
                                                        const Tensor& grad_output,

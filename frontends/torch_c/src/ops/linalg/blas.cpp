@@ -3,15 +3,11 @@
 #include <algorithm>
 
 #include "compute.h"
+#include "ops/checks.h"
 #include "treadle/linalg.h"
 
 namespace treadle::torch {
 namespace {
-
-void require_same_dtype(const Tensor& a, const Tensor& b) {
-  require(a.dtype() == b.dtype(), "the dtypes must be the same, got {} and {}", a.dtype(),
-          b.dtype());
-}
 
 void require_matrices(const Tensor& a, const Tensor& b) {
   require(a.dim() == 2 && b.dim() == 2, "both tensors must be matrices, got sizes {} and {}",
@@ -165,11 +161,6 @@ Tensor ops::addmv(const Tensor& self, const Tensor& mat, const Tensor& vec, cons
                   const Scalar& alpha) {
   require_matrix_and_vector(mat, vec);
   return add_product(self, mat, vec, beta, alpha);
-}
-
-Tensor ops::_addmv_impl(const Tensor& self, const Tensor& /*self2*/, const Tensor& mat,
-                        const Tensor& vec, const Scalar& beta, const Scalar& alpha) {
-  return addmv(self, mat, vec, beta, alpha);
 }
 
 Tensor ops::baddbmm(const Tensor& self, const Tensor& batch1, const Tensor& batch2,

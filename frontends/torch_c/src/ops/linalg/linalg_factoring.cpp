@@ -34,8 +34,7 @@ Tensor zero_squares(const Tensor& a, Index size) {
 
 void require_reflectors(const Tensor& packed, const Tensor& scales) {
   require_one_matrix(packed);
-  require(packed.dtype() == scales.dtype(), "the dtypes must be the same, got {} and {}",
-          packed.dtype(), scales.dtype());
+  require_same_dtype(packed, scales);
 }
 
 }  // namespace

@@ -12,8 +12,7 @@ namespace {
 void require_system(const Tensor& a, const Tensor& b) {
   require_square_batch(a);
   require_matrix_batch(b);
-  require(a.dtype() == b.dtype(), "the dtypes must be the same, got {} and {}", b.dtype(),
-          a.dtype());
+  require_same_dtype(b, a);
 }
 
 // The matrices `a`, once for each system of the `solution`.
@@ -99,8 +98,7 @@ Tensors ops::lstsq(const Tensor& self, const Tensor& A) {
   require((self.dim() == 1 || self.dim() == 2) && self.size(0) == A.size(0) && self.numel() > 0,
           "the right side must have a row for each of the matrix's, got sizes {} and {}",
           self.sizes(), A.sizes());
-  require(A.dtype() == self.dtype(), "the dtypes must be the same, got {} and {}", self.dtype(),
-          A.dtype());
+  require_same_dtype(self, A);
   const Index m = A.size(0);
   const Index n = A.size(1);
   return compute_all({self, A}, [&](const Array& sides, const Array& a) {
@@ -208,14 +206,6 @@ Tensor ops::linalg_norm(const Tensor& self, const std::string& ord, const std::o
   const AxisSet axes = axes_of(dim, self);
   return norm_of(self, axes, dtype,
                  [&](const Array& x) { return linalg::matrix_norm(x, ord, axes, keepdim); });
-}
-
-Tensor ops::nuclear_norm(const Tensor& self, bool keepdim) {
-  return linalg_norm(self, std::string("nuc"), std::nullopt, keepdim, std::nullopt);
-}
-
-Tensor ops::nuclear_norm(const Tensor& self, const Shape& dim, bool keepdim) {
-  return linalg_norm(self, std::string("nuc"), dim, keepdim, std::nullopt);
 }
 
 }  // namespace treadle::torch

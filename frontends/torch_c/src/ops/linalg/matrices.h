@@ -3,6 +3,7 @@
 // What the kernels of linear algebra share.
 
 #include "compute.h"
+#include "ops/checks.h"
 
 namespace treadle::torch {
 

@@ -54,9 +54,6 @@ Array weighed(const Array& terms, const Tensor& weight) {
 const auto squared_errors = [](const Array& x, const Array& t) {
   return nn::losses::mse_loss(x, t);
 };
-const auto absolute_errors = [](const Array& x, const Array& t) {
-  return nn::losses::l1_loss(x, t);
-};
 const auto soft_margins = [](const Array& x, const Array& t) { return nn::softplus(-x * t); };
 
 Array divergences(const Array& x, const Array& t, bool log_target) {
@@ -103,14 +100,6 @@ Tensor ops::mse_loss(const Tensor& self, const Tensor& target, Index reduction) 
 Tensor ops::mse_loss_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
                               Index reduction) {
   return gradient_of(grad_output, self, target, reduction, squared_errors);
-}
-
-Tensor ops::l1_loss(const Tensor& self, const Tensor& target, Index reduction) {
-  return loss_of(self, target, reduction, absolute_errors);
-}
-Tensor ops::l1_loss_backward(const Tensor& grad_output, const Tensor& self, const Tensor& target,
-                             Index reduction) {
-  return gradient_of(grad_output, self, target, reduction, absolute_errors);
 }
 
 Tensor ops::smooth_l1_loss(const Tensor& self, const Tensor& target, Index reduction, double beta) {

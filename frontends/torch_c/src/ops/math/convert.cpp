@@ -43,23 +43,5 @@ Tensor ops::to(const Tensor& self, int device) {
   return converted(self, device, self.type(), false);
 }
 Tensor ops::to(const Tensor& self, Type dtype) { return to(self, dtype, false, false); }
-Tensor ops::type_as(const Tensor& self, const Tensor& other) {
-  return to(self, other, false, false);
-}
-
-Tensor ops::_cast_byte(const Tensor& self, bool /*non_blocking*/) { return to(self, Type::uint8); }
-Tensor ops::_cast_char(const Tensor& self, bool /*non_blocking*/) { return to(self, Type::int8); }
-Tensor ops::_cast_short(const Tensor& self, bool /*non_blocking*/) { return to(self, Type::int16); }
-Tensor ops::_cast_int(const Tensor& self, bool /*non_blocking*/) { return to(self, Type::int32); }
-Tensor ops::_cast_long(const Tensor& self, bool /*non_blocking*/) { return to(self, Type::int64); }
-Tensor ops::_cast_half(const Tensor& self, bool /*non_blocking*/) {
-  return to(self, Type::float16);
-}
-Tensor ops::_cast_float(const Tensor& self, bool /*non_blocking*/) {
-  return to(self, Type::float32);
-}
-Tensor ops::_cast_double(const Tensor& self, bool /*non_blocking*/) {
-  return to(self, Type::float64);
-}
 
 }  // namespace treadle::torch

@@ -1,33 +1,11 @@
 #pragma once
 
-// Checks and promotions that the elementwise families share.
+// Promotions that the elementwise families share.
 
 #include "compute.h"
+#include "ops/checks.h"
 
 namespace treadle::torch {
-
-inline void require_real(TensorList inputs) {
-  for (const Tensor& input : inputs)
-    require(!is_complex(input.dtype()), "the input must be real, got {}", input.dtype());
-}
-
-inline void require_floating(Dtype dtype) {
-  require(is_floating(dtype), "the input must be floating, got {}", dtype);
-}
-
-inline void require_not_bool(Dtype dtype) {
-  require(dtype != Dtype::bool_, "the input must be a number, got bool");
-}
-
-inline void require_same_dtype(const Tensor& a, const Tensor& b) {
-  require(a.dtype() == b.dtype(), "the tensors must have one dtype, got {} and {}", a.dtype(),
-          b.dtype());
-}
-
-inline void require_same_sizes(const Tensor& a, const Tensor& b) {
-  require(a.sizes() == b.sizes(), "the tensors must have equal sizes, got {} and {}", a.sizes(),
-          b.sizes());
-}
 
 /// `pointwise` in `dtype`, for the ops whose result then takes the dtype of `self`.
 inline Tensor pointwise_like(const Tensor& self, const Tensor& other, Dtype dtype,

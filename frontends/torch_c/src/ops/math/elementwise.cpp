@@ -55,10 +55,9 @@ OptionalArray simple_power(const Array& x, double exponent) {
 }
 
 // The engine's rule would stop the gradient of `a` at a NaN.
-template <bool is_maximum>
-Array extreme(const Array& a, const Array& b) {
+Array extreme(bool is_maximum, const Array& a, const Array& b) {
   return with_gradient(is_maximum ? maximum(a, b) : minimum(a, b), Arrays{a, b},
-                       [](const Array& g, const Arrays& in, const Array&) {
+                       [is_maximum](const Array& g, const Arrays& in, const Array&) {
                          const Array& high = in[is_maximum ? 0 : 1];
                          const Array& low = in[is_maximum ? 1 : 0];
                          return Arrays{where(high <= low, 0, g), where(high > low, 0, g)};
@@ -77,10 +76,6 @@ Tensor ops::sub(const Tensor& self, const Tensor& other, const Scalar& alpha) {
           "bool tensors cannot be subtracted; use logical_xor or logical_not");
   return pointwise({self, other}, Promote::common,
                    [&](const Array& a, const Array& b) { return a - scaled(b, alpha); });
-}
-
-Tensor ops::rsub(const Tensor& self, const Tensor& other, const Scalar& alpha) {
-  return sub(other, self, alpha);
 }
 
 Tensor ops::mul(const Tensor& self, const Tensor& other) {
@@ -131,8 +126,6 @@ Tensor ops::pow(const Tensor& self, const Tensor& exponent) {
   });
 }
 
-Tensor ops::square(const Tensor& self) { return pow(self, Tensor::wrapping(2)); }
-
 Tensor ops::addcmul(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
                     const Scalar& value) {
   require_same_dtype(self, tensor1);
@@ -166,16 +159,10 @@ Tensor ops::lerp(const Tensor& self, const Tensor& end, const Tensor& weight) {
                    });
 }
 
-Tensor ops::maximum(const Tensor& self, const Tensor& other) {
+Tensor ops::extreme_of_two(bool is_maximum, const Tensor& self, const Tensor& other) {
   require_real({self, other});
   return pointwise({self, other}, Promote::common,
-                   [](const Array& a, const Array& b) { return extreme<true>(a, b); });
-}
-
-Tensor ops::minimum(const Tensor& self, const Tensor& other) {
-  require_real({self, other});
-  return pointwise({self, other}, Promote::common,
-                   [](const Array& a, const Array& b) { return extreme<false>(a, b); });
+                   [&](const Array& a, const Array& b) { return extreme(is_maximum, a, b); });
 }
 
 Tensor ops::clamp(const Tensor& self, const std::optional<Scalar>& min,
@@ -195,19 +182,11 @@ Tensor ops::clamp(const Tensor& self, const std::optional<Scalar>& min,
   });
 }
 
-Tensor ops::clamp_min(const Tensor& self, const Scalar& min) { return clamp(self, min, {}); }
-Tensor ops::clamp_max(const Tensor& self, const Scalar& max) { return clamp(self, {}, max); }
-
 // Floating numbers are shifted too, by any real count.
-Tensor ops::shift_left(const Tensor& self, const Tensor& other) {
-  return pointwise({self, other}, dtype_led_by(self, other), [](const Array& a, const Array& b) {
-    return is_floating(a.dtype()) ? a * power(2, b) : left_shift(a, b);
-  });
-}
-
-Tensor ops::shift_right(const Tensor& self, const Tensor& other) {
-  return pointwise({self, other}, dtype_led_by(self, other), [](const Array& a, const Array& b) {
-    return is_floating(a.dtype()) ? a / power(2, b) : right_shift(a, b);
+Tensor ops::shift_bits(bool to_left, const Tensor& self, const Tensor& other) {
+  return pointwise({self, other}, dtype_led_by(self, other), [&](const Array& a, const Array& b) {
+    if (is_floating(a.dtype())) return to_left ? a * power(2, b) : a / power(2, b);
+    return to_left ? left_shift(a, b) : right_shift(a, b);
   });
 }
 

@@ -50,16 +50,13 @@ Tensor ops::full(const Shape& size, const Scalar& fill_value, const Options& opt
   return filled(size, fill_value,
                 options.dtype_or(is_integral ? Dtype::int64 : fill_value.default_dtype()));
 }
-Tensor ops::zeros(const Shape& size, const Options& options) { return full(size, 0.0, options); }
-Tensor ops::ones(const Shape& size, const Options& options) { return full(size, 1.0, options); }
-Tensor ops::empty(const Shape& size, const Options& options) { return zeros(size, options); }
 Tensor ops::scalar_tensor(const Scalar& s, const Options& options) {
   return filled({}, s, options.dtype_or());
 }
 
 Tensor ops::empty_strided(const Shape& size, const Shape& stride, const Options& options) {
   const Geometry window = Geometry::checked(size, stride, 0);
-  const Tensor memory = zeros({window.end()}, options);
+  const Tensor memory = full({window.end()}, 0.0, options);
   return {memory.body().storage, window, memory.dtype()};
 }
 
@@ -67,24 +64,9 @@ Tensor ops::new_full(const Tensor& self, const Shape& size, const Scalar& fill_v
                      const Options& options) {
   return filled(size, fill_value, options.dtype_or(self.dtype()));
 }
-Tensor ops::new_zeros(const Tensor& self, const Shape& size, const Options& options) {
-  return new_full(self, size, 0, options);
-}
-Tensor ops::new_empty(const Tensor& self, const Shape& size, const Options& options) {
-  return new_zeros(self, size, options);
-}
 
 Tensor ops::full_like(const Tensor& self, const Scalar& fill_value, const Options& options) {
   return with_strides_like(new_full(self, self.sizes(), fill_value, options), self);
-}
-Tensor ops::zeros_like(const Tensor& self, const Options& options) {
-  return full_like(self, 0, options);
-}
-Tensor ops::ones_like(const Tensor& self, const Options& options) {
-  return full_like(self, 1, options);
-}
-Tensor ops::empty_like(const Tensor& self, const Options& options) {
-  return zeros_like(self, options);
 }
 
 Tensor ops::zero(const Tensor& self) { return filled(self.sizes(), 0, self.dtype()); }
@@ -111,7 +93,6 @@ Tensor ops::eye(Index n, Index m, const Options& options) {
   count_of({n, m});
   return Tensor(eye(n, m, 0, options.dtype_or()));
 }
-Tensor ops::eye(Index n, const Options& options) { return eye(n, n, options); }
 
 Tensor ops::arange(const Scalar& start, const Scalar& end, const Scalar& step,
                    const Options& options) {
@@ -121,19 +102,14 @@ Tensor ops::arange(const Scalar& start, const Scalar& end, const Scalar& step,
   if (are_whole) return Tensor(astype(arange(start, end, step, Dtype::int64), dtype));
   return Tensor(astype(progression(start.real(), step.real(), count), dtype));
 }
-Tensor ops::arange(const Scalar& start, const Scalar& end, const Options& options) {
-  return arange(start, end, 1, options);
+Tensor ops::_dim_arange(const Tensor& like, Index dim) {
+  return arange(0, like.size(dim), 1, Options());
 }
-Tensor ops::arange(const Scalar& end, const Options& options) { return arange(0, end, options); }
-Tensor ops::_dim_arange(const Tensor& like, Index dim) { return arange(like.size(dim), Options()); }
 
 Tensor ops::range(const Scalar& start, const Scalar& end, const Scalar& step,
                   const Options& options) {
   const Index count = static_cast<Index>(steps_between(start, end, step)) + 1;
   return Tensor(astype(progression(start.real(), step.real(), count), options.dtype_or()));
-}
-Tensor ops::range(const Scalar& start, const Scalar& end, const Options& options) {
-  return range(start, end, 1, options);
 }
 
 Tensor ops::linspace(const Scalar& start, const Scalar& end, std::optional<Index> steps,

@@ -127,8 +127,4 @@ Tensor ops::where(const Tensor& condition, const Tensor& self, const Tensor& oth
                    });
 }
 
-Tensor ops::_s_where(const Tensor& condition, const Tensor& self, const Tensor& other) {
-  return where(condition, self, other);
-}
-
 }  // namespace treadle::torch

@@ -135,14 +135,11 @@ Tensor ops::selu(const Tensor& self) {
   return pointwise_real({self}, [](const Array& x) { return nn::selu(x); });
 }
 
-Tensor ops::gelu(const Tensor& self) {
-  return pointwise_real({self}, [](const Array& x) { return nn::gelu(x); });
-}
-
 Tensor ops::gelu(const Tensor& self, const std::string& approximate) {
-  if (approximate == "none") return gelu(self);
-  require(approximate == "tanh", "approximate must be 'none' or 'tanh', got '{}'", approximate);
-  return pointwise_real({self}, [](const Array& x) { return nn::gelu_approx(x); });
+  require(approximate == "none" || approximate == "tanh",
+          "approximate must be 'none' or 'tanh', got '{}'", approximate);
+  const auto curve = approximate == "none" ? nn::gelu : nn::gelu_approx;
+  return pointwise_real({self}, [&](const Array& x) { return curve(x); });
 }
 
 Tensor ops::mish(const Tensor& self) {
@@ -153,10 +150,6 @@ Tensor ops::gelu_backward(const Tensor& grad, const Tensor& self) {
   return pointwise_real({grad, self}, [](const Array& g, const Array& x) {
     return g * pull_back([](const Array& a) { return nn::gelu(a); }, x, ones_like(x));
   });
-}
-
-Tensor ops::infinitely_differentiable_gelu_backward(const Tensor& grad, const Tensor& self) {
-  return gelu_backward(grad, self);
 }
 
 Tensor ops::sigmoid(const Tensor& self) {
@@ -290,11 +283,6 @@ Tensor ops::hardshrink_backward(const Tensor& grad_out, const Tensor& self, cons
 Tensor ops::softshrink(const Tensor& self, const Scalar& lambd) {
   require(lambd.real() >= 0, "lambda must not be negative, got {}", lambd);
   return pointwise_real({self}, [&](const Array& x) { return nn::softshrink(x, lambd); });
-}
-
-Tensor ops::softshrink_backward(const Tensor& grad_output, const Tensor& self,
-                                const Scalar& lambd) {
-  return hardshrink_backward(grad_output, self, lambd);
 }
 
 }  // namespace treadle::torch

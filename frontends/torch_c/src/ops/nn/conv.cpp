@@ -87,14 +87,6 @@ Tensor convolve_images(int rank, const Tensor& input, const Tensor& weight, cons
   });
 }
 
-Tensor convolve_batch(int rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                      const Convolution& form) {
-  require(input.dim() == rank + 2,
-          "the input must have {} dimensions for a weight of sizes {}, got sizes {}", rank + 2,
-          weight.sizes(), input.sizes());
-  return convolve_images(rank, input, weight, bias, form);
-}
-
 const Tensor& of_size(const Tensor& weight, const Shape& kernel_size, int rank) {
   require(weight.dim() == rank + 2 && lengths_in(weight.sizes(), rank) ==
                                           per_dimension("the kernel size", kernel_size, rank, 1),
@@ -117,40 +109,14 @@ Array convolve_time_first(const Array& x, const Array& weight, Index padding) {
 
 }  // namespace
 
-Tensor ops::conv1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Shape& stride, const Shape& padding, const Shape& dilation, Index groups) {
-  return convolve_batch(1, input, weight, bias, {stride, padding, dilation, groups});
-}
-
-Tensor ops::conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Shape& stride, const Shape& padding, const Shape& dilation, Index groups) {
-  return convolve_batch(2, input, weight, bias, {stride, padding, dilation, groups});
-}
-
-Tensor ops::conv3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                   const Shape& stride, const Shape& padding, const Shape& dilation, Index groups) {
-  return convolve_batch(3, input, weight, bias, {stride, padding, dilation, groups});
-}
-
-Tensor ops::conv_transpose1d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                             const Shape& stride, const Shape& padding, const Shape& output_padding,
-                             Index groups, const Shape& dilation) {
-  return convolve_batch(1, input, weight, bias,
-                        {stride, padding, dilation, groups, output_padding});
-}
-
-Tensor ops::conv_transpose2d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                             const Shape& stride, const Shape& padding, const Shape& output_padding,
-                             Index groups, const Shape& dilation) {
-  return convolve_batch(2, input, weight, bias,
-                        {stride, padding, dilation, groups, output_padding});
-}
-
-Tensor ops::conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                             const Shape& stride, const Shape& padding, const Shape& output_padding,
-                             Index groups, const Shape& dilation) {
-  return convolve_batch(3, input, weight, bias,
-                        {stride, padding, dilation, groups, output_padding});
+Tensor ops::convolve_nd(Index rank, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const Shape& stride, const Shape& padding, const Shape& dilation,
+                        Index groups, const std::optional<Shape>& output_padding) {
+  require(input.dim() == rank + 2,
+          "the input must have {} dimensions for a weight of sizes {}, got sizes {}", rank + 2,
+          weight.sizes(), input.sizes());
+  return convolve_images(input.dim() - 2, input, weight, bias,
+                         {stride, padding, dilation, groups, output_padding});
 }
 
 Tensor ops::convolution(const Tensor& input, const Tensor& weight, const Tensor& bias,
@@ -158,68 +124,23 @@ Tensor ops::convolution(const Tensor& input, const Tensor& weight, const Tensor&
                         bool transposed, const Shape& output_padding, Index groups) {
   require(weight.dim() >= 3 && weight.dim() <= 5,
           "the weight must have 3 to 5 dimensions, got sizes {}", weight.sizes());
-  Convolution form{stride, padding, dilation, groups};
-  if (transposed) form.output_padding = output_padding;
-  return convolve_batch(weight.dim() - 2, input, weight, bias, form);
-}
-
-Tensor ops::_convolution(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                         const Shape& stride, const Shape& padding, const Shape& dilation,
-                         bool transposed, const Shape& output_padding, Index groups,
-                         bool /*benchmark*/, bool /*deterministic*/, bool /*cudnn_enabled*/) {
-  return convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding,
-                     groups);
-}
-
-Tensor ops::_convolution(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                         const Shape& stride, const Shape& padding, const Shape& dilation,
-                         bool transposed, const Shape& output_padding, Index groups,
-                         bool /*benchmark*/, bool /*deterministic*/, bool /*cudnn_enabled*/,
-                         bool /*allow_tf32*/) {
-  return convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding,
-                     groups);
-}
-
-Tensor ops::_convolution_nogroup(const Tensor& input, const Tensor& weight, const Tensor& bias,
-                                 const Shape& stride, const Shape& padding, const Shape& dilation,
-                                 bool transposed, const Shape& output_padding) {
-  return convolution(input, weight, bias, stride, padding, dilation, transposed, output_padding, 1);
+  return convolve_nd(weight.dim() - 2, input, weight, bias, stride, padding, dilation, groups,
+                     transposed ? std::optional(output_padding) : std::nullopt);
 }
 
 Tensor ops::slow_conv3d(const Tensor& self, const Tensor& weight, const Shape& kernel_size,
                         const Tensor& bias, const Shape& stride, const Shape& padding) {
   const Index each = std::max<Index>(of_size(weight, kernel_size, 3).size(1), 1);
   const Index groups = std::max<Index>(self.size(1) / each, 1);
-  return convolve_batch(3, self, weight, bias, {stride, padding, {1}, groups});
+  return convolve_nd(3, self, weight, bias, stride, padding, {1}, groups, {});
 }
 
-Tensor ops::slow_conv_dilated2d(const Tensor& self, const Tensor& weight, const Shape& kernel_size,
-                                const Tensor& bias, const Shape& stride, const Shape& padding,
-                                const Shape& dilation) {
-  return convolve_images(2, self, of_size(weight, kernel_size, 2), bias,
-                         {stride, padding, dilation});
-}
-
-Tensor ops::slow_conv_dilated3d(const Tensor& self, const Tensor& weight, const Shape& kernel_size,
-                                const Tensor& bias, const Shape& stride, const Shape& padding,
-                                const Shape& dilation) {
-  return convolve_images(3, self, of_size(weight, kernel_size, 3), bias,
-                         {stride, padding, dilation});
-}
-
-Tensor ops::slow_conv_transpose2d(const Tensor& self, const Tensor& weight,
-                                  const Shape& kernel_size, const Tensor& bias, const Shape& stride,
-                                  const Shape& padding, const Shape& output_padding,
-                                  const Shape& dilation) {
-  return convolve_images(2, self, of_size(weight, kernel_size, 2), bias,
-                         {stride, padding, dilation, 1, output_padding});
-}
-
-Tensor ops::slow_conv_transpose3d(const Tensor& self, const Tensor& weight,
-                                  const Shape& kernel_size, const Tensor& bias, const Shape& stride,
-                                  const Shape& padding, const Shape& output_padding,
-                                  const Shape& dilation) {
-  return convolve_images(3, self, of_size(weight, kernel_size, 3), bias,
+Tensor ops::slow_convolve_nd(Index rank, const Tensor& self, const Tensor& weight,
+                             const Shape& kernel_size, const Tensor& bias, const Shape& stride,
+                             const Shape& padding, const Shape& dilation,
+                             const std::optional<Shape>& output_padding) {
+  const auto axes = static_cast<int>(rank);
+  return convolve_images(axes, self, of_size(weight, kernel_size, axes), bias,
                          {stride, padding, dilation, 1, output_padding});
 }
 

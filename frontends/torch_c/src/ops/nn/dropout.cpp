@@ -13,33 +13,6 @@
 namespace treadle::torch {
 namespace {
 
-enum class Unit : std::uint8_t { element, channel };
-
-// What takes the place of a dropped unit.
-enum class Filler : std::uint8_t {
-  zero,
-  selu_floor,  ///< The lower limit of `selu`, rescaled so that the mean and the variance stay.
-};
-
-Tensor dropped(const Tensor& input, double p, bool train, Unit unit, Filler filler) {
-  require(p >= 0 && p <= 1, "the probability must be between 0 and 1, got {}", p);
-  if (p == 0 || !train || input.numel() == 0) return input;
-  if (p == 1) return ops::mul(input, Tensor::wrapping(0));
-  require_floating(input.dtype());
-  Shape sizes = input.sizes();
-  if (unit == Unit::channel) {
-    require(input.dim() >= 2, "the input must have a batch and channels, got sizes {}", sizes);
-    std::fill(sizes.begin() + 2, sizes.end(), 1);
-  }
-  const Tensor mask(RandomStream().bernoulli(sizes, 1 - p));
-  return pointwise({input, mask}, input.dtype(), [&](const Array& x, const Array& kept) {
-    if (filler == Filler::zero) return x * (kept / (1 - p));
-    constexpr double depth = 1.7580993408473766;
-    const double gain = 1 / std::sqrt((depth * depth * p + 1) * (1 - p));
-    return gain * (x * kept + depth * (kept + (p - 1)));
-  });
-}
-
 // One where `self` is positive, and a draw from [lower, upper) elsewhere.
 Tensor random_slopes(const Tensor& self, double lower, double upper) {
   require_floating(self.dtype());
@@ -57,20 +30,29 @@ double mean_slope(const Scalar& lower, const Scalar& upper) {
 
 }  // namespace
 
+// A dropped unit is zero, or if `is_alpha` the lower limit of `selu`, rescaled so that the mean and
+// the variance stay.
+Tensor ops::drop_units(bool by_channel, bool is_alpha, const Tensor& input, double p, bool train) {
+  require(p >= 0 && p <= 1, "the probability must be between 0 and 1, got {}", p);
+  if (p == 0 || !train || input.numel() == 0) return input;
+  if (p == 1) return mul(input, Tensor::wrapping(0));
+  require_floating(input.dtype());
+  Shape sizes = input.sizes();
+  if (by_channel) {
+    require(input.dim() >= 2, "the input must have a batch and channels, got sizes {}", sizes);
+    std::fill(sizes.begin() + 2, sizes.end(), 1);
+  }
+  const Tensor mask(RandomStream().bernoulli(sizes, 1 - p));
+  return pointwise({input, mask}, input.dtype(), [&](const Array& x, const Array& kept) {
+    if (!is_alpha) return x * (kept / (1 - p));
+    constexpr double depth = 1.7580993408473766;
+    const double gain = 1 / std::sqrt((depth * depth * p + 1) * (1 - p));
+    return gain * (x * kept + depth * (kept + (p - 1)));
+  });
+}
+
 Tensor ops::dropout(const Tensor& input, double p, bool train) {
-  return dropped(input, p, train, Unit::element, Filler::zero);
-}
-
-Tensor ops::feature_dropout(const Tensor& input, double p, bool train) {
-  return dropped(input, p, train, Unit::channel, Filler::zero);
-}
-
-Tensor ops::alpha_dropout(const Tensor& input, double p, bool train) {
-  return dropped(input, p, train, Unit::element, Filler::selu_floor);
-}
-
-Tensor ops::feature_alpha_dropout(const Tensor& input, double p, bool train) {
-  return dropped(input, p, train, Unit::channel, Filler::selu_floor);
+  return drop_units(/*by_channel=*/false, /*is_alpha=*/false, input, p, train);
 }
 
 Tensor ops::rrelu(const Tensor& self, const Scalar& lower, const Scalar& upper, bool training) {

@@ -12,12 +12,6 @@ void require_images(const Tensor& tensor, int rank) {
           "only the batch of the input may be empty, got sizes {}", tensor.sizes());
 }
 
-void require_tensor(const char* name, const Tensor& tensor, const Shape& sizes, Dtype dtype) {
-  require(tensor.sizes() == sizes && tensor.dtype() == dtype,
-          "{} must be {} with sizes {}, got {} with sizes {}", name, dtype, sizes, tensor.dtype(),
-          tensor.sizes());
-}
-
 Shape per_dimension(const char* name, const Shape& numbers, int rank, Index least) {
   require(numbers.size() == 1 || std::ssize(numbers) == rank,
           "{} must have a number for each of {} dimensions, or one for all, got {}", name, rank,

@@ -22,8 +22,6 @@ inline Array from_images(const Array& images, const Tensor& like) {
 
 /// Throws unless it is ([batch,] channels, spatial...), and only the batch may be empty.
 void require_images(const Tensor& tensor, int rank);
-/// Throws unless the argument called `name` has these sizes and this dtype.
-void require_tensor(const char* name, const Tensor& tensor, const Shape& sizes, Dtype dtype);
 /// A number of at least `least` for each of `rank` dimensions, from as many or from one for all.
 Shape per_dimension(const char* name, const Shape& numbers, int rank, Index least);
 /// `sizes` with `lengths` in place of its last ones.

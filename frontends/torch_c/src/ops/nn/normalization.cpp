@@ -142,15 +142,6 @@ Index checked_width(const Tensor& input, const Shape& normalized_shape, TensorLi
   return width;
 }
 
-Axes axes_except(Index dim, int rank) {
-  Axes axes;
-  const int kept = wrap_dim(dim, rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    if (axis != kept) axes.push_back(axis);
-  }
-  return axes;
-}
-
 /// A `dim` of -1 stands for none.
 Array norms_except(const Array& v, Index order, Index dim) {
   const auto p = static_cast<double>(order);
@@ -274,7 +265,7 @@ Tensors ops::_weight_norm_differentiable_backward(const Tensor& grad_w, const Te
                                                   Index dim) {
   require(dim == 0 || dim == saved_v.dim() - 1, "dim must be the first or the last, got {}", dim);
   require_tensor("the gradient", grad_w, saved_v.sizes(), saved_v.dtype());
-  const Axes axes = axes_except(dim, saved_v.dim());
+  const Axes axes = axes_except(wrap_dim(dim, saved_v.dim()), saved_v.dim());
   return compute_all({grad_w, saved_v, saved_g, saved_norms},
                      [&](const Array& g, const Array& v, const Array& length, const Array& given) {
                        const Array norms = astype(given, length.dtype());

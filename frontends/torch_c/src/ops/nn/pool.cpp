@@ -127,11 +127,6 @@ void check_unpooling(const Shape& stride, const Shape& padding) {
 
 }  // namespace
 
-Tensor ops::avg_pool1d(const Tensor& self, const Shape& kernel_size, const Shape& stride,
-                       const Shape& padding, bool ceil_mode, bool count_include_pad) {
-  return avg_pool_nd(1, self, kernel_size, stride, padding, ceil_mode, count_include_pad, {});
-}
-
 Tensor ops::avg_pool_nd(int rank, const Tensor& self, const Shape& kernel_size, const Shape& stride,
                         const Shape& padding, bool ceil_mode, bool count_include_pad,
                         std::optional<Index> divisor_override) {

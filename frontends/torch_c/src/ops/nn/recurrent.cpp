@@ -74,19 +74,6 @@ Index check_states(Kind kind, const Tensors& states, Shape leading, const Tensor
   return leading.back();
 }
 
-Tensors step_once(Kind kind, const Tensor& input, const Tensors& states, Tensors arguments) {
-  require(input.dim() == 2, "the input must be (batch, features), got sizes {}", input.sizes());
-  const Index hidden = check_states(kind, states, {input.size(0)}, input);
-  check_cell(kind, arguments.data(), 4, input.size(1), hidden, input.dtype());
-  arguments.push_back(input);
-  arguments.insert(arguments.end(), states.begin(), states.end());
-  return compute_all(arguments, [&](const Operands& in) {
-    Arrays next = in.all(5);
-    Cell{kind, in[0], in[1], in.optional(2), in.optional(3)}.run(expand_dims(in[4], 1), next);
-    return next;
-  });
-}
-
 /// Steps in a row at which the same sequences are running.
 struct Stretch {
   Index steps;
@@ -249,15 +236,20 @@ Tensors ops::rnn_packed(std::string_view cell, const Tensor& data, const Tensor&
       .on_packed(data, batch_sizes);
 }
 
-Tensor ops::rnn_cell(std::string_view cell, const Tensor& input, const Tensor& hx,
-                     const Tensor& w_ih, const Tensor& w_hh, const Tensor& b_ih,
-                     const Tensor& b_hh) {
-  return step_once(kind_named(cell), input, {hx}, {w_ih, w_hh, b_ih, b_hh})[0];
-}
-
-Tensors ops::lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih,
-                       const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh) {
-  return step_once(Kind::lstm, input, hx, {w_ih, w_hh, b_ih, b_hh});
+Tensors ops::rnn_cell(const std::string& cell, const Tensor& input, const Tensors& hx,
+                      const Tensor& w_ih, const Tensor& w_hh, const Tensor& b_ih,
+                      const Tensor& b_hh) {
+  const Kind kind = kind_named(cell);
+  require(input.dim() == 2, "the input must be (batch, features), got sizes {}", input.sizes());
+  const Index hidden = check_states(kind, hx, {input.size(0)}, input);
+  Tensors arguments{w_ih, w_hh, b_ih, b_hh, input};
+  check_cell(kind, arguments.data(), 4, input.size(1), hidden, input.dtype());
+  arguments.insert(arguments.end(), hx.begin(), hx.end());
+  return compute_all(arguments, [&](const Operands& in) {
+    Arrays next = in.all(5);
+    Cell{kind, in[0], in[1], in.optional(2), in.optional(3)}.run(expand_dims(in[4], 1), next);
+    return next;
+  });
 }
 
 }  // namespace treadle::torch

@@ -2,6 +2,7 @@
 
 #include "families/quantized.h"
 #include "ops/quantized/quantizer.h"
+#include "ops/reduce/folding.h"
 
 namespace treadle::torch {
 namespace {
@@ -35,10 +36,7 @@ struct Grid {
     const Array kept = clip(codes(x, scale, zero), low, high);
     const Array is_clipped = (kept == low) | (kept == high);
     const Array steps = kept - spread(zero, x);
-    Axes others;
-    for (int i = 0; i < x.ndim(); ++i) {
-      if (i != axis) others.push_back(i);
-    }
+    const Axes others = axes_except(axis, x.ndim());
     const auto total = [&](const Array& slope) {
       return reshape(sum(g * slope, others), scale.shape());
     };
@@ -76,12 +74,6 @@ Array checked_zero(const Grid& grid, const Tensor& zero_point) {
   return zero;
 }
 
-void require_gradient(const Tensor& grad, const Tensor& self) {
-  require(grad.sizes() == self.sizes() && grad.dtype() == Dtype::float32,
-          "the gradient must be float32 with sizes {}, got {} with sizes {}", self.sizes(),
-          grad.dtype(), grad.sizes());
-}
-
 Tensor fixed(const Grid& grid, const Tensor& self, const Tensor& scale, const Tensor& zero_point) {
   const Array zero = checked_zero(grid, zero_point);
   return compute({self}, [&](const Array& x) {
@@ -95,33 +87,10 @@ Tensor fixed(const Grid& grid, const Tensor& self, const Tensor& scale, const Te
 
 Tensor fixed_gradient(const Grid& grid, const Tensor& grad, const Tensor& self, const Tensor& scale,
                       const Tensor& zero_point) {
-  require_gradient(grad, self);
+  require_tensor("the gradient", grad, self.sizes(), Dtype::float32);
   const Array zero = checked_zero(grid, zero_point);
   return compute({grad},
                  [&](const Array& g) { return grid.passed(g, self.array(), scale.array(), zero); });
-}
-
-Tensor learned(const Grid& grid, const Tensor& self, const Tensor& scale,
-               const Tensor& zero_point) {
-  require(zero_point.dtype() == Dtype::float32, "the zero point must be float32, got {}",
-          zero_point.dtype());
-  // PyTorch truncates the zero points of channels here, though it rounds them for the gradient.
-  const Array zero =
-      grid.axis ? checked_zero(grid, zero_point) : grid.nearest_zero(zero_point.array());
-  return compute({self, scale, zero_point}, [&](const Operands& in) {
-    return with_gradient(grid.rounded(in[0], in[1], zero), in.all(),
-                         [grid](const Array& g, const Arrays& all, const Array&) {
-                           return grid.gradients(g, all[0], all[1], all[2]);
-                         });
-  });
-}
-
-Tensors learned_gradients(const Grid& grid, const Tensor& grad, const Tensor& self,
-                          const Tensor& scale, const Tensor& zero_point) {
-  require_gradient(grad, self);
-  return compute_all({grad, self, scale, zero_point}, [&](const Operands& in) {
-    return grid.gradients(in[0], in[1], in[2], in[3]);
-  });
 }
 
 }  // namespace
@@ -159,34 +128,31 @@ Tensor ops::fake_quantize_per_channel_affine_backward(const Tensor& grad, const 
                         scale, zero_point);
 }
 
-Tensor ops::_fake_quantize_learnable_per_tensor_affine(const Tensor& self, const Tensor& scale,
-                                                       const Tensor& zero_point, Index quant_min,
-                                                       Index quant_max) {
-  return learned(grid_for(self, scale, zero_point, {}, quant_min, quant_max), self, scale,
-                 zero_point);
+Tensor ops::fake_quantize_learned(const Tensor& self, const Tensor& scale, const Tensor& zero_point,
+                                  std::optional<Index> axis, Index quant_min, Index quant_max) {
+  const Grid grid = grid_for(self, scale, zero_point, axis, quant_min, quant_max);
+  require(zero_point.dtype() == Dtype::float32, "the zero point must be float32, got {}",
+          zero_point.dtype());
+  // PyTorch truncates the zero points of channels here, though it rounds them for the gradient.
+  const Array zero =
+      grid.axis ? checked_zero(grid, zero_point) : grid.nearest_zero(zero_point.array());
+  return compute({self, scale, zero_point}, [&](const Operands& in) {
+    return with_gradient(grid.rounded(in[0], in[1], zero), in.all(),
+                         [grid](const Array& g, const Arrays& all, const Array&) {
+                           return grid.gradients(g, all[0], all[1], all[2]);
+                         });
+  });
 }
 
-Tensors ops::_fake_quantize_learnable_per_tensor_affine_backward(const Tensor& grad,
-                                                                 const Tensor& self,
-                                                                 const Tensor& scale,
-                                                                 const Tensor& zero_point,
-                                                                 Index quant_min, Index quant_max) {
-  return learned_gradients(grid_for(self, scale, zero_point, {}, quant_min, quant_max), grad, self,
-                           scale, zero_point);
-}
-
-Tensor ops::_fake_quantize_learnable_per_channel_affine(const Tensor& self, const Tensor& scale,
-                                                        const Tensor& zero_point, Index axis,
-                                                        Index quant_min, Index quant_max) {
-  return learned(grid_for(self, scale, zero_point, axis, quant_min, quant_max), self, scale,
-                 zero_point);
-}
-
-Tensors ops::_fake_quantize_learnable_per_channel_affine_backward(
-    const Tensor& grad, const Tensor& self, const Tensor& scale, const Tensor& zero_point,
-    Index axis, Index quant_min, Index quant_max) {
-  return learned_gradients(grid_for(self, scale, zero_point, axis, quant_min, quant_max), grad,
-                           self, scale, zero_point);
+Tensors ops::fake_quantize_learned_backward(const Tensor& grad, const Tensor& self,
+                                            const Tensor& scale, const Tensor& zero_point,
+                                            std::optional<Index> axis, Index quant_min,
+                                            Index quant_max) {
+  const Grid grid = grid_for(self, scale, zero_point, axis, quant_min, quant_max);
+  require_tensor("the gradient", grad, self.sizes(), Dtype::float32);
+  return compute_all({grad, self, scale, zero_point}, [&](const Operands& in) {
+    return grid.gradients(in[0], in[1], in[2], in[3]);
+  });
 }
 
 }  // namespace treadle::torch

@@ -8,7 +8,9 @@
 #include "families/quantized.h"
 #include "graph.h"
 #include "mutation.h"
+#include "ops/checks.h"
 #include "ops/quantized/quantizer.h"
+#include "treadle/extension/nn.h"
 #include "treadle/nn/linear.h"
 
 namespace treadle::torch {
@@ -51,40 +53,6 @@ struct ActivationGrid {
   double zero_point = 0;
 };
 
-// The arguments of one quantized layer of a cell.
-struct Layer {
-  const Tensor& weight;
-  const Tensor& packed;
-  const Tensor& col_offsets;
-  const Scalar& scale;
-  const Scalar& zero_point;
-  const Tensor& bias;
-
-  Array operator()(const Tensor& input) const {
-    return ops::fbgemm_linear_int8_weight(input, weight, packed, col_offsets, scale, zero_point,
-                                          bias)
-        .array();
-  }
-};
-
-// What the input and the hidden state each add to `count` gates.
-struct Gates {
-  Gates(const Tensor& input, const Tensor& hidden, const Layer& ih, const Layer& hh, Index count) {
-    const Array a = ih(input);
-    const Array b = hh(hidden);
-    require(
-        a.ndim() == 2 && a.shape() == b.shape() && a.shape(1) == count * hidden.size(1),
-        "an input of sizes {} and a state of sizes {} do not give {} gates of the state's sizes",
-        input.sizes(), hidden.sizes(), count);
-    of_input = split(a, count, 1);
-    of_hidden = split(b, count, 1);
-  }
-  Array operator[](int i) const { return of_input[i] + of_hidden[i]; }
-
-  Arrays of_input;
-  Arrays of_hidden;
-};
-
 }  // namespace
 
 Tensor ops::_saturate_weight_to_fp16(const Tensor& weight) {
@@ -121,9 +89,7 @@ Tensor ops::fbgemm_linear_int8_weight(const Tensor& input, const Tensor& weight,
   require_layer(input, packed, bias);
   require(weight.sizes() == packed.sizes(), "the packed weight is not one of sizes {}",
           weight.sizes());
-  require(col_offsets.dtype() == Dtype::int32 && col_offsets.sizes() == bias.sizes(),
-          "the offsets must be int32 with sizes {}, got {} with sizes {}", bias.sizes(),
-          col_offsets.dtype(), col_offsets.sizes());
+  require_tensor("the offsets", col_offsets, bias.sizes(), Dtype::int32);
   const ActivationGrid grid(input.array());
   const Array codes = nn::quantize_to_integers(in_steps(input.array(), Array(grid.scale)), Array(1),
                                                Array(grid.zero_point), Dtype::uint8);
@@ -134,52 +100,31 @@ Tensor ops::fbgemm_linear_int8_weight(const Tensor& input, const Tensor& weight,
   return Tensor(astype(sums, Dtype::float32) * (grid.scale * weight_scale.real()) + bias.array());
 }
 
-Tensor ops::quantized_rnn_relu_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,
-                                    const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh,
-                                    const Tensor& packed_ih, const Tensor& packed_hh,
-                                    const Tensor& col_offsets_ih, const Tensor& col_offsets_hh,
-                                    const Scalar& scale_ih, const Scalar& scale_hh,
-                                    const Scalar& zero_point_ih, const Scalar& zero_point_hh) {
-  const Gates gates(input, hx, {w_ih, packed_ih, col_offsets_ih, scale_ih, zero_point_ih, b_ih},
-                    {w_hh, packed_hh, col_offsets_hh, scale_hh, zero_point_hh, b_hh}, 1);
-  return Tensor(maximum(gates[0], 0));
-}
-
-Tensor ops::quantized_rnn_tanh_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,
-                                    const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh,
-                                    const Tensor& packed_ih, const Tensor& packed_hh,
-                                    const Tensor& col_offsets_ih, const Tensor& col_offsets_hh,
-                                    const Scalar& scale_ih, const Scalar& scale_hh,
-                                    const Scalar& zero_point_ih, const Scalar& zero_point_hh) {
-  const Gates gates(input, hx, {w_ih, packed_ih, col_offsets_ih, scale_ih, zero_point_ih, b_ih},
-                    {w_hh, packed_hh, col_offsets_hh, scale_hh, zero_point_hh, b_hh}, 1);
-  return Tensor(tanh(gates[0]));
-}
-
-Tensor ops::quantized_gru_cell(const Tensor& input, const Tensor& hx, const Tensor& w_ih,
-                               const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh,
-                               const Tensor& packed_ih, const Tensor& packed_hh,
-                               const Tensor& col_offsets_ih, const Tensor& col_offsets_hh,
-                               const Scalar& scale_ih, const Scalar& scale_hh,
-                               const Scalar& zero_point_ih, const Scalar& zero_point_hh) {
-  const Gates gates(input, hx, {w_ih, packed_ih, col_offsets_ih, scale_ih, zero_point_ih, b_ih},
-                    {w_hh, packed_hh, col_offsets_hh, scale_hh, zero_point_hh, b_hh}, 3);
-  const Array fresh = tanh(gates.of_input[2] + sigmoid(gates[0]) * gates.of_hidden[2]);
-  return Tensor((hx.array() - fresh) * sigmoid(gates[1]) + fresh);
-}
-
-Tensors ops::quantized_lstm_cell(const Tensor& input, const Tensors& hx, const Tensor& w_ih,
-                                 const Tensor& w_hh, const Tensor& b_ih, const Tensor& b_hh,
-                                 const Tensor& packed_ih, const Tensor& packed_hh,
-                                 const Tensor& col_offsets_ih, const Tensor& col_offsets_hh,
-                                 const Scalar& scale_ih, const Scalar& scale_hh,
-                                 const Scalar& zero_point_ih, const Scalar& zero_point_hh) {
-  require(hx.size() == 2 && hx[0].sizes() == hx[1].sizes(),
+Tensors ops::quantized_cell(const std::string& cell, const Tensor& input, const Tensors& hx,
+                            const Tensor& w_ih, const Tensor& w_hh, const Tensor& b_ih,
+                            const Tensor& b_hh, const Tensor& packed_ih, const Tensor& packed_hh,
+                            const Tensor& col_offsets_ih, const Tensor& col_offsets_hh,
+                            const Scalar& scale_ih, const Scalar& scale_hh,
+                            const Scalar& zero_point_ih, const Scalar& zero_point_hh) {
+  require(cell != "lstm" || (hx.size() == 2 && hx[0].sizes() == hx[1].sizes()),
           "the state must be two tensors of the same sizes");
-  const Gates gates(input, hx[0], {w_ih, packed_ih, col_offsets_ih, scale_ih, zero_point_ih, b_ih},
-                    {w_hh, packed_hh, col_offsets_hh, scale_hh, zero_point_hh, b_hh}, 4);
-  const Array cell = sigmoid(gates[1]) * hx[1].array() + sigmoid(gates[0]) * tanh(gates[2]);
-  return {Tensor(sigmoid(gates[3]) * tanh(cell)), Tensor(cell)};
+  const Tensor& hidden = hx[0];
+  const Array term = fbgemm_linear_int8_weight(input, w_ih, packed_ih, col_offsets_ih, scale_ih,
+                                               zero_point_ih, b_ih)
+                         .array();
+  const Array recalled = fbgemm_linear_int8_weight(hidden, w_hh, packed_hh, col_offsets_hh,
+                                                   scale_hh, zero_point_hh, b_hh)
+                             .array();
+  const Index gates = cell == "lstm" ? 4 : cell == "gru" ? 3 : 1;
+  require(term.ndim() == 2 && term.shape() == recalled.shape() &&
+              term.shape(1) == gates * hidden.size(1),
+          "an input of sizes {} and a state of sizes {} do not give {} gates of the state's sizes",
+          input.sizes(), hidden.sizes(), gates);
+  if (cell == "relu") return {Tensor(nn::relu(term + recalled))};
+  if (cell == "tanh") return {Tensor(tanh(term + recalled))};
+  if (cell == "gru") return {Tensor(nn::gru_step(term, recalled, hidden.array()))};
+  const nn::LstmStates next = nn::lstm_step(term, recalled, hx[1].array());
+  return {Tensor(next.hidden), Tensor(next.cell)};
 }
 
 }  // namespace treadle::torch

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "families/pool.h"
 #include "families/quantized.h"
 #include "ops/intercepted.h"
 #include "ops/quantized/quantizer.h"
@@ -87,15 +88,6 @@ Value quantized_form(const Intercepted& call) {
   return result.is_defined() ? Value(result) : Value();
 }
 
-Tensor pooled(const char* name, const Tensor& self, const Shape& kernel_size, const Shape& stride,
-              const Shape& padding, const Shape& dilation, bool ceil_mode) {
-  return on_steps(self, [&](const Tensor& steps) {
-    const Value arguments[] = {Value(steps),   Value(kernel_size), Value(stride),
-                               Value(padding), Value(dilation),    Value(ceil_mode)};
-    return call(name, arguments).to_tensor();
-  });
-}
-
 }  // namespace
 
 bool Quantizer::intercept(const Operator& op, const Value* arguments, Value& result) const {
@@ -103,14 +95,12 @@ bool Quantizer::intercept(const Operator& op, const Value* arguments, Value& res
   return !result.is_none();
 }
 
-Tensor ops::quantized_max_pool1d(const Tensor& self, const Shape& kernel_size, const Shape& stride,
-                                 const Shape& padding, const Shape& dilation, bool ceil_mode) {
-  return pooled("max_pool1d", self, kernel_size, stride, padding, dilation, ceil_mode);
-}
-
-Tensor ops::quantized_max_pool2d(const Tensor& self, const Shape& kernel_size, const Shape& stride,
-                                 const Shape& padding, const Shape& dilation, bool ceil_mode) {
-  return pooled("max_pool2d", self, kernel_size, stride, padding, dilation, ceil_mode);
+Tensor ops::quantized_max_pool(int rank, const Tensor& self, const Shape& kernel_size,
+                               const Shape& stride, const Shape& padding, const Shape& dilation,
+                               bool ceil_mode) {
+  return on_steps(self, [&](const Tensor& steps) {
+    return max_pool_nd(rank, steps, kernel_size, stride, padding, dilation, ceil_mode);
+  });
 }
 
 }  // namespace treadle::torch

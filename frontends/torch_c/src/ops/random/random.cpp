@@ -131,8 +131,6 @@ Tensor ops::normal(const Tensor& mean, double std) {
   return Tensor(RandomStream().normal(mean.sizes(), mean.dtype(), 0, std) + mean.array());
 }
 
-Tensor ops::normal(double mean, const Tensor& std) { return normal(Tensor::wrapping(mean), std); }
-
 Tensor ops::normal(const Tensor& mean, const Tensor& std) {
   require_floating(std.dtype());
   const Dtype dtype = result_type({mean, std});
@@ -189,10 +187,6 @@ Tensor ops::randint(Index low, Index high, const Shape& size, const Options& opt
   return Tensor(integers_between(low, last_before(low, high), size, dtype));
 }
 
-Tensor ops::randint(Index high, const Shape& size, const Options& options) {
-  return randint(0, high, size, options);
-}
-
 Tensor ops::randint_like(const Tensor& self, Index low, Index high, const Options& options) {
   const auto draw = [&](const Shape& sizes) {
     return integers_between(low, last_before(low, high), sizes, options.dtype_or(self.dtype()));
@@ -200,18 +194,11 @@ Tensor ops::randint_like(const Tensor& self, Index low, Index high, const Option
   return with_strides_like(drawn_for(self, draw), self);
 }
 
-Tensor ops::randint_like(const Tensor& self, Index high, const Options& options) {
-  return randint_like(self, 0, high, options);
-}
-
 Tensor ops::random(const Tensor& self, Index from, std::optional<Index> to) {
   const Index last = to ? last_before(from, *to) : last_counted(self.dtype());
   return drawn_for(
       self, [&](const Shape& sizes) { return integers_between(from, last, sizes, self.dtype()); });
 }
-
-Tensor ops::random(const Tensor& self, Index to) { return random(self, 0, to); }
-Tensor ops::random(const Tensor& self) { return random(self, 0, std::nullopt); }
 
 Tensor ops::randperm(Index n, const Options& options) {
   const Dtype dtype = options.dtype_or(Dtype::int64);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute.h"
+#include "ops/checks.h"
 
 namespace treadle::torch {
 
@@ -11,18 +12,13 @@ inline AxisSet folded_axes(const Shape& dims, int rank) {
   return axes.empty() || rank == 0 ? AxisSet() : AxisSet(axes);
 }
 
-inline void require_floating(const Tensor& tensor) {
-  require(is_floating(tensor.dtype()), "the input must be floating, got {}", tensor.dtype());
-}
-inline void require_inexact(const Tensor& tensor) {
-  require(is_inexact(tensor.dtype()), "the input must be floating or complex, got {}",
-          tensor.dtype());
-}
-inline void require_ordered(const Tensor& tensor) {
-  require(!is_complex(tensor.dtype()), "complex numbers have no order");
-}
-inline void require_elements(const Tensor& tensor) {
-  require(tensor.numel() > 0, "the input must not be empty, got sizes {}", tensor.sizes());
+/// All of `rank` axes but the one that is `kept`, if there is one.
+inline Axes axes_except(std::optional<int> kept, int rank) {
+  Axes axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis != kept) axes.push_back(axis);
+  }
+  return axes;
 }
 
 /// The elements of `self` that `choose` picks along `dim`, and their positions. It is given an

@@ -18,36 +18,6 @@ Dtype total_dtype(const Tensor& self, std::optional<Type> dtype) {
   return to_dtype(dtype, is_inexact(self.dtype()) ? self.dtype() : Dtype::int64);
 }
 
-Tensor truth(const Tensor& self, Fold fold, const Shape& dims, bool keepdim) {
-  require(self.dtype() == Dtype::bool_ || self.dtype() == Dtype::uint8,
-          "the input must be bool or uint8, got {}", self.dtype());
-  return folded(self, fold, dims, keepdim, self.dtype());
-}
-
-Tensor extreme(const Tensor& self, Fold fold, const Shape& dims, bool keepdim) {
-  require_ordered(self);
-  require_elements(self);
-  return folded(self, fold, dims, keepdim, self.dtype());
-}
-
-using Search = Array (*)(const Array&, std::optional<int>, bool, Stream);
-
-Tensors extreme_with_position(const Tensor& self, Search search, Index dim, bool keepdim) {
-  require_elements(self);
-  return picked_along(self, dim, keepdim,
-                      [&](const Array& x, int axis) { return search(x, axis, true, {}); });
-}
-
-Tensor position_of_extreme(const Tensor& self, Search search, std::optional<Index> dim,
-                           bool keepdim) {
-  require_ordered(self);
-  require_elements(self);
-  require(self.dtype() != Dtype::bool_, "the input must hold numbers, got bool");
-  const int axis = wrap_dim(dim.value_or(0), self.dim());
-  if (!dim || self.dim() == 0) return Tensor(search(flatten(self.array()), 0, false, {}));
-  return Tensor(search(self.array(), axis, keepdim, {}));
-}
-
 // The mean of each two neighbours along `axis`.
 Array midpoints(const Array& y, int axis) {
   return (sliced_along(y, axis, {.stop = -1}) + sliced_along(y, axis, {.start = 1})) / 2;
@@ -72,17 +42,11 @@ Tensors picked_along(const Tensor& self, Index dim, bool keepdim,
 Tensor ops::sum(const Tensor& self, const Shape& dim, bool keepdim, std::optional<Type> dtype) {
   return folded(self, treadle::sum, dim, keepdim, total_dtype(self, dtype));
 }
-Tensor ops::sum(const Tensor& self, std::optional<Type> dtype) {
-  return sum(self, {}, false, dtype);
-}
 
 Tensor ops::mean(const Tensor& self, const Shape& dim, bool keepdim, std::optional<Type> dtype) {
   const Dtype result = to_dtype(dtype, self.dtype());
   require(is_inexact(result), "the dtype must be floating or complex, got {}", result);
   return folded(self, treadle::mean, dim, keepdim, result);
-}
-Tensor ops::mean(const Tensor& self, std::optional<Type> dtype) {
-  return mean(self, {}, false, dtype);
 }
 
 Tensor ops::nansum(const Tensor& self, const Shape& dim, bool keepdim, std::optional<Type> dtype) {
@@ -90,15 +54,10 @@ Tensor ops::nansum(const Tensor& self, const Shape& dim, bool keepdim, std::opti
   const Tensor numbers = compute({self}, [](const Array& x) { return where(isnan(x), false, x); });
   return sum(numbers, dim, keepdim, dtype);
 }
-Tensor ops::nansum(const Tensor& self, std::optional<Type> dtype) {
-  return nansum(self, {}, false, dtype);
-}
 
-Tensor ops::prod(const Tensor& self, Index dim, bool keepdim, std::optional<Type> dtype) {
-  return folded(self, treadle::prod, {dim}, keepdim, total_dtype(self, dtype));
-}
-Tensor ops::prod(const Tensor& self, std::optional<Type> dtype) {
-  return folded(self, treadle::prod, {}, false, total_dtype(self, dtype));
+Tensor ops::product_over(const Tensor& self, const Shape& dim, bool keepdim,
+                         std::optional<Type> dtype) {
+  return folded(self, treadle::prod, dim, keepdim, total_dtype(self, dtype));
 }
 
 Tensor ops::logsumexp(const Tensor& self, const Shape& dim, bool keepdim) {
@@ -106,39 +65,37 @@ Tensor ops::logsumexp(const Tensor& self, const Shape& dim, bool keepdim) {
   return folded(self, treadle::logsumexp, dim, keepdim, self.dtype());
 }
 
-Tensor ops::all(const Tensor& self) { return truth(self, treadle::all, {}, false); }
-Tensor ops::any(const Tensor& self) { return truth(self, treadle::any, {}, false); }
-Tensor ops::all(const Tensor& self, Index dim, bool keepdim) {
-  return truth(self, treadle::all, {dim}, keepdim);
-}
-Tensor ops::any(const Tensor& self, Index dim, bool keepdim) {
-  return truth(self, treadle::any, {dim}, keepdim);
+Tensor ops::truth_over(bool needs_all, const Tensor& self, const Shape& dim, bool keepdim) {
+  require(self.dtype() == Dtype::bool_ || self.dtype() == Dtype::uint8,
+          "the input must be bool or uint8, got {}", self.dtype());
+  return folded(self, needs_all ? treadle::all : treadle::any, dim, keepdim, self.dtype());
 }
 
-Tensor ops::amax(const Tensor& self, const Shape& dim, bool keepdim) {
-  return extreme(self, treadle::max, dim, keepdim);
+Tensor ops::extreme_over(bool is_maximum, const Tensor& self, const Shape& dim, bool keepdim) {
+  require_ordered(self);
+  require_elements(self);
+  return folded(self, is_maximum ? treadle::max : treadle::min, dim, keepdim, self.dtype());
 }
-Tensor ops::amin(const Tensor& self, const Shape& dim, bool keepdim) {
-  return extreme(self, treadle::min, dim, keepdim);
-}
-Tensor ops::max(const Tensor& self) { return amax(self, {}, false); }
-Tensor ops::min(const Tensor& self) { return amin(self, {}, false); }
-Tensors ops::_aminmax(const Tensor& self) { return {min(self), max(self)}; }
-Tensors ops::_aminmax(const Tensor& self, Index dim, bool keepdim) {
-  return {amin(self, {dim}, keepdim), amax(self, {dim}, keepdim)};
+Tensors ops::extremes_over(const Tensor& self, const Shape& dim, bool keepdim) {
+  return {extreme_over(/*is_maximum=*/false, self, dim, keepdim),
+          extreme_over(/*is_maximum=*/true, self, dim, keepdim)};
 }
 
-Tensors ops::max(const Tensor& self, Index dim, bool keepdim) {
-  return extreme_with_position(self, treadle::argmax, dim, keepdim);
+Tensors ops::extreme_with_position(bool is_maximum, const Tensor& self, Index dim, bool keepdim) {
+  require_elements(self);
+  const auto search = is_maximum ? treadle::argmax : treadle::argmin;
+  return picked_along(self, dim, keepdim,
+                      [&](const Array& x, int axis) { return search(x, axis, true, {}); });
 }
-Tensors ops::min(const Tensor& self, Index dim, bool keepdim) {
-  return extreme_with_position(self, treadle::argmin, dim, keepdim);
-}
-Tensor ops::argmax(const Tensor& self, std::optional<Index> dim, bool keepdim) {
-  return position_of_extreme(self, treadle::argmax, dim, keepdim);
-}
-Tensor ops::argmin(const Tensor& self, std::optional<Index> dim, bool keepdim) {
-  return position_of_extreme(self, treadle::argmin, dim, keepdim);
+Tensor ops::position_of_extreme(bool is_maximum, const Tensor& self, std::optional<Index> dim,
+                                bool keepdim) {
+  require_ordered(self);
+  require_elements(self);
+  require(self.dtype() != Dtype::bool_, "the input must hold numbers, got bool");
+  const int axis = wrap_dim(dim.value_or(0), self.dim());
+  const auto search = is_maximum ? treadle::argmax : treadle::argmin;
+  if (!dim || self.dim() == 0) return Tensor(search(flatten(self.array()), 0, false, {}));
+  return Tensor(search(self.array(), axis, keepdim, {}));
 }
 
 Tensor ops::value_selecting_reduction_backward(const Tensor& grad, Index dim, const Tensor& indices,

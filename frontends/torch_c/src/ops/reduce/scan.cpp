@@ -18,14 +18,6 @@ Tensor accumulated(const Tensor& self, Scan scan, Index dim, std::optional<Type>
   return compute({self}, [&](const Array& x) { return running(scan, astype(x, result), dim); });
 }
 
-// Of equal elements, and of NaNs, the latest counts.
-Tensors running_extremes(const Tensor& self, Scan scan, Index dim) {
-  return picked_along(self, dim, true, [&](const Array& x, int axis) {
-    const Array is_record = (x == running(scan, x, axis)) | isnan(x);
-    return cummax(where(is_record, steps_along(x.shape(axis), axis, x.ndim()), 0), axis);
-  });
-}
-
 }  // namespace
 
 Tensor ops::cumsum(const Tensor& self, Index dim, std::optional<Type> dtype) {
@@ -42,11 +34,13 @@ Tensor ops::logcumsumexp(const Tensor& self, Index dim) {
   return accumulated(self, treadle::logcumsumexp, dim, {});
 }
 
-Tensors ops::cummax(const Tensor& self, Index dim) {
-  return running_extremes(self, treadle::cummax, dim);
-}
-Tensors ops::cummin(const Tensor& self, Index dim) {
-  return running_extremes(self, treadle::cummin, dim);
+// Of equal elements, and of NaNs, the latest counts.
+Tensors ops::running_extremes(bool is_maximum, const Tensor& self, Index dim) {
+  const Scan scan = is_maximum ? treadle::cummax : treadle::cummin;
+  return picked_along(self, dim, true, [&](const Array& x, int axis) {
+    const Array is_record = (x == running(scan, x, axis)) | isnan(x);
+    return cummax(where(is_record, steps_along(x.shape(axis), axis, x.ndim()), 0), axis);
+  });
 }
 
 Tensor ops::cummaxmin_backward(const Tensor& grad, const Tensor& input, const Tensor& indices,

@@ -7,27 +7,6 @@
 namespace treadle::torch {
 namespace {
 
-Tensor quantiles(const Tensor& self, const Tensor& q, std::optional<Index> dim, bool keepdim,
-                 bool skips_nan) {
-  require_floating(self);
-  require_elements(self);
-  require(q.dim() <= 1, "q must be a number or a vector, got sizes {}", q.sizes());
-  require(q.is_wrapped() || q.dtype() == self.dtype(), "q must be {} like the input, got {}",
-          self.dtype(), q.dtype());
-  for (const double share : q.array().to_vector<double>())
-    require(share >= 0 && share <= 1, "q must be in [0, 1], got {}", share);
-  const int axis = wrap_dim(dim.value_or(0), self.dim());
-  Shape sizes = q.sizes();
-  for (int i = 0; i < self.dim(); ++i) {
-    const bool is_folded = !dim || i == axis;
-    if (keepdim || !is_folded) sizes.push_back(is_folded ? 1 : self.size(i));
-  }
-  return compute({self, q}, [&](const Array& x, const Array& shares) {
-    const Array lanes = dim ? atleast_1d(x) : flatten(x);
-    return reshape(statistics::quantile(lanes, shares, axis, skips_nan), sizes);
-  });
-}
-
 Tensor none() { return Tensor(zeros({0}, Dtype::int64)); }
 
 using Grouping = Unique (*)(const Array&);
@@ -58,18 +37,25 @@ Tensors distinct_elements(const Tensor& self, Grouping group, bool with_inverse,
 
 }  // namespace
 
-Tensor ops::quantile(const Tensor& self, const Tensor& q, std::optional<Index> dim, bool keepdim) {
-  return quantiles(self, q, dim, keepdim, false);
-}
-Tensor ops::quantile(const Tensor& self, double q, std::optional<Index> dim, bool keepdim) {
-  return quantile(self, Tensor::wrapping(q), dim, keepdim);
-}
-Tensor ops::nanquantile(const Tensor& self, const Tensor& q, std::optional<Index> dim,
-                        bool keepdim) {
-  return quantiles(self, q, dim, keepdim, true);
-}
-Tensor ops::nanquantile(const Tensor& self, double q, std::optional<Index> dim, bool keepdim) {
-  return nanquantile(self, Tensor::wrapping(q), dim, keepdim);
+Tensor ops::quantiles(bool skips_nan, const Tensor& self, const Tensor& q, std::optional<Index> dim,
+                      bool keepdim) {
+  require_floating(self);
+  require_elements(self);
+  require(q.dim() <= 1, "q must be a number or a vector, got sizes {}", q.sizes());
+  require(q.is_wrapped() || q.dtype() == self.dtype(), "q must be {} like the input, got {}",
+          self.dtype(), q.dtype());
+  for (const double share : q.array().to_vector<double>())
+    require(share >= 0 && share <= 1, "q must be in [0, 1], got {}", share);
+  const int axis = wrap_dim(dim.value_or(0), self.dim());
+  Shape sizes = q.sizes();
+  for (int i = 0; i < self.dim(); ++i) {
+    const bool is_folded = !dim || i == axis;
+    if (keepdim || !is_folded) sizes.push_back(is_folded ? 1 : self.size(i));
+  }
+  return compute({self, q}, [&](const Array& x, const Array& shares) {
+    const Array lanes = dim ? atleast_1d(x) : flatten(x);
+    return reshape(statistics::quantile(lanes, shares, axis, skips_nan), sizes);
+  });
 }
 
 Tensors ops::mode(const Tensor& self, Index dim, bool keepdim) {
@@ -153,11 +139,6 @@ Tensors ops::unique_consecutive(const Tensor& self, bool return_inverse, bool re
 Tensors ops::unique_dim(const Tensor& self, Index dim, bool /*sorted*/, bool /*return_inverse*/,
                         bool /*return_counts*/) {
   return distinct_entries(self, dim, statistics::unique_entries);
-}
-
-Tensors ops::unique_dim_consecutive(const Tensor& self, Index dim, bool return_inverse,
-                                    bool return_counts) {
-  return unique_consecutive(self, return_inverse, return_counts, dim);
 }
 
 }  // namespace treadle::torch

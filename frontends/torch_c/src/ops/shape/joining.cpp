@@ -4,6 +4,7 @@
 
 #include "compute.h"
 #include "families/shape.h"
+#include "ops/checks.h"
 
 namespace treadle::torch {
 namespace {
@@ -111,8 +112,7 @@ Tensors ops::meshgrid(const Tensors& tensors) {
   Tensors lines;
   for (const Tensor& tensor : tensors) {
     require(tensor.dim() <= 1, "each tensor must be 0-d or 1-d, got sizes {}", tensor.sizes());
-    require(tensor.dtype() == tensors[0].dtype(), "the dtypes must be the same, got {} and {}",
-            tensors[0].dtype(), tensor.dtype());
+    require_same_dtype(tensors[0], tensor);
     Shape sizes(tensors.size(), 1);
     sizes[lines.size()] = tensor.numel();
     lines.push_back(view(tensor, sizes));

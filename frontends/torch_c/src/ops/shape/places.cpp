@@ -49,11 +49,6 @@ void require_int64(const Array& index) {
   require(index.dtype() == Dtype::int64, "indices must be int64, got {}", index.dtype());
 }
 
-void require_same_dtype(const Array& self, const Array& source) {
-  require(self.dtype() == source.dtype(), "the tensors must have one dtype, got {} and {}",
-          self.dtype(), source.dtype());
-}
-
 Array checked_positions(const Array& index, Index length, bool wraps) {
   require_int64(index);
   const Index lowest = wraps ? -length : 0;

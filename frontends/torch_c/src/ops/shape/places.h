@@ -3,6 +3,7 @@
 // Reads and writes at positions that a tensor holds. They are checked before anything is computed.
 
 #include "compute.h"
+#include "ops/checks.h"
 
 namespace treadle::torch {
 
@@ -13,7 +14,7 @@ Array steps_along(Index length, int axis = 0, int rank = 1);
 Array sliced_along(const Array& x, int axis, const Range& range);
 
 void require_int64(const Array& index);
-void require_same_dtype(const Array& self, const Array& source);
+
 /// `index`, which must be int64 and in [0, `length`), or in [-`length`, `length`) if it `wraps`.
 Array checked_positions(const Array& index, Index length, bool wraps = false);
 

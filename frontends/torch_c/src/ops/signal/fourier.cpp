@@ -20,6 +20,13 @@ Norm norm_named(const std::optional<std::string>& name) {
   return Norm::forward;
 }
 
+// The table's names are those of the enumerators.
+Direction direction_named(std::string_view name) {
+  if (name == "forward") return Direction::forward;
+  if (name == "inverse") return Direction::inverse;
+  return name == "from_real" ? Direction::from_real : Direction::to_real;
+}
+
 // The norm that scales the other direction as `norm` does this one.
 Norm opposite(Norm norm) {
   return norm == Norm::ortho ? norm : norm == Norm::forward ? Norm::backward : Norm::forward;
@@ -100,13 +107,6 @@ Array of_last_reals(const Array& x, const Shape& lengths, Norm norm, bool onesid
                   : fft::transform_pairs(as_pairs(x), Direction::forward, lengths, {}, norm);
 }
 
-Tensor between_pairs(const Tensor& self, Direction direction, Index signal_ndim, bool normalized) {
-  const Shape lengths = signal_sizes_of(self, signal_ndim, true);
-  return compute({self}, [&](const Array& x) {
-    return fft::transform_pairs(x, direction, lengths, {}, ortho_if(normalized));
-  });
-}
-
 // The window, which may be undefined, is given inside the formula.
 fft::Framing framing_of(Index n_fft, std::optional<Index> hop_length,
                         std::optional<Index> win_length, const Tensor& window, bool normalized) {
@@ -124,24 +124,9 @@ bool holds_complex(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor ops::fft_fft(const Tensor& self, std::optional<Index> n, Index dim,
-                    const std::optional<std::string>& norm) {
-  return compute({self}, along(self, Direction::forward, n, dim, norm_named(norm)));
-}
-
-Tensor ops::fft_ifft(const Tensor& self, std::optional<Index> n, Index dim,
-                     const std::optional<std::string>& norm) {
-  return compute({self}, along(self, Direction::inverse, n, dim, norm_named(norm)));
-}
-
-Tensor ops::fft_rfft(const Tensor& self, std::optional<Index> n, Index dim,
-                     const std::optional<std::string>& norm) {
-  return compute({self}, along(self, Direction::from_real, n, dim, norm_named(norm)));
-}
-
-Tensor ops::fft_irfft(const Tensor& self, std::optional<Index> n, Index dim,
-                      const std::optional<std::string>& norm) {
-  return compute({self}, along(self, Direction::to_real, n, dim, norm_named(norm)));
+Tensor ops::fft_along(std::string_view direction, const Tensor& self, std::optional<Index> n,
+                      Index dim, const std::optional<std::string>& norm) {
+  return compute({self}, along(self, direction_named(direction), n, dim, norm_named(norm)));
 }
 
 Tensor ops::fft_hfft(const Tensor& self, std::optional<Index> n, Index dim,
@@ -156,32 +141,17 @@ Tensor ops::fft_ihfft(const Tensor& self, std::optional<Index> n, Index dim,
   return compute({self}, [&](const Array& x) { return conjugate(forward(x)); });
 }
 
-Tensor ops::fft_fftn(const Tensor& self, const std::optional<Shape>& s,
+Tensor ops::fft_over(std::string_view direction, const Tensor& self, const std::optional<Shape>& s,
                      const std::optional<Shape>& dim, const std::optional<std::string>& norm) {
-  return compute({self}, Transform(self, Direction::forward, s, dim, norm_named(norm)));
+  return compute({self}, Transform(self, direction_named(direction), s, dim, norm_named(norm)));
 }
 
-Tensor ops::fft_ifftn(const Tensor& self, const std::optional<Shape>& s,
-                      const std::optional<Shape>& dim, const std::optional<std::string>& norm) {
-  return compute({self}, Transform(self, Direction::inverse, s, dim, norm_named(norm)));
-}
-
-Tensor ops::fft_rfftn(const Tensor& self, const std::optional<Shape>& s,
-                      const std::optional<Shape>& dim, const std::optional<std::string>& norm) {
-  return compute({self}, Transform(self, Direction::from_real, s, dim, norm_named(norm)));
-}
-
-Tensor ops::fft_irfftn(const Tensor& self, const std::optional<Shape>& s,
-                       const std::optional<Shape>& dim, const std::optional<std::string>& norm) {
-  return compute({self}, Transform(self, Direction::to_real, s, dim, norm_named(norm)));
-}
-
-Tensor ops::fft(const Tensor& self, Index signal_ndim, bool normalized) {
-  return between_pairs(self, Direction::forward, signal_ndim, normalized);
-}
-
-Tensor ops::ifft(const Tensor& self, Index signal_ndim, bool normalized) {
-  return between_pairs(self, Direction::inverse, signal_ndim, normalized);
+Tensor ops::fft_of_pairs(std::string_view direction, const Tensor& self, Index signal_ndim,
+                         bool normalized) {
+  const Shape lengths = signal_sizes_of(self, signal_ndim, true);
+  return compute({self}, [&](const Array& x) {
+    return fft::transform_pairs(x, direction_named(direction), lengths, {}, ortho_if(normalized));
+  });
 }
 
 Tensor ops::rfft(const Tensor& self, Index signal_ndim, bool normalized, bool onesided) {

@@ -8,47 +8,22 @@ namespace treadle::torch {
 Tensor ops::bartlett_window(Index window_length, bool periodic, const Options& options) {
   return Tensor(bartlett(window_length, {periodic, options.dtype_or()}));
 }
-Tensor ops::bartlett_window(Index window_length, const Options& options) {
-  return bartlett_window(window_length, true, options);
-}
 
 Tensor ops::blackman_window(Index window_length, bool periodic, const Options& options) {
   return Tensor(blackman(window_length, {periodic, options.dtype_or()}));
-}
-Tensor ops::blackman_window(Index window_length, const Options& options) {
-  return blackman_window(window_length, true, options);
 }
 
 Tensor ops::hamming_window(Index window_length, bool periodic, double alpha, double beta,
                            const Options& options) {
   return Tensor(general_cosine(window_length, {alpha, beta}, {periodic, options.dtype_or()}));
 }
-Tensor ops::hamming_window(Index window_length, bool periodic, double alpha,
-                           const Options& options) {
-  return hamming_window(window_length, periodic, alpha, 0.46, options);
-}
-Tensor ops::hamming_window(Index window_length, bool periodic, const Options& options) {
-  return hamming_window(window_length, periodic, 0.54, options);
-}
-Tensor ops::hamming_window(Index window_length, const Options& options) {
-  return hamming_window(window_length, true, options);
-}
 
 Tensor ops::hann_window(Index window_length, bool periodic, const Options& options) {
   return Tensor(hanning(window_length, {periodic, options.dtype_or()}));
 }
-Tensor ops::hann_window(Index window_length, const Options& options) {
-  return hann_window(window_length, true, options);
-}
 
 Tensor ops::kaiser_window(Index window_length, bool periodic, double beta, const Options& options) {
   return Tensor(kaiser(window_length, beta, {periodic, options.dtype_or()}));
-}
-Tensor ops::kaiser_window(Index window_length, bool periodic, const Options& options) {
-  return kaiser_window(window_length, periodic, 12, options);
-}
-Tensor ops::kaiser_window(Index window_length, const Options& options) {
-  return kaiser_window(window_length, true, options);
 }
 
 }  // namespace treadle::torch

@@ -31,8 +31,7 @@ Entries left_factor(const Tensor& sparse, const Tensor& dense) {
   require(dense.dim() == rank && dense.size(-2) == sparse.size(-1) &&
               (rank == 2 || dense.size(0) == sparse.size(0)),
           "sizes {} and {} cannot be multiplied", sparse.sizes(), dense.sizes());
-  require(sparse.dtype() == dense.dtype(), "the dtypes must be the same, got {} and {}",
-          sparse.dtype(), dense.dtype());
+  require_same_dtype(sparse, dense);
   places_of(entries.indices, sparse.sizes());
   return entries;
 }
@@ -105,37 +104,6 @@ class Lanes {
   Index count_ = 0;
 };
 
-// Elements without an entry count as minus infinity.
-Tensor softmax_of(const Tensor& self, Index dim, std::optional<Type> type, bool is_log) {
-  const Entries entries = coalesced_entries(self);
-  const Dtype dtype = to_dtype(type, self.dtype());
-  require(is_floating(dtype), "the dtype must be floating, got {}", dtype);
-  const Lanes lanes(entries, self.sizes(), dim);
-  const Tensor values = compute({entries.values}, [&](const Array& given) {
-    const Array x = astype(given, dtype);
-    const Array shifted = x - lanes.largest(stop_gradient(x));
-    const Array total = lanes.total(exp(shifted));
-    return is_log ? shifted - log(total) : exp(shifted) / total;
-  });
-  return entries.with(values, self.sizes());
-}
-
-Tensor softmax_gradient(const Tensor& grad, const Tensor& output, Index dim, bool is_log) {
-  require(grad.sizes() == output.sizes(), "the gradient must have the sizes {}, got {}",
-          output.sizes(), grad.sizes());
-  const Entries entries = coalesced_entries(output);
-  const Lanes lanes(entries, output.sizes(), dim);
-  const Tensor values = compute(
-      {values_at(grad, entries.indices), entries.values}, [&](const Array& g, const Array& y) {
-        return is_log ? g - exp(y) * lanes.total(g) : y * (g - lanes.total(g * y));
-      });
-  return entries.with(values, output.sizes());
-}
-
-std::optional<Type> float_if(bool half_to_float) {
-  return half_to_float ? std::optional(Type::float32) : std::nullopt;
-}
-
 }  // namespace
 
 Tensor sparse_product(const Tensor& sparse, const Tensor& dense) {
@@ -153,8 +121,7 @@ Tensor ops::_sparse_mm(const Tensor& sparse, const Tensor& dense) {
 
 Tensor ops::_sparse_addmm(const Tensor& self, const Tensor& sparse, const Tensor& dense,
                           const Scalar& beta, const Scalar& alpha) {
-  require(self.dtype() == dense.dtype(), "the dtypes must be the same, got {} and {}", self.dtype(),
-          dense.dtype());
+  require_same_dtype(self, dense);
   Tensor product = scaled(_sparse_mm(sparse, dense), alpha);
   if (beta.real() == 0) return product;
   return compute({scaled(self, beta), product},
@@ -231,46 +198,34 @@ Tensor ops::native_norm(const Tensor& self, const std::optional<Scalar>& p, cons
   return linalg_norm(reshape(values, {values.numel()}), p, std::nullopt, false, dtype);
 }
 
-Tensor ops::native_norm(const Tensor& self, const Scalar& p) {
-  return native_norm(self, p, {}, false, std::nullopt);
+// Elements without an entry count as minus infinity.
+Tensor ops::sparse_softmax_of(bool is_log, const Tensor& self, Index dim, std::optional<Type> dtype,
+                              bool half_to_float) {
+  const Entries entries = coalesced_entries(self);
+  const Dtype result = half_to_float ? Dtype::float32 : to_dtype(dtype, self.dtype());
+  require(is_floating(result), "the dtype must be floating, got {}", result);
+  const Lanes lanes(entries, self.sizes(), dim);
+  const Tensor values = compute({entries.values}, [&](const Array& given) {
+    const Array x = astype(given, result);
+    const Array shifted = x - lanes.largest(stop_gradient(x));
+    const Array total = lanes.total(exp(shifted));
+    return is_log ? shifted - log(total) : exp(shifted) / total;
+  });
+  return entries.with(values, self.sizes());
 }
 
-Tensor ops::_sparse_softmax(const Tensor& self, Index dim, std::optional<Type> dtype) {
-  return softmax_of(self, dim, dtype, false);
-}
-Tensor ops::_sparse_softmax(const Tensor& self, Index dim, bool half_to_float) {
-  return softmax_of(self, dim, float_if(half_to_float), false);
-}
-Tensor ops::_sparse_log_softmax(const Tensor& self, Index dim, std::optional<Type> dtype) {
-  return softmax_of(self, dim, dtype, true);
-}
-Tensor ops::_sparse_log_softmax(const Tensor& self, Index dim, bool half_to_float) {
-  return softmax_of(self, dim, float_if(half_to_float), true);
-}
-
-Tensor ops::_sparse_softmax_backward_data(const Tensor& grad_output, const Tensor& output,
-                                          Index dim, const Tensor& /*self*/) {
-  return softmax_gradient(grad_output, output, dim, false);
-}
-Tensor ops::_sparse_log_softmax_backward_data(const Tensor& grad_output, const Tensor& output,
-                                              Index dim, const Tensor& /*self*/) {
-  return softmax_gradient(grad_output, output, dim, true);
-}
-
-Tensor ops::_gather_sparse_backward(const Tensor& self, Index dim, const Tensor& index,
-                                    const Tensor& grad) {
-  const int axis = wrap_dim(dim, self.dim());
-  require(
-      index.dtype() == Dtype::int64 && index.sizes() == grad.sizes() &&
-          std::max(index.dim(), 1) == std::max(self.dim(), 1),
-      "the index must be int64 with the gradient's sizes {} and {} dimensions, got {} of sizes {}",
-      grad.sizes(), self.dim(), index.dtype(), index.sizes());
-  Arrays coordinates = nonzero(atleast_1d(ones(index.sizes(), Dtype::bool_)));
-  coordinates[axis] = flatten(index.array());
-  const Array indices =
-      self.dim() > 0 ? stack(coordinates) : zeros({0, grad.numel()}, Dtype::int64);
-  places_of(indices, self.sizes());
-  return sparse_sharing(Tensor(indices), reshape(grad, {grad.numel()}), self.sizes(), false);
+Tensor ops::sparse_softmax_backward(bool is_log, const Tensor& grad_output, const Tensor& output,
+                                    Index dim, const Tensor& /*self*/) {
+  require(grad_output.sizes() == output.sizes(), "the gradient must have the sizes {}, got {}",
+          output.sizes(), grad_output.sizes());
+  const Entries entries = coalesced_entries(output);
+  const Lanes lanes(entries, output.sizes(), dim);
+  const Tensor values =
+      compute({values_at(grad_output, entries.indices), entries.values},
+              [&](const Array& g, const Array& y) {
+                return is_log ? g - exp(y) * lanes.total(g) : y * (g - lanes.total(g * y));
+              });
+  return entries.with(values, output.sizes());
 }
 
 }  // namespace treadle::torch

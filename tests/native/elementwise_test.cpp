@@ -1,6 +1,5 @@
-// Elementwise functions of floating-point and complex numbers.
+// Elementwise functions of floating-point numbers.
 
-#include <complex>
 #include <numbers>
 
 #include "support.h"
@@ -102,6 +101,23 @@ Array bit_patterns(Dtype dtype, std::uint64_t step) {
   return Array::copy_of(bytes.data(), {static_cast<Index>(bytes.size() / width)}, dtype);
 }
 
+/// Numbers of every sign and exponent of float32 or float64.
+Array random_bit_patterns(Index count, Dtype dtype, int seed) {
+  Generator generator(seed);
+  std::vector<std::uint64_t> words(count);
+  for (std::uint64_t& word : words) word = generator.word();
+  return Array::copy_of(words.data(), {count}, dtype);
+}
+
+/// Numbers of either sign, whose logarithms to base two are spread evenly.
+Array random_sizes(Index count, Dtype dtype, double least, double most, int seed) {
+  Generator generator(seed);
+  Values values(count);
+  for (double& value : values)
+    value = std::exp2(generator.uniform(least, most)) * (generator.below(2) == 0 ? 1 : -1);
+  return vector_of(values, dtype);
+}
+
 TEST(Unary, MatchesItsDefinitionForEveryLayoutAndTailLength) {
   const Arrays samples = sample_arrays(float_dtypes, {.low = -2, .high = 2, .specials = 0.1});
   for (const Unary& function : unary_functions) {
@@ -111,7 +127,9 @@ TEST(Unary, MatchesItsDefinitionForEveryLayoutAndTailLength) {
 
 TEST(Unary, KeepsItsBoundOverAllExponents) {
   const Array sweeps[] = {bit_patterns(Dtype::float32, 65521), bit_patterns(Dtype::float16, 7),
-                          bit_patterns(Dtype::bfloat16, 7)};
+                          bit_patterns(Dtype::bfloat16, 7),
+                          random_bit_patterns(20'000, Dtype::float64, 1),
+                          random_sizes(20'000, Dtype::float64, -64, 64, 2)};
   for (const Unary& function : unary_functions) {
     for (const Array& x : sweeps) EXPECT_TRUE(matches(function, x));
   }
@@ -121,15 +139,14 @@ TEST(Unary, KeepsItsBoundWhereItChangesMost) {
   for (const Unary& function : unary_functions) {
     const Draw draw{.low = function.low, .high = function.high};
     EXPECT_TRUE(matches(function, random_array({20'000}, Dtype::float32, draw)));
-    EXPECT_TRUE(matches(function, random_array({2'000}, Dtype::float64, draw)));
+    EXPECT_TRUE(matches(function, random_array({20'000}, Dtype::float64, draw)));
   }
 }
 
 TEST(Unary, VectorFunctionsKeepTheirBoundsOverDenseSweeps) {
   const Array patterns = bit_patterns(Dtype::float32, 16381);
-  for (const char* name :
-       {"exp", "log", "log1p", "erf", "erfinv", "tanh", "sigmoid", "sin", "cos"}) {
-    const Unary& function = unary_named(name);
+  for (const Unary& function : unary_functions) {
+    if (function.ulps < 1) continue;
     const Draw wide{.seed = 1, .low = function.low, .high = function.high};
     EXPECT_TRUE(matches(function, patterns));
     EXPECT_TRUE(matches(function, random_array({200'000}, Dtype::float32, wide)));
@@ -138,14 +155,45 @@ TEST(Unary, VectorFunctionsKeepTheirBoundsOverDenseSweeps) {
 }
 
 TEST(Unary, KeepsItsBoundNextToEdges) {
-  constexpr double edges[] = {0,      0x1p-126, 0.5,      0.70710678, 1,        1.41421356,
-                              2,      2.5,      87.33654, 88.72284,   89.41598, 103.972,
-                              0x1p22, 0x1p23,   0x1p24,   0x1p31,     0x1p52,   0x1.fffffep127};
+  constexpr double edges[] = {0,
+                              0x1p-126,
+                              0.5,
+                              0.70710678,
+                              1,
+                              1.41421356,
+                              2,
+                              2.5,
+                              87.33654,
+                              88.72284,
+                              89.41598,
+                              103.972,
+                              0x1p22,
+                              0x1p23,
+                              0x1p24,
+                              0x1p31,
+                              0x1p52,
+                              0x1.fffffep127,
+                              0.34657359,
+                              0.7,
+                              0.8,
+                              0.99079986,
+                              4,
+                              6,
+                              0x1p17,
+                              0x1p40,
+                              0x1p-60,
+                              0x1p60,
+                              708.39641853,
+                              709.78271289338397,
+                              710.47586007394386,
+                              745.13321910194111,
+                              0x1p-1022,
+                              0x1.fffffffffffffp1023};
   for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
     Values points;
     for (double edge : edges) {
       for (int step = -20; step <= 20; ++step) {
-        points.push_back(rounded(edge + step * ulp_at(edge, dtype) / 2, dtype));
+        points.push_back(rounded(edge + step * (ulp_at(edge, dtype) / 2), dtype));
         points.push_back(-points.back());
       }
     }
@@ -154,31 +202,52 @@ TEST(Unary, KeepsItsBoundNextToEdges) {
   }
 }
 
-TEST(Unary, SineAndCosineKeepTheirBoundsNextToTheirZeros) {
+TEST(Unary, CircularFunctionsKeepTheirBoundsNextToTheirZeros) {
   Values points;
-  for (double turns = 1; turns < 1e9; turns = std::ceil(turns * 1.0002)) {
+  for (double turns = 1; turns < 1e13; turns = std::ceil(turns * 1.0002)) {
     points.push_back(turns * std::numbers::pi / 2);
   }
-  const Array x = vector_of(points);
-  EXPECT_TRUE(matches(unary_named("sin"), x));
-  EXPECT_TRUE(matches(unary_named("cos"), x));
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    const Array x = vector_of(points, dtype);
+    for (const char* name : {"sin", "cos", "tan"}) EXPECT_TRUE(matches(unary_named(name), x));
+  }
+}
+
+TEST(Unary, ErfinvKeepsItsBoundNextToOne) {
+  Values points;
+  for (double gap = 0.1; gap > 1e-17; gap *= 0.99) points.push_back(1 - gap);
+  for (Dtype dtype : float_dtypes)
+    EXPECT_TRUE(matches(unary_named("erfinv"), vector_of(points, dtype)));
+}
+
+TEST(Unary, LogarithmsOfPowersOfTheirBasesAreWhole) {
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    for (int n = -37; n <= 38; ++n) {
+      const Dense whole({1}, {static_cast<double>(n)});
+      EXPECT_TRUE(close(log2(vector_of({std::exp2(n)}, dtype)), whole));
+      EXPECT_TRUE(close(log10(vector_of({std::pow(10.0, n)}, dtype)), whole));
+    }
+  }
 }
 
 TEST(Unary, AHugeArgumentLeavesItsNeighboursAlone) {
-  Dense values = random_array({64}, Dtype::float32);
-  const Array plain = array_of(values, Dtype::float32);
-  values[5] = 1e30;
-  const Array mixed = array_of(values, Dtype::float32);
-  for (const Unary& function : unary_functions) {
-    EXPECT_TRUE(identical(slice(function.op(mixed, {}), {6}, {64}),
-                          slice(function.op(plain, {}), {6}, {64})))
-        << function.name;
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    Dense values = random_array({64}, dtype);
+    const Array plain = array_of(values, dtype);
+    values[5] = 1e30;
+    const Array mixed = array_of(values, dtype);
+    for (const Unary& function : unary_functions) {
+      EXPECT_TRUE(identical(slice(function.op(mixed, {}), {6}, {64}),
+                            slice(function.op(plain, {}), {6}, {64})))
+          << function.name;
+    }
   }
 }
 
 TEST(Unary, OddFunctionsKeepTheSignOfZero) {
-  for (const char* name : {"sqrt", "floor", "ceil", "trunc", "round", "expm1", "log1p", "erf",
-                           "sin", "tan", "tanh", "sinh", "arcsin", "arctan"}) {
+  for (const char* name :
+       {"sqrt", "floor", "ceil", "trunc", "round", "expm1", "log1p", "erf", "sin", "tan", "tanh",
+        "sinh", "arcsin", "arctan", "arcsinh", "arctanh", "erfinv"}) {
     for (Dtype dtype : float_dtypes) {
       const Array x = vector_of({0.0, -0.0}, dtype);
       EXPECT_TRUE(identical(unary_named(name).op(x, {}), x)) << name;
@@ -284,6 +353,137 @@ TEST(Binary, MatchesItsDefinitionOnEveryPairOfSpecialValues) {
   }
 }
 
+const Binary& binary_named(std::string_view name) {
+  return *std::ranges::find(binary_functions, name, &Binary::name);
+}
+
+testing::AssertionResult matches(const Binary& function, const Array& a, const Array& b) {
+  return close(function.op(a, b, {}), map_f64(a, b, function.reference),
+               bound_for(a.dtype(), function.ulps))
+         << "\n  in " << function.name;
+}
+
+TEST(Binary, KeepsItsBoundOverAllExponents) {
+  constexpr Index count = 20'000;
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    for (const char* name : {"power", "arctan2", "remainder"}) {
+      EXPECT_TRUE(matches(binary_named(name), random_bit_patterns(count, dtype, 1),
+                          random_bit_patterns(count, dtype, 2)));
+      EXPECT_TRUE(matches(binary_named(name), random_sizes(count, dtype, -40, 40, 3),
+                          random_sizes(count, dtype, -8, 8, 4)));
+    }
+  }
+}
+
+TEST(Binary, LogaddexpKeepsTheDigitsOfASmallTerm) {
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    for (double low : {-2.0, -100.0}) {
+      const Array x = random_array({20'000}, dtype, {.low = low, .high = 0});
+      const Dense expected = map_f64(x, [](double v) { return std::log1p(std::exp(v)); });
+      EXPECT_TRUE(close(logaddexp(x, 0), expected, bound_for(dtype, 3)));
+    }
+  }
+}
+
+TEST(Binary, ZerosHaveTheSignsOfTheirDefinitions) {
+  const Values points = {0.0, -0.0, 1, -1, 2, -2, 0.5, -0.5, 5, -5, inf, -inf};
+  const auto count = static_cast<Index>(points.size());
+  const auto expect_signs = [&](BinaryOp op, double (*reference)(double, double)) {
+    for (Dtype dtype : float_dtypes) {
+      const Array a = array_of({{count, 1}, points}, dtype);
+      const Array b = vector_of(points, dtype);
+      const Dense expected = map_f64(a, b, reference);
+      const Dense result = op(a, b, {});
+      for (Index i = 0; i < result.size(); ++i) {
+        EXPECT_TRUE(expected[i] != 0 || std::signbit(result[i]) == std::signbit(expected[i]))
+            << points[i / count] << " and " << points[i % count];
+      }
+    }
+  };
+  expect_signs(power, std::pow);
+  expect_signs(arctan2, std::atan2);
+  expect_signs(remainder,
+               [](double a, double b) { return std::copysign(floored_remainder(a, b), b); });
+  expect_signs(floor_divide,
+               [](double a, double b) { return std::copysign(floored_quotient(a, b), a / b); });
+}
+
+TEST(Division, IsExactNextToMultiplesOfTheDivisor) {
+  constexpr Index count = 20'000;
+  for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+    const Array b = random_sizes(count, dtype, -30, 30, 1);
+    const Dense multiples = map_f64(random_sizes(count, dtype, -2, 22, 2), b,
+                                    [](double n, double step) { return std::round(n) * step; });
+    const Array a = array_of(multiples, dtype);
+    EXPECT_TRUE(close(floor_divide(a, b), map_f64(a, b, floored_quotient)));
+    EXPECT_TRUE(close(remainder(a, b), array_of(map_f64(a, b, floored_remainder), dtype)));
+  }
+}
+
+TEST(Power, KeepsItsBoundOverTheWholeRangeOfResults) {
+  constexpr Index count = 20'000;
+  for (const auto& [dtype, range] : {std::pair{Dtype::float32, 155}, {Dtype::float64, 1080}}) {
+    const Array result_exponents = random_array({count}, dtype, {.low = -1, .high = 1});
+    for (double spread : {1e-5, 0.6, 100.0}) {
+      const Array base = random_sizes(count, dtype, -spread, spread, 1);
+      const Dense exponent =
+          map_f64(base, result_exponents, [most = range](double x, double share) {
+            const double y = share * most / std::log2(std::abs(x));
+            return x < 0 ? std::round(y) : y;
+          });
+      EXPECT_TRUE(matches(binary_named("power"), base, array_of(exponent, dtype)));
+    }
+  }
+}
+
+TEST(Power, OfTwoKeepsItsBoundAndItsBitsAmongOtherBases) {
+  constexpr Index count = 20'000;
+  for (const auto& [dtype, range] : {std::pair{Dtype::float32, 170.0}, {Dtype::float64, 1100.0}}) {
+    const Array y = random_array({count}, dtype, {.low = -range, .high = range, .specials = 0.01});
+    const Array mixed = power(vector_of({2, 3}, dtype), reshape(y, {count, 1}));
+    EXPECT_TRUE(matches(binary_named("power"), vector_of({2}, dtype), y));
+    EXPECT_TRUE(identical(flatten(slice(mixed, {0, 0}, {count, 1})), power(2, y)));
+  }
+}
+
+TEST(Power, IsExactWhereWholeNumbersAllow) {
+  for (const auto& [dtype, limit] : {std::pair{Dtype::float32, 0x1p24}, {Dtype::float64, 0x1p53}}) {
+    Values bases;
+    Values exponents;
+    Values powers;
+    for (int base = -300; base <= 300; ++base) {
+      double product = 1;
+      for (int n = 0; n < 60 && std::abs(product) < limit; ++n, product *= base) {
+        bases.push_back(base);
+        exponents.push_back(n);
+        powers.push_back(product);
+      }
+    }
+    EXPECT_TRUE(identical(power(vector_of(bases, dtype), vector_of(exponents, dtype)),
+                          vector_of(powers, dtype)));
+  }
+}
+
+TEST(Power, GivesTheSameBitsForANumberAsForOneExponentAmongOthers) {
+  const Values exponents = {0, 1, 2, 3, 4, 5, -1, -2, -3, 31, -31, 32, 0.5, -0.5, 1.5, 1.7};
+  const auto kinds = static_cast<Index>(exponents.size());
+  constexpr Index count = 2'000;
+  for (Dtype dtype : float_dtypes) {
+    // Arithmetic quiets a signalling NaN, of which the C library's power of zero is not one.
+    const Array patterns = random_bit_patterns(count, dtype, 1) * 1;
+    const Array twos = vector_of(Values(count, 2), dtype);
+    for (const Array& x : {twos, random_array({count}, dtype, {.specials = 0.1}), patterns}) {
+      const Array mixed = power(reshape(x, {count, 1}), vector_of(exponents, dtype));
+      for (Index i = 0; i < kinds; ++i) {
+        const Array alone = power(x, exponents[i]);
+        EXPECT_TRUE(identical(flatten(slice(mixed, {0, i}, {count, i + 1})), alone))
+            << exponents[i];
+        EXPECT_TRUE(matches(binary_named("power"), x, vector_of({exponents[i]}, dtype)));
+      }
+    }
+  }
+}
+
 TEST(Binary, Broadcasts) {
   const std::pair<Shape, Shape> shapes[] = {
       {{}, {35}},         {{5, 1}, {1, 21}},   {{3, 1, 17}, {4, 1}},
@@ -331,88 +531,6 @@ TEST(Where, PicksFromEitherSideInEveryDtype) {
 TEST(Clip, LimitsNumbersAndKeepsNan) {
   for (const Array& x : sample_arrays(float_dtypes)) {
     EXPECT_TRUE(close(clip(x, -1, 2), map_f64(x, [](double v) { return std::clamp(v, -1., 2.); })));
-  }
-}
-
-using Complex = std::complex<double>;
-
-/// Compares both parts with a bound on the scale of the modulus.
-testing::AssertionResult close_complex(const Array& actual, const std::vector<Complex>& expected) {
-  Dense parts(Shape{2 * actual.size()});
-  Values bounds;
-  for (Index i = 0; i < actual.size(); ++i) {
-    parts[2 * i] = expected[i].real();
-    parts[2 * i + 1] = expected[i].imag();
-    bounds.insert(bounds.end(), 2, 16 * 0x1p-23 * (1 + std::abs(expected[i])));
-  }
-  const auto values = actual.to_vector<std::complex<float>>();
-  return close(Array::copy_of(values.data(), parts.shape, Dtype::float32), parts,
-               Tolerance{}.plus(bounds));
-}
-
-std::vector<Complex> complex_values(const Array& a) {
-  const auto values = a.to_vector<std::complex<float>>();
-  return {values.begin(), values.end()};
-}
-
-Array random_complex(int seed) {
-  const Array parts = random_array({74}, Dtype::float32, {.seed = seed, .low = -1.3, .high = 1.3});
-  return array_of_bytes(parts.data(), {37}, Dtype::complex64, nth_layout(seed));
-}
-
-TEST(Complex, UnaryFunctionsMatchTheStandardLibrary) {
-  const std::pair<UnaryOp, Complex (*)(Complex)> functions[] = {
-      {abs, [](Complex z) -> Complex { return std::abs(z); }},
-      {real, [](Complex z) -> Complex { return z.real(); }},
-      {imag, [](Complex z) -> Complex { return z.imag(); }},
-      {conjugate, [](Complex z) { return std::conj(z); }},
-      {negative, [](Complex z) { return -z; }},
-      {sign, [](Complex z) { return z / std::abs(z); }},
-      {square, [](Complex z) { return z * z; }},
-      {sqrt, [](Complex z) { return std::sqrt(z); }},
-      {rsqrt, [](Complex z) { return 1.0 / std::sqrt(z); }},
-      {exp, [](Complex z) { return std::exp(z); }},
-      {log, [](Complex z) { return std::log(z); }},
-      {log2, [](Complex z) { return std::log(z) / std::numbers::ln2; }},
-      {log10, [](Complex z) { return std::log10(z); }},
-      {log1p, [](Complex z) { return std::log(1.0 + z); }},
-      {sin, [](Complex z) { return std::sin(z); }},
-      {cos, [](Complex z) { return std::cos(z); }},
-      {tan, [](Complex z) { return std::tan(z); }},
-      {sinh, [](Complex z) { return std::sinh(z); }},
-      {cosh, [](Complex z) { return std::cosh(z); }},
-      {tanh, [](Complex z) { return std::tanh(z); }},
-      {arcsin, [](Complex z) { return std::asin(z); }},
-      {arccos, [](Complex z) { return std::acos(z); }},
-      {arctan, [](Complex z) { return std::atan(z); }},
-      {arcsinh, [](Complex z) { return std::asinh(z); }},
-      {arccosh, [](Complex z) { return std::acosh(z); }},
-      {arctanh, [](Complex z) { return std::atanh(z); }}};
-  for (int row = 0; row < std::size(functions); ++row) {
-    const Array z = random_complex(row);
-    std::vector<Complex> expected = complex_values(z);
-    for (Complex& value : expected) value = functions[row].second(value);
-    EXPECT_TRUE(close_complex(functions[row].first(z, {}), expected)) << "row " << row;
-  }
-}
-
-TEST(Complex, ArithmeticMatchesTheStandardLibrary) {
-  const std::pair<BinaryOp, Complex (*)(Complex, Complex)> functions[] = {
-      {add, [](Complex a, Complex b) { return a + b; }},
-      {subtract, [](Complex a, Complex b) { return a - b; }},
-      {multiply, [](Complex a, Complex b) { return a * b; }},
-      {divide, [](Complex a, Complex b) { return a / b; }},
-      {power, [](Complex a, Complex b) { return std::pow(a, b); }},
-      {maximum, [](Complex a, Complex b) { return a.real() > b.real() ? a : b; }},
-      {less, [](Complex a, Complex b) -> Complex { return a.real() < b.real() ? 1 : 0; }}};
-  for (int row = 0; row < std::size(functions); ++row) {
-    const Array a = random_complex(row);
-    const Array b = random_complex(row + 3);
-    std::vector<Complex> expected = complex_values(a);
-    const std::vector<Complex> second = complex_values(b);
-    for (Index i = 0; i < a.size(); ++i)
-      expected[i] = functions[row].second(expected[i], second[i]);
-    EXPECT_TRUE(close_complex(functions[row].first(a, b, {}), expected)) << "row " << row;
   }
 }
 

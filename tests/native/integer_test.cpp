@@ -32,7 +32,7 @@ Array integer_array(const Wides& values, Dtype dtype, Layout layout = Layout::ow
 /// Small numbers, the neighbours of every width's limits, and random words.
 Wides telling_values(Dtype dtype) {
   Wides values = {0, 1, -1, 2, -2, 3, 5, -7, 8, 15, 16, 31, 32, 63, 64, 65, 100};
-  for (int power : {7, 8, 15, 16, 24, 31, 32, 53, 63}) {
+  for (int power : {7, 8, 15, 16, 24, 31, 32, 51, 53, 63}) {
     for (int step : {-1, 0, 1}) values.push_back((Wide{1} << power) + step);
   }
   Generator generator(1);
@@ -109,6 +109,34 @@ TEST(Integer, BinaryFunctionsAreDefinedOnEveryPair) {
   }
 }
 
+TEST(Integer, DivisionIsExactNextToMultiplesOfEverySize) {
+  Generator generator(2);
+  const auto number_of = [&](int bits) {
+    return Wide{generator.word() >> 1 >> (63 - bits)} * (generator.below(2) == 0 ? 1 : -1);
+  };
+  for (Dtype dtype : integer_dtypes) {
+    Wides dividends;
+    Wides divisors;
+    Wides quotients;
+    Wides remainders;
+    for (int bits = 1; bits < bits_of(dtype); ++bits) {
+      for (int i = 0; i < 300; ++i) {
+        const auto divisor_bits = static_cast<int>(generator.below(bits)) + 1;
+        const Wide b = wrapped(number_of(divisor_bits), dtype);
+        const Wide a = wrapped(product(b, number_of(bits - divisor_bits)) + i % 3 - 1, dtype);
+        dividends.push_back(a);
+        divisors.push_back(b);
+        remainders.push_back(floored_remainder(a, b));
+        quotients.push_back(b == 0 ? 0 : (a - remainders.back()) / b);
+      }
+    }
+    const Array a = integer_array(dividends, dtype);
+    const Array b = integer_array(divisors, dtype);
+    EXPECT_TRUE(identical(floor_divide(a, b), integer_array(quotients, dtype)));
+    EXPECT_TRUE(identical(remainder(a, b), integer_array(remainders, dtype)));
+  }
+}
+
 TEST(Integer, UnaryFunctionsWrap) {
   const std::pair<Array (*)(const Array&, Stream), Wide (*)(Wide)> functions[] = {
       {abs, [](Wide a) { return a < 0 ? -a : a; }},
@@ -177,8 +205,10 @@ TEST(Cast, IntegersWrapOrRound) {
 }
 
 TEST(Cast, FloatsSaturateAndThenWrap) {
-  const Values sizes = {0,      0.99, 1.5,    127.5, 128,    255.9, 300,    40000, 65504, 7e4,
-                        0x1p31, 3e9,  0x1p32, 1e15,  0x1p63, 1e19,  0x1p64, 1e30,  inf,   nan};
+  const Values sizes = {0,      0.99,  1.5,          127.5,        128,    255.9,
+                        300,    40000, 65504,        7e4,          0x1p31, 3e9,
+                        0x1p32, 1e15,  0x1p31 - 0.5, 0x1p51 - 0.5, 0x1p51, 0x1p52 + 1,
+                        0x1p63, 1e19,  0x1p64,       1e30,         inf,    nan};
   for (Dtype from : float_dtypes) {
     for (Dtype to : integer_dtypes) {
       const Dtype limits = bits_of(to) < 32 ? Dtype::int32 : to;

@@ -1,3 +1,4 @@
+#include "kernels/isa/casts.h"
 #include "kernels/isa/chain.h"
 
 namespace treadle::kernels::TREADLE_ISA {
@@ -15,17 +16,59 @@ constexpr bool in_domain(Domain domain) {
   }
 }
 
+/// Whether `F` has an overload that takes a `V` for each of its operands, and gives one.
+template <class F, class V, class... In>
+concept TakesVectors = std::same_as<std::invoke_result_t<F, std::conditional_t<true, V, In>...>, V>;
+
+template <class T>
+struct VectorOf {
+  using type = Vec<T>;
+};
+template <>
+struct VectorOf<Complex64> {
+  using type = ComplexVector;
+};
+
 template <class F, class... In>
+TREADLE_INLINE void map_complex(Complex64* out, Index count, const In*... in) {
+  constexpr Index width = lanes<float>;
+  for_each_vector<float>(count, [=]<class Part>(Index i, Part step) TREADLE_INLINED {
+    const Part first{min(2 * step.count, width)};
+    const Part second{2 * step.count - first.count};
+    const auto read = [&](const Complex64* from) TREADLE_INLINED {
+      const auto* parts = reinterpret_cast<const float*>(from + i);
+      const Vf front = first.load(parts);
+      const Vf back = second.load(parts + first.count);
+      return ComplexVector{evens(front, back), odds(front, back)};
+    };
+    ComplexVector z = F{}(read(in)...);
+    const Vi is_finite = abs(z.re) < infinity<float> && abs(z.im) < infinity<float>;
+    for (unsigned left = lane_bits(~is_finite) & ((1U << step.count) - 1); left != 0;
+         left &= left - 1) {
+      const int j = __builtin_ctz(left);
+      const Complex64 special = F{}(in[i + j]...);
+      z.re[j] = special.re;
+      z.im[j] = special.im;
+    }
+    auto* parts = reinterpret_cast<float*>(out + i);
+    first.store(parts, interleave<0>(z.re, z.im));
+    second.store(parts + first.count, interleave<1>(z.re, z.im));
+  });
+}
+
+/// `T` is the type of the last operand.
+template <class F, class T, class... In>
 TREADLE_INLINE void map(void* out, Index count, const In*... in) {
-  if constexpr ((std::is_same_v<In, float> && ...) &&
-                std::is_invocable_v<F, decltype((void)in, Vf{})...>) {
-    for_each_vector<float>(count, [=](Index i, auto step) TREADLE_INLINED {
-      step.store(static_cast<float*>(out) + i, F{}(step.load(in + i)...));
-    });
-  } else {
+  if constexpr (!TakesVectors<F, typename VectorOf<T>::type, In...>) {
     auto* results = static_cast<decltype(F{}(*in...))*>(out);
     TREADLE_INDEPENDENT
     for (Index i = 0; i < count; ++i) results[i] = F{}(in[i]...);
+  } else if constexpr (std::is_same_v<T, Complex64>) {
+    map_complex<F>(static_cast<T*>(out), count, in...);
+  } else {
+    for_each_vector<T>(count, [=](Index i, auto step) TREADLE_INLINED {
+      step.store(static_cast<T*>(out) + i, F{}(step.load(in + i)...));
+    });
   }
 }
 
@@ -34,18 +77,46 @@ void function_loop(void* out, const void* a, [[maybe_unused]] const void* b,
                    [[maybe_unused]] const void* c, Index count) {
   using In = const T*;
   if constexpr (Arity == 1) {
-    map<F>(out, count, static_cast<In>(a));
+    map<F, T>(out, count, static_cast<In>(a));
   } else if constexpr (Arity == 2) {
-    map<F>(out, count, static_cast<In>(a), static_cast<In>(b));
+    map<F, T>(out, count, static_cast<In>(a), static_cast<In>(b));
   } else {
-    map<F>(out, count, static_cast<const std::int32_t*>(a), static_cast<In>(b), static_cast<In>(c));
+    map<F, T>(out, count, static_cast<const std::int32_t*>(a), static_cast<In>(b),
+              static_cast<In>(c));
   }
+}
+
+template <class T>
+bool are_all(T value, const T* x, Index count) {
+  decltype(Vec<T>{} != 0) differs{};
+  for_each_vector<T>(count, [&](Index i, auto step) TREADLE_INLINED {
+    differs |= step.keep(step.load(x + i), value) != value;
+  });
+  return !any(differs);
+}
+
+// An exponent is mostly one number, and often a simple one.
+template <class F, class T>
+void power_loop(void* out, const void* a, const void* b, const void* c, Index count) {
+  const auto* bases = static_cast<const T*>(a);
+  const auto* exponents = static_cast<const T*>(b);
+  bool is_done = count == 0;
+  for_each_simple_exponent<Vec<T>>([&](T exponent, auto raise) TREADLE_INLINED {
+    if (is_done || exponents[0] != exponent || !are_all(exponent, exponents, count)) return;
+    for_each_vector<T>(count, [=](Index i, auto step) TREADLE_INLINED {
+      step.store(static_cast<T*>(out) + i, raise(step.load(bases + i)));
+    });
+    is_done = true;
+  });
+  if (!is_done) function_loop<F, T, 2>(out, a, b, c, count);
 }
 
 template <Fn fn, class F>
 Loop loop_for(Dtype dtype) {
   return visit_lane(dtype, []<class T>(T) -> Loop {
-    if constexpr (in_domain<T>(info(fn).domain)) {
+    if constexpr (fn == Fn::power && std::is_floating_point_v<T>) {
+      return power_loop<F, T>;
+    } else if constexpr (in_domain<T>(info(fn).domain)) {
       return function_loop<F, T, info(fn).arity>;
     } else {
       return nullptr;
@@ -72,30 +143,6 @@ Loop function(Fn fn, Dtype dtype) {
 
 template <class S>
 using LaneOf = std::conditional_t<sizeof(S) < 4 && !is_half_type<S>, std::int32_t, Computed<S>>;
-
-// Converts `In` to `Through`, and stores that as `Out`.
-template <class Out, class Through, class In>
-void convert_loop(void* out, const void* in, const void* /*b*/, const void* /*c*/, Index count) {
-  auto* to = static_cast<Out*>(out);
-  const auto* from = static_cast<const In*>(in);
-  if constexpr (is_half_type<In> || is_half_type<Out>) {
-    copy_values(to, from, count);
-  } else if constexpr (is_half_type<Through> && std::is_same_v<In, float>) {
-    for_each_vector<float>(count, [=](Index i, auto step) TREADLE_INLINED {
-      if constexpr (std::is_same_v<Through, BFloat16>) {
-        step.store(to + i, as<Vf>(round_to_bfloat16(step.load(from + i)) & 0xffff0000));
-      } else {
-        step.store(to + i, decode<Through>(encode<Through>(step.load(from + i))));
-      }
-    });
-  } else if constexpr (is_half_type<Through>) {
-    convert_loop<float, float, In>(out, in, nullptr, nullptr, count);
-    convert_loop<float, Through, float>(out, out, nullptr, nullptr, count);
-  } else {
-    TREADLE_INDEPENDENT
-    for (Index i = 0; i < count; ++i) to[i] = element_cast<Out>(element_cast<Through>(from[i]));
-  }
-}
 
 Loop cast(Dtype to, Dtype from) {
   return visit_element(to, [=]<class S>(S) {

@@ -1,12 +1,16 @@
 #pragma once
 
-// What each row of base/functions.h computes. A function with an overload for `Vf` uses it for
-// floats; the others are left to the compiler's vectoriser. Signed arithmetic wraps (-fwrapv).
+// What each row of base/functions.h computes. A function with an overload for a dtype's vectors
+// uses it; the others are left to the compiler's vectoriser. Signed arithmetic wraps (-fwrapv).
 
 #include <concepts>
 
-#include "kernels/isa/math.h"
+#include "kernels/isa/complex_math.h"
+#include "kernels/isa/division.h"
+#include "kernels/isa/error_function.h"
+#include "kernels/isa/hyperbolic.h"
 #include "kernels/isa/minifloat.h"
+#include "kernels/isa/power.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
@@ -137,12 +141,12 @@ T minimum(T a, T b) {
   return is_nan(a) || (!is_nan(b) && less(a, b)) ? a : b;
 }
 template <class V>
-  requires(!Number<V>)
+  requires(!Real<V> && !std::is_class_v<V>)
 TREADLE_INLINE V maximum(V a, V b) {
   return a != a ? a : max(a, b);  // NOLINT(misc-redundant-expression)
 }
 template <class V>
-  requires(!Number<V>)
+  requires(!Real<V> && !std::is_class_v<V>)
 TREADLE_INLINE V minimum(V a, V b) {
   return a != a ? a : min(a, b);  // NOLINT(misc-redundant-expression)
 }
@@ -187,59 +191,73 @@ T right_shift(T a, T count) {
   return shifts_all_out(count) ? a >> (8 * sizeof(T) - 1) >> 1 : a >> count;
 }
 
-// The C library's functions.
+// The functions of vectors.
+
+using TREADLE_ISA::abs;
+using TREADLE_ISA::arccos;
+using TREADLE_ISA::arccosh;
+using TREADLE_ISA::arcsin;
+using TREADLE_ISA::arcsinh;
+using TREADLE_ISA::arctan;
+using TREADLE_ISA::arctan2;
+using TREADLE_ISA::arctanh;
+using TREADLE_ISA::ceil;
+using TREADLE_ISA::cos;
+using TREADLE_ISA::cosh;
+using TREADLE_ISA::divide;
+using TREADLE_ISA::erf;
+using TREADLE_ISA::erfinv;
+using TREADLE_ISA::exp;
+using TREADLE_ISA::expm1;
+using TREADLE_ISA::floor;
+using TREADLE_ISA::floor_divide;
+using TREADLE_ISA::log;
+using TREADLE_ISA::log10;
+using TREADLE_ISA::log1p;
+using TREADLE_ISA::log2;
+using TREADLE_ISA::power;
+using TREADLE_ISA::remainder;
+using TREADLE_ISA::round;
+using TREADLE_ISA::sigmoid;
+using TREADLE_ISA::sin;
+using TREADLE_ISA::sinh;
+using TREADLE_ISA::sqrt;
+using TREADLE_ISA::tan;
+using TREADLE_ISA::tanh;
+
+// The C library's, for complex numbers and for kernels that need one value.
 
 #define TREADLE_REAL(name, c_name)                                \
   inline float name(float x) { return __builtin_##c_name##f(x); } \
   inline double name(double x) { return __builtin_##c_name(x); }
-#define TREADLE_INEXACT(name, c_name) \
-  TREADLE_REAL(name, c_name)          \
+#define TREADLE_COMPLEX(name, c_name) \
   inline Complex name(Complex z) { return as<Complex>(__builtin_c##c_name##f(native(z))); }
-#define TREADLE_REAL_PAIR(name, c_name)                                       \
-  inline float name(float a, float b) { return __builtin_##c_name##f(a, b); } \
-  inline double name(double a, double b) { return __builtin_##c_name(a, b); }
 
-TREADLE_INEXACT(sqrt, sqrt)
-TREADLE_INEXACT(exp, exp)
-TREADLE_INEXACT(log, log)
-TREADLE_INEXACT(sin, sin)
-TREADLE_INEXACT(cos, cos)
-TREADLE_INEXACT(tan, tan)
-TREADLE_INEXACT(arcsin, asin)
-TREADLE_INEXACT(arccos, acos)
-TREADLE_INEXACT(arctan, atan)
-TREADLE_INEXACT(sinh, sinh)
-TREADLE_INEXACT(cosh, cosh)
-TREADLE_INEXACT(tanh, tanh)
-TREADLE_INEXACT(arcsinh, asinh)
-TREADLE_INEXACT(arccosh, acosh)
-TREADLE_INEXACT(arctanh, atanh)
-TREADLE_REAL(expm1, expm1)
+TREADLE_REAL(sqrt, sqrt)
+TREADLE_REAL(exp, exp)
+TREADLE_REAL(log, log)
 TREADLE_REAL(log1p, log1p)
-TREADLE_REAL(log2, log2)
-TREADLE_REAL(log10, log10)
-TREADLE_REAL(erf, erf)
-TREADLE_REAL(floor, floor)
-TREADLE_REAL(ceil, ceil)
+TREADLE_REAL(sin, sin)
+TREADLE_REAL(cos, cos)
 TREADLE_REAL(round, rint)
-TREADLE_REAL_PAIR(arctan2, atan2)
-TREADLE_REAL_PAIR(power, pow)
-TREADLE_REAL_PAIR(truncated_remainder, fmod)
-TREADLE_REAL_PAIR(with_sign, copysign)
+TREADLE_COMPLEX(sqrt, sqrt)
+TREADLE_COMPLEX(exp, exp)
+TREADLE_COMPLEX(log, log)
+TREADLE_COMPLEX(sin, sin)
+TREADLE_COMPLEX(cos, cos)
+TREADLE_COMPLEX(tan, tan)
+TREADLE_COMPLEX(arcsin, asin)
+TREADLE_COMPLEX(arccos, acos)
+TREADLE_COMPLEX(arctan, atan)
+TREADLE_COMPLEX(sinh, sinh)
+TREADLE_COMPLEX(cosh, cosh)
+TREADLE_COMPLEX(tanh, tanh)
+TREADLE_COMPLEX(arcsinh, asinh)
+TREADLE_COMPLEX(arccosh, acosh)
+TREADLE_COMPLEX(arctanh, atanh)
 
 #undef TREADLE_REAL
-#undef TREADLE_INEXACT
-#undef TREADLE_REAL_PAIR
-
-TREADLE_INLINE Vf exp(Vf x) { return TREADLE_ISA::exp(x); }
-TREADLE_INLINE Vf log(Vf x) { return TREADLE_ISA::log(x); }
-TREADLE_INLINE Vf log1p(Vf x) { return TREADLE_ISA::log1p(x); }
-TREADLE_INLINE Vf sin(Vf x) { return TREADLE_ISA::sin(x); }
-TREADLE_INLINE Vf cos(Vf x) { return TREADLE_ISA::cos(x); }
-TREADLE_INLINE Vf tanh(Vf x) { return TREADLE_ISA::tanh(x); }
-TREADLE_INLINE Vf erf(Vf x) { return TREADLE_ISA::erf(x); }
-TREADLE_INLINE Vf erfinv(Vf x) { return TREADLE_ISA::erfinv(x); }
-TREADLE_INLINE Vf sigmoid(Vf x) { return TREADLE_ISA::sigmoid(x); }
+#undef TREADLE_COMPLEX
 
 // An E4M3 code is held as a number.
 TREADLE_INLINE Vf to_fp8(Vf x) { return convert<Vf>(E4M3::encode(x)); }
@@ -252,9 +270,10 @@ inline Complex log2(Complex z) { return multiply(log(z), {1.44269504F, 0}); }
 inline Complex log10(Complex z) { return multiply(log(z), {0.434294482F, 0}); }
 inline Complex log1p(Complex z) {
   if (!(abs(z).re < 0.5F)) return log(Complex{z.re + 1, z.im});
-  return {log1p(z.re * (2 + z.re) + z.im * z.im) / 2, arctan2(z.im, z.re + 1)};
+  return {log1p(z.re * (2 + z.re) + z.im * z.im) / 2, __builtin_atan2f(z.im, z.re + 1)};
 }
 inline Complex power(Complex a, Complex b) {
+  if (equal(b, {2, 0})) return square(a);
   return equal(b, {}) ? Complex{1, 0} : as<Complex>(__builtin_cpowf(native(a), native(b)));
 }
 
@@ -263,77 +282,20 @@ T rsqrt(T x) {
   return divide(element_cast<T>(1), sqrt(x));
 }
 
-inline double sigmoid(double x) { return (x < 0 ? exp(x) : 1) / (1 + exp(-abs(x))); }
-
-/// Newton's method on log erfc away from zero, which converges from any start.
-inline double erfinv(double y) {
-  const double size = abs(y);
-  if (!(size < 1)) return size == 1 ? y * infinity<double> : __builtin_nan("");
-  double x = size < 0.5 ? size : sqrt(-log(1 - size));
-  for (int i = 0; i < 7; ++i) {
-    const double slope = 1.1283791670955126 * exp(-x * x);
-    const double tail = __builtin_erfc(x);
-    x += (size < 0.5 ? size - erf(x) : log(tail / (1 - size)) * tail) / slope;
-  }
-  return with_sign(x, y);
-}
-
 inline double logaddexp(double a, double b) {
   return maximum(a, b) + log1p(a == b ? 1 : exp(-abs(a - b)));
 }
 inline float logaddexp(float a, float b) {
   return static_cast<float>(logaddexp(double{a}, double{b}));
 }
-TREADLE_INLINE Vf logaddexp(Vf a, Vf b) {
-  return maximum(a, b) + log1p(a == b ? splat(1.0F) : exp(-TREADLE_ISA::abs(a - b)));
+template <FloatVector V>
+TREADLE_INLINE V logaddexp(V a, V b) {
+  return maximum(a, b) + log1p_exp(a == b ? V{} : -abs(a - b));
 }
 inline Complex logaddexp(Complex a, Complex b) {
   const Complex high = maximum(a, b);
   const Complex low = minimum(a, b);
   return low.re == -infinity<float> ? high : add(high, log1p(exp(subtract(low, high))));
-}
-
-// Division that rounds down, and its remainder. Dividing by -1 is set apart since it can trap.
-
-template <std::integral T>
-T remainder(T a, T b) {
-  if constexpr (std::is_signed_v<T>) {
-    const T rest = b == 0 || b == -1 ? 0 : a % b;
-    return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
-  } else {
-    return b == 0 ? 0 : a % b;
-  }
-}
-template <std::integral T>
-T floor_divide(T a, T b) {
-  if (b == 0) return 0;
-  if constexpr (std::is_signed_v<T>) {
-    return b == -1 ? -a : a / b - (a % b != 0 && (a ^ b) < 0 ? 1 : 0);
-  } else {
-    return a / b;
-  }
-}
-template <std::floating_point T>
-T remainder(T a, T b) {
-  const T rest = truncated_remainder(a, b);
-  return rest == 0 ? with_sign(T{0}, b) : (rest < 0) != (b < 0) ? rest + b : rest;
-}
-template <std::floating_point T>
-T floor_divide(T a, T b) {
-  const T rest = truncated_remainder(a, b);
-  if (is_nan(rest)) return a / b;
-  const T quotient = round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
-  return quotient == 0 ? with_sign(quotient, a / b) : quotient;
-}
-
-template <std::integral T>
-T power(T base, T exponent) {
-  if constexpr (std::is_signed_v<T>) {
-    if (exponent < 0) return base != 1 && base != -1 ? 0 : exponent % 2 == 0 ? 1 : base;
-  }
-  T result = 1;
-  for (; exponent != 0; exponent >>= 1, base *= base) result *= (exponent & 1) != 0 ? base : 1;
-  return result;
 }
 
 // The conversion itself is `ElementwiseKernels::cast`, and `full` only broadcasts.

@@ -2,7 +2,7 @@
 
 // The floats of 4 and 8 bits, as the Open Compute Project's microscaling formats define them.
 
-#include "kernels/isa/math.h"
+#include "kernels/isa/floats.h"
 
 namespace treadle::kernels::TREADLE_ISA {
 namespace {

@@ -123,7 +123,6 @@ Array multiply(Operand a, Operand b, Stream s) { return binary(Fn::multiply, a, 
 Array divide(Operand a, Operand b, Stream s) { return binary(Fn::divide, a, b, s); }
 Array floor_divide(Operand a, Operand b, Stream s) { return binary(Fn::floor_divide, a, b, s); }
 Array remainder(Operand a, Operand b, Stream s) { return binary(Fn::remainder, a, b, s); }
-Array power(Operand a, Operand b, Stream s) { return binary(Fn::power, a, b, s); }
 Array maximum(Operand a, Operand b, Stream s) { return binary(Fn::maximum, a, b, s); }
 Array minimum(Operand a, Operand b, Stream s) { return binary(Fn::minimum, a, b, s); }
 Array logaddexp(Operand a, Operand b, Stream s) { return binary(Fn::logaddexp, a, b, s); }
@@ -141,6 +140,13 @@ Array bitwise_or(Operand a, Operand b, Stream s) { return binary(Fn::bitwise_or,
 Array bitwise_xor(Operand a, Operand b, Stream s) { return binary(Fn::bitwise_xor, a, b, s); }
 Array left_shift(Operand a, Operand b, Stream s) { return shift(Fn::left_shift, a, b, s); }
 Array right_shift(Operand a, Operand b, Stream s) { return shift(Fn::right_shift, a, b, s); }
+
+// `square` gives the same bits, and has the cheaper derivative.
+Array power(Operand a, Operand b, Stream s) {
+  const bool is_square = b.array() == nullptr && b.number().real() == 2 && b.number().imag() == 0;
+  if (is_square) return square(as_array("power", a, common_dtype(a, b), s), s);
+  return binary(Fn::power, a, b, s);
+}
 
 Array logical_xor(Operand a, Operand b, Stream s) {
   broadcast_shapes("logical_xor", a.to_array().shape(), b.to_array().shape());

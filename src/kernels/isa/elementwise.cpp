@@ -86,29 +86,35 @@ void function_loop(void* out, const void* a, [[maybe_unused]] const void* b,
   }
 }
 
-template <class T>
-bool are_all(T value, const T* x, Index count) {
-  decltype(Vec<T>{} != 0) differs{};
-  for_each_vector<T>(count, [&](Index i, auto step) TREADLE_INLINED {
-    differs |= step.keep(step.load(x + i), value) != value;
-  });
-  return !any(differs);
+/// Stores `raise(base)` for as long as the exponents are all `exponent`, and counts those values.
+template <class T, class Raise>
+TREADLE_INLINE Index raise_while_equal(T* out, const T* bases, const T* exponents, Index count,
+                                       T exponent, Raise raise) {
+  const auto try_step = [&](Index i, auto step) TREADLE_INLINED {
+    if (any(step.keep(step.load(exponents + i), exponent) != exponent)) return false;
+    step.store(out + i, raise(step.load(bases + i)));
+    return true;
+  };
+  Index i = 0;
+  for (; i + lanes<T> <= count; i += lanes<T>) {
+    if (!try_step(i, Step<true>{lanes<T>})) return i;
+  }
+  return i == count || try_step(i, Step<false>{count - i}) ? count : i;
 }
 
 // An exponent is mostly one number, and often a simple one.
 template <class F, class T>
-void power_loop(void* out, const void* a, const void* b, const void* c, Index count) {
+void power_loop(void* out, const void* a, const void* b, const void* /*c*/, Index count) {
+  if (count == 0) return;
+  auto* powers = static_cast<T*>(out);
   const auto* bases = static_cast<const T*>(a);
   const auto* exponents = static_cast<const T*>(b);
-  bool is_done = count == 0;
+  const T first = exponents[0];
+  Index done = 0;
   for_each_simple_exponent<Vec<T>>([&](T exponent, auto raise) TREADLE_INLINED {
-    if (is_done || exponents[0] != exponent || !are_all(exponent, exponents, count)) return;
-    for_each_vector<T>(count, [=](Index i, auto step) TREADLE_INLINED {
-      step.store(static_cast<T*>(out) + i, raise(step.load(bases + i)));
-    });
-    is_done = true;
+    if (first == exponent) done = raise_while_equal(powers, bases, exponents, count, first, raise);
   });
-  if (!is_done) function_loop<F, T, 2>(out, a, b, c, count);
+  map<F, T>(powers + done, count - done, bases + done, exponents + done);
 }
 
 template <Fn fn, class F>

@@ -50,7 +50,8 @@ Array silu(const Array& x) {
 
 Array gelu(const Array& x) {
   const Array value = widen(x);
-  return narrow(0.5 * value * (1 + erf(value * (1 / std::numbers::sqrt2))), x);
+  // In this order, each step reads the one before, and all stay in registers.
+  return narrow((1 + erf(value * (1 / std::numbers::sqrt2))) * 0.5 * value, x);
 }
 
 Array gelu_approx(const Array& x) {

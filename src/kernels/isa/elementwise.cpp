@@ -95,7 +95,19 @@ TREADLE_INLINE Index raise_while_equal(T* out, const T* bases, const T* exponent
     step.store(out + i, raise(step.load(bases + i)));
     return true;
   };
+  // A test for each vector would cost as much as the arithmetic.
+  constexpr int together = 8;
+  constexpr Index width = Index{together} * lanes<T>;
   Index i = 0;
+  for (; i + width <= count; i += width) {
+    decltype(Vec<T>{} != 0) differs{};
+    unroll<together>(
+        [&](auto j) TREADLE_INLINED { differs |= load(exponents + i + j * lanes<T>) != exponent; });
+    if (any(differs)) return i;
+    unroll<together>([&](auto j) TREADLE_INLINED {
+      store(out + i + j * lanes<T>, raise(load(bases + i + j * lanes<T>)));
+    });
+  }
   for (; i + lanes<T> <= count; i += lanes<T>) {
     if (!try_step(i, Step<true>{lanes<T>})) return i;
   }

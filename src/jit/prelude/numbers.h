@@ -49,12 +49,13 @@ TREADLE_INLINE constexpr uint choose_bits(bool condition, uint a, uint b) {
 // The conversions have no branches, so that loops around them vectorise.
 struct Float16Format {
   TREADLE_INLINE static constexpr float widen(ushort bits) {
-    const uint size = (bits & 0x7fffU) << 13;
-    const uint subnormal =
-        bit_cast<uint>(bit_cast<float>((size & 0x7fffff) | 113 << 23) - 0x1p-14F);
-    const uint normal = size + choose_bits(size >= 31U << 23, 224U << 23, 112U << 23);
-    return bit_cast<float>(choose_bits(size < 1U << 23, subnormal, normal) | (bits & 0x8000U)
-                                                                                 << 16);
+    const uint word = uint(bits) << 16;
+    const int normal = (word >> 3 & 0xfffe000) + (112 << 23);
+    // A subnormal has no leading one. Only for those is this the smaller value.
+    const int subnormal = bit_cast<int>(bit_cast<float>(normal) * 2 - 0x1p-14F);
+    const uint size = subnormal < normal ? subnormal : normal;
+    return bit_cast<float>(size | choose_bits(normal >= 143 << 23, 255U << 23, 0) |
+                           (word & 1U << 31));
   }
   TREADLE_INLINE static constexpr ushort narrow(float x) {
     const uint size = bit_cast<uint>(x) & 0x7fffffff;

@@ -1,5 +1,5 @@
 # The tests' stand-in for the CUDA driver shares these.
-file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp runtime/*.cpp jit/*.cpp)
+file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp runtime/*.cpp jit/*.cpp jit/lanes/*.cpp)
 add_library(foundation OBJECT ${foundation_sources})
 target_include_directories(foundation PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(foundation PUBLIC treadle_options Threads::Threads ${CMAKE_DL_LIBS})

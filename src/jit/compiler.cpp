@@ -145,12 +145,12 @@ void build(const Source& source, const std::string& text, Words command, const f
                               "the compiler '{}' failed on kernel '{}' and gave no reason",
                               command[0], source.name);
   if (!has_succeeded) {
-    fail<std::runtime_error>(op, "kernel '{}' does not compile:{}", source.name,
-                             summarize_errors(log, source));
+    fail<CompileError>(op, "kernel '{}' does not compile:{}", source.name,
+                       summarize_errors(log, source));
   }
-  require<std::runtime_error>(log.find("[-Wframe-larger-than") == log.npos, op,
-                              "kernel '{}' needs more than the {} bytes of stack that a thread has",
-                              source.name, most_local_bytes);
+  require<CompileError>(log.find("[-Wframe-larger-than") == log.npos, op,
+                        "kernel '{}' needs more than the {} bytes of stack that a thread has",
+                        source.name, most_local_bytes);
   store_entry(op, work / "kernel.so", entry);
 }
 

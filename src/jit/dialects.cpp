@@ -219,7 +219,7 @@ void rewrite_dialect(Tokens& tokens, const Dialect& dialect) {
     } else if (token.text == "_Pragma") {
       for (int at = i; at <= tokens[i + 1].partner; ++at) tokens.replace(at, "");
     } else if (tokens.is(i, "__restrict__ __restrict")) {
-      if (dialect.has_fibers) tokens.replace(i, "");  // Other threads write during a wait.
+      if (dialect.has_waits) tokens.replace(i, "");  // Other threads write during a wait.
     } else if (is_metal && tokens.is(i, address_spaces)) {
       rewrite_address_space(tokens, i);
     } else if (!is_metal && token.text == "__shared__") {
@@ -230,6 +230,20 @@ void rewrite_dialect(Tokens& tokens, const Dialect& dialect) {
   for (int i = 0; dialect.has_halves && i < tokens.size(); ++i) {
     if (tokens.is(i, "?")) widen_arms(tokens, i);
   }
+}
+
+bool mentions_cuda_position(const Tokens& tokens) {
+  return tokens.mentions(
+      {"threadIdx", "blockIdx", "blockDim", "gridDim", "this_grid", "this_thread_block"}, 0,
+      tokens.size());
+}
+
+bool includes_other_files(const Tokens& tokens) {
+  for (int i = 0; i < tokens.size(); ++i) {
+    const std::string_view file = included_by(tokens[i]);
+    if (!file.empty() && !prelude_replaces(file)) return true;
+  }
+  return false;
 }
 
 Unsupported find_unsupported(const Tokens& tokens, Language language) {

@@ -12,13 +12,17 @@ struct Dialect {
   Language language;
   bool has_halves;
   bool has_doubles;
-  bool has_fibers;
+  bool has_waits;
   /// The members of the kernel's own structs, which are therefore no swizzles.
   Names members;
 };
 
 void add_members(const Tokens& tokens, Names& members);
 void rewrite_dialect(Tokens& tokens, const Dialect& dialect);
+
+bool mentions_cuda_position(const Tokens& tokens);
+/// Whether a file is included that the preludes do not stand for.
+bool includes_other_files(const Tokens& tokens);
 
 /// The first use of a feature that the CPU lacks. Its `feature` is empty if there is none.
 struct Unsupported {

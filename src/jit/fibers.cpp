@@ -115,24 +115,21 @@ double processor_seconds() {
 
 class Scheduler {
  public:
-  Scheduler(abi::FiberEntry entry, char* stacks, const std::atomic<bool>& is_abandoned)
-      : entry_(entry), stacks_(stacks), is_abandoned_(is_abandoned) {}
+  Scheduler(abi::FiberEntry entry, unsigned fibers, char* stacks,
+            const std::atomic<bool>& is_abandoned)
+      : entry_(entry), fibers_(fibers), stacks_(stacks), is_abandoned_(is_abandoned) {}
 
   void run(abi::Place place) {
     const unsigned threads = place.group_size.x * place.group_size.y * place.group_size.z;
-    const abi::Triple origin = place.in_grid;
+    const unsigned stride = simd_width / fibers_;
     // A SIMD group that finishes with no barrier leaves its fibers to the next.
     unsigned kept = 0;
     while (place.index < threads) {
       SimdGroup& group = simd_group(kept);
-      const Mask lanes = ~Mask{0} >> (simd_width - std::min(simd_width, threads - place.index));
+      const Mask lanes = ~Mask{0} >> (simd_width - std::min(fibers_, threads - place.index));
       group.for_each(lanes, [&](Thread& thread, Mask /*bit*/) {
-        const abi::Triple at = place.in_group;
-        place.in_grid = {origin.x + at.x, origin.y + at.y, origin.z + at.z};
         thread.place = place;
-        abi::step_within(place.in_group, place.group_size);
-        ++place.index;
-        ++place.rank;
+        abi::pass_threads(place, stride);
       });
       advance(group, lanes);
       kept += (group.at_barrier | group.polling) != 0;
@@ -148,8 +145,8 @@ class Scheduler {
   SimdGroup& simd_group(unsigned number) {
     if (number < started_) return groups_[number];
     SimdGroup& group = groups_[started_++] = {};
-    for (unsigned lane = 0; lane < simd_width; ++lane) {
-      Thread* thread = abi::thread_at(stacks_ + (number * simd_width + lane) * abi::stack_bytes);
+    for (unsigned lane = 0; lane < fibers_; ++lane) {
+      Thread* thread = abi::thread_at(stacks_ + (number * fibers_ + lane) * abi::stack_bytes);
       group.lanes[lane] = new (thread) Thread{};
       auto* top = reinterpret_cast<void**>(thread) - 2;
 #if defined(__x86_64__)
@@ -264,6 +261,7 @@ class Scheduler {
   }
 
   abi::FiberEntry entry_;
+  unsigned fibers_;  // For each SIMD group.
   char* stacks_;
   const std::atomic<bool>& is_abandoned_;
   abi::Context own_{};
@@ -275,12 +273,13 @@ class Scheduler {
 
 }  // namespace
 
-void run_fibers(abi::FiberEntry entry, const abi::Launch& launch, Word first, Word last,
-                const std::atomic<bool>& is_abandoned) {
+void run_fibers(abi::FiberEntry entry, bool has_lane_loops, const abi::Launch& launch, Word first,
+                Word last, const std::atomic<bool>& is_abandoned) {
   thread_local Stacks stacks;
   const Word threads = Word{launch.group_size.x} * launch.group_size.y * launch.group_size.z;
-  Scheduler scheduler(entry, stacks.reserve((threads + simd_width - 1) / simd_width * simd_width),
-                      is_abandoned);
+  const unsigned fibers = has_lane_loops ? 1 : simd_width;
+  const Word simd_groups = (threads + simd_width - 1) / simd_width;
+  Scheduler scheduler(entry, fibers, stacks.reserve(simd_groups * fibers), is_abandoned);
   abi::Triple group = abi::position_of(first, launch.groups);
   for (Word number = first; number < last && !is_abandoned; ++number) {
     scheduler.run(abi::start_of(launch, group, number));

@@ -18,8 +18,9 @@ class Deadlock : public std::runtime_error {
 };
 
 /// Runs the groups from `first` up to `last`, unless `is_abandoned` is set meanwhile. Its frames
-/// need no destructors. Throws `Deadlock`.
-void run_fibers(abi::FiberEntry entry, const abi::Launch& launch, abi::Word first, abi::Word last,
-                const std::atomic<bool>& is_abandoned);
+/// need no destructors. With `has_lane_loops`, one fiber runs a whole SIMD group. Throws
+/// `Deadlock`.
+void run_fibers(abi::FiberEntry entry, bool has_lane_loops, const abi::Launch& launch,
+                abi::Word first, abi::Word last, const std::atomic<bool>& is_abandoned);
 
 }  // namespace treadle::jit

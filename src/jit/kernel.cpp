@@ -37,12 +37,28 @@ void check_grid(const char* op, const Grid& grid) {
   require(threads <= 0x1p48, op, "a grid has at most 2^48 threads, got {}", shape_of(grid.threads));
 }
 
+bool fills_simd_groups(const Grid& grid, Language language) {
+  const Index width = std::min(grid.group[0], grid.threads[0]);
+  const bool has_one_row = grid.group[1] == 1 && grid.group[2] == 1;
+  const bool has_short_rows = language == Language::metal && grid.threads[0] % abi::simd_width != 0;
+  return width % abi::simd_width == 0 && (has_one_row || !has_short_rows);
+}
+
 Kernel::Kernel(const Source& source) : language_(source.language), name_(source.name) {
-  Translation translation = translate(source);
-  entry_ = compile_and_load(source, translation);
-  has_fibers_ = translation.has_fibers;
-  ignores_groups_ = translation.ignores_groups;
-  code_ = std::move(translation.code);
+  std::optional<Translation> translation = translate_to_lane_loops(source);
+  try {
+    if (translation) entry_ = compile_and_load(source, *translation);
+  } catch (const CompileError&) {
+    // The loops assert what only a compiler can tell. The source's own errors show again below.
+    translation.reset();
+  }
+  if (!translation) {
+    translation = translate(source);
+    entry_ = compile_and_load(source, *translation);
+  }
+  fibers_ = translation->fibers;
+  ignores_groups_ = translation->ignores_groups;
+  code_ = std::move(translation->code);
 }
 
 void Kernel::run(const Grid& grid, std::span<void* const> arguments) const {
@@ -65,9 +81,11 @@ void Kernel::run(const Grid& grid, std::span<void* const> arguments) const {
   std::atomic<bool> is_abandoned = false;
   const auto run_groups = [&](Index first, Index last) {
     const int signal = trap.run([&] {
-      if (!has_fibers_) return reinterpret_cast<abi::LoopEntry>(entry_)(launch, first, last);
+      if (fibers_ == Fibers::none)
+        return reinterpret_cast<abi::LoopEntry>(entry_)(launch, first, last);
       try {
-        run_fibers(reinterpret_cast<abi::FiberEntry>(entry_), launch, first, last, is_abandoned);
+        run_fibers(reinterpret_cast<abi::FiberEntry>(entry_), fibers_ == Fibers::for_simd_groups,
+                   launch, first, last, is_abandoned);
       } catch (const Deadlock& deadlock) {
         is_abandoned = true;
         fail<std::runtime_error>(op, "kernel '{}' is in a deadlock, and would wait forever: {}",

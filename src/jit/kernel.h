@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "jit/source.h"
+#include "jit/translation.h"
 
 namespace treadle::jit {
 
@@ -19,6 +20,10 @@ struct Grid {
 
 /// Throws `std::invalid_argument` for a grid that no GPU would run.
 void check_grid(const char* op, const Grid& grid);
+
+/// Whether each SIMD group lies in one row of its threadgroup, and starts at a multiple of 32 there
+/// and in the grid.
+bool fills_simd_groups(const Grid& grid, Language language);
 
 /// A kernel touched memory that the process does not have.
 class MemoryFault : public std::runtime_error {
@@ -43,7 +48,7 @@ class Kernel {
   Language language_;
   std::string name_;
   std::string code_;
-  bool has_fibers_;
+  Fibers fibers_;
   bool ignores_groups_;
   void* entry_;
 };

@@ -78,29 +78,6 @@ bool polls(const Tokens& tokens, int i, const Names& atomics) {
   return is_open && !ends_do(tokens, i) && tokens.mentions(atomics, i, end_of_statement(tokens, i));
 }
 
-// The position of the name of the function or lambda whose body opens at `i`, or of the macro that
-// is defined there. Negative if it is neither.
-int name_of_definition(const Tokens& tokens, int i) {
-  if (tokens[i].kind == Token::Kind::define) return i + 1;
-  if (!tokens.is(i, "{")) return -1;
-  int statement = i;
-  while (statement < tokens[i].partner && !tokens.is(statement, ";")) ++statement;
-  if (!tokens.is(statement, ";")) return -1;  // An initialiser.
-  int at = i - 1;
-  while (tokens.is_name(at) || tokens.is(at, "-> :: * &")) --at;
-  if (!tokens.is(at, ") ]") ||
-      tokens.mentions({"do", "else", "struct", "class", "namespace"}, at, i))
-    return -1;
-  if (tokens.is(at, ")")) at = tokens[at].partner - 1;
-  if (tokens.is(at, "]")) {
-    at = tokens[at].partner;
-    const bool is_lambda = !tokens.is_name(at - 1) && !tokens.is(at - 1, "]");
-    return is_lambda ? at - 2 : -1;
-  }
-  if (tokens.is(at - 1, "struct class union")) return -1;  // It is an attribute, such as alignas.
-  return tokens.is_name(at) && !tokens.is(at, "if constexpr for while switch") ? at : -1;
-}
-
 // Adds the functions and macros that use one of `names`. True if there was a new one.
 bool add_users(const Tokens& tokens, Names& names) {
   const std::size_t before = names.size();
@@ -168,14 +145,38 @@ void add_scopes_to(Tokens& tokens, bool is_body, const Names& waiting, const Nam
 
 }  // namespace
 
-bool add_scopes(Tokens& header, Tokens& body, Language language) {
-  const auto waits = language == Language::metal ? waits_in_metal : waits_in_cuda;
+int name_of_definition(const Tokens& tokens, int i) {
+  if (tokens[i].kind == Token::Kind::define) return i + 1;
+  if (!tokens.is(i, "{")) return -1;
+  int statement = i;
+  while (statement < tokens[i].partner && !tokens.is(statement, ";")) ++statement;
+  if (!tokens.is(statement, ";")) return -1;  // An initialiser.
+  int at = i - 1;
+  while (tokens.is_name(at) || tokens.is(at, "-> :: * &")) --at;
+  if (!tokens.is(at, ") ]") ||
+      tokens.mentions({"do", "else", "struct", "class", "namespace"}, at, i))
+    return -1;
+  if (tokens.is(at, ")")) at = tokens[at].partner - 1;
+  if (tokens.is(at, "]")) {
+    at = tokens[at].partner;
+    const bool is_lambda = !tokens.is_name(at - 1) && !tokens.is(at - 1, "]");
+    return is_lambda ? at - 2 : -1;
+  }
+  if (tokens.is(at - 1, "struct class union")) return -1;  // It is an attribute, such as alignas.
+  return tokens.is_name(at) && !tokens.is(at, "if constexpr for while switch") ? at : -1;
+}
+
+bool is_waiting_call(std::string_view name, Language language) {
+  return language == Language::metal ? waits_in_metal(name) : waits_in_cuda(name);
+}
+
+Waits find_waits(const Tokens& header, const Tokens& body, Language language) {
   Names waiting;
   Names atomics;
   for (const Tokens* part : {&header, &body}) {
     for (int i = 0; i < part->size(); ++i) {
       const std::string& text = (*part)[i].text;
-      if (part->is_name(i) && waits(text)) waiting.insert(text);
+      if (part->is_name(i) && is_waiting_call(text, language)) waiting.insert(text);
       if (part->is_name(i) && reads_atomic(text)) atomics.insert(text);
     }
   }
@@ -189,8 +190,13 @@ bool add_scopes(Tokens& header, Tokens& body, Language language) {
       if (polls(*part, i, atomics)) waiting.insert(atomics.begin(), atomics.end());
     }
   }
-  if (waiting.empty()) return false;
   close(waiting);
+  return {waiting, atomics};
+}
+
+bool add_scopes(Tokens& header, Tokens& body, Language language) {
+  const auto [waiting, atomics] = find_waits(header, body, language);
+  if (waiting.empty()) return false;
   add_scopes_to(header, false, waiting, atomics);
   add_scopes_to(body, true, waiting, atomics);
   return true;

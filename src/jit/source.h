@@ -35,6 +35,9 @@ struct Parameter {
   Dtype dtype;
 };
 
+/// An `int` holds any index into so many bytes, with room to spare.
+inline constexpr Index most_short_bytes = (Index{1} << 31) - (Index{1} << 26);
+
 using TemplateArgument = std::pair<std::string, std::variant<bool, int, Dtype>>;
 
 struct Source {
@@ -47,6 +50,10 @@ struct Source {
   Math math = Math::safe;
   Index shared_bytes = 0;  ///< Of CUDA's `extern __shared__` array.
   bool is_optimized = true;
+  /// What every launch promises, so that lanes can run as vectors. See `fills_simd_groups`.
+  bool fills_simd_groups = false;
+  /// Every array lies within `most_short_bytes`.
+  bool has_short_arrays = false;
 };
 
 /// What both languages call a dtype.

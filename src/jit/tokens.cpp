@@ -142,6 +142,13 @@ bool Tokens::mentions(const Names& names, int first, int last) const {
   return false;
 }
 
+std::string Tokens::text(int first, int last) const {
+  std::string text;
+  for (int i = first; i < last; ++i)
+    text += ((*this)[i].space.empty() ? "" : " ") + (*this)[i].text;
+  return text;
+}
+
 std::string Tokens::output() const {
   std::string text;
   for (const Token& token : tokens_) text += token.space + token.output;

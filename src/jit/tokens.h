@@ -36,7 +36,7 @@ struct Token {
 /// of range hold an `end`, and unbalanced brackets are left for the compiler to report.
 class Tokens {
  public:
-  explicit Tokens(std::string_view source);
+  explicit Tokens(std::string_view source = {});
 
   int size() const { return static_cast<int>(tokens_.size()); }
   const Token& operator[](int i) const { return i >= 0 && i < size() ? tokens_[i] : end_; }
@@ -49,6 +49,8 @@ class Tokens {
   int after_angles(int i) const;
   /// Whether one of `names` is at `first` or later, and before `last`.
   bool mentions(const Names& names, int first, int last) const;
+  /// The source from `first` up to `last`, on one line and without comments.
+  std::string text(int first, int last) const;
 
   void replace(int i, std::string output) { tokens_[i].output = std::move(output); }
   void prepend(int i, const std::string& text) { tokens_[i].output.insert(0, text); }

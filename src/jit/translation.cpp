@@ -4,12 +4,14 @@
 
 #include "base/error.h"
 #include "jit/dialects.h"
+#include "jit/lanes/loops.h"
 #include "jit/scopes.h"
 
 namespace treadle::jit {
 namespace {
 
-// The files of jit/prelude, as `common_prelude`, `metal_prelude` and `cuda_prelude`.
+// The files of jit/prelude, as `common_prelude`, `metal_prelude`, `cuda_prelude` and
+// `lanes_prelude`.
 #include "preludes.inc"
 
 struct MetalAttribute {
@@ -65,20 +67,36 @@ class Translator {
   }
 
   Translation translate() {
-    result_.has_fibers = add_scopes(header_, body_, source_.language);
-    result_.ignores_groups =
-        is_metal() && !result_.has_fibers && !mentioned_.contains("threadgroup");
+    const bool waits = add_scopes(header_, body_, source_.language);
+    result_.fibers = waits ? Fibers::for_threads : Fibers::none;
+    result_.ignores_groups = is_metal() && !waits && !mentioned_.contains("threadgroup");
+    return assemble();
+  }
+
+  std::optional<Translation> translate_to_lane_loops() {
+    const std::optional<LaneLoops> loops = write_lane_loops(source_);
+    if (!loops) return std::nullopt;
+    has_lane_loops_ = true;
+    header_ = Tokens(loops->header);
+    body_ = Tokens(loops->body);
+    result_.fibers = loops->has_barriers ? Fibers::for_simd_groups : Fibers::none;
+    return assemble();
+  }
+
+ private:
+  Translation assemble() {
     rewrite();
-    result_.prelude = "#define TREADLE_FIBERS " + std::to_string(result_.has_fibers) +
+    result_.prelude = "#define TREADLE_FIBERS " + std::to_string(has_thread_fibers()) +
                       "\n#define TREADLE_SHARED_BYTES " + std::to_string(source_.shared_bytes) +
-                      "\n" + common_prelude + (is_metal() ? metal_prelude : cuda_prelude);
+                      "\n" + common_prelude + (is_metal() ? metal_prelude : cuda_prelude) +
+                      (has_lane_loops_ ? lanes_prelude : "");
     result_.code = "#line 1 \"header\"\n" + header_.output() + "\n\n#line 1 \"signature\"\n" +
                    signature() + " {\n" + attributes() + "  {\n#line 1 \"source\"\n" +
                    body_.output() + "\n\n  }\n}\n#line 1 \"entry\"\n" + entry();
     return result_;
   }
 
- private:
+  bool has_thread_fibers() const { return result_.fibers == Fibers::for_threads; }
   bool is_metal() const { return source_.language == Language::metal; }
 
   bool has_dtype(bool (*test)(Dtype)) const {
@@ -97,7 +115,7 @@ class Translator {
     Dialect dialect{source_.language,
                     names_halves || has_dtype(is_half),
                     has_dtype([](Dtype dtype) { return dtype == Dtype::float64; }),
-                    result_.has_fibers,
+                    has_thread_fibers() || has_lane_loops_,
                     {}};
     add_members(header_, dialect.members);
     add_members(body_, dialect.members);
@@ -176,28 +194,37 @@ class Translator {
     const std::string exported =
         "extern \"C\" __attribute__((visibility(\"default\"))) void " + std::string(entry_name);
     const std::size_t count = source_.parameters.size();
-    if (result_.has_fibers) {
+    if (has_thread_fibers()) {
       std::string setup;
       for (std::size_t i = 0; i < count; ++i)
         setup += "    auto* " + pointer(i) + " = " + argument("treadle_place.launch", i) + ";\n";
       return exported + "() {\n  treadle::jit::run_fiber(" + thread_lambda(setup) + ");\n}\n";
     }
-    // A function of its own tells the compiler that the arrays do not overlap.
-    const std::string range =
-        "const treadle::jit::abi::Launch& treadle_launch, ulong treadle_first, ulong treadle_last";
-    const std::string passed = "treadle_launch, treadle_first, treadle_last";
+    // A function of its own tells the compiler that the arrays do not overlap. While a fiber waits,
+    // others write to the outputs.
+    const bool is_fiber = result_.fibers != Fibers::none;
     std::string parameters;
     std::string arguments;
     for (std::size_t i = 0; i < count; ++i) {
-      parameters += ",\n    " + element_type(source_.parameters[i]) + "* __restrict " + pointer(i);
-      arguments += ",\n    " + argument("treadle_launch", i);
+      const std::string type = element_type(source_.parameters[i]);
+      const bool is_own = !is_fiber || type.starts_with("const ");
+      parameters += ",\n    " + type + (is_own ? "* __restrict " : "* ") + pointer(i);
+      arguments += ",\n    " + argument(is_fiber ? "treadle_place.launch" : "treadle_launch", i);
     }
-    const bool header_needs_place =
-        !is_metal() && header_.mentions({"threadIdx", "blockIdx", "blockDim", "gridDim",
-                                         "this_grid", "this_thread_block"},
-                                        0, header_.size());
-    return "__attribute__((noinline, flatten)) static void treadle_run(" + range + parameters +
-           ") {\n  treadle::jit::run_loop(" + passed + ", " +
+    const std::string run = std::string(has_lane_loops_ ? "TREADLE_KEEP_LOOPS " : "") +
+                            "__attribute__((noinline, flatten)) static void treadle_run(";
+    if (is_fiber) {
+      const std::string place = "const treadle::jit::abi::Place& treadle_place";
+      return run + place + parameters + ") {\n  " + thread_lambda("") + "(treadle_place);\n}\n" +
+             exported + "() {\n  treadle::jit::run_fiber([](" + place +
+             ") {\n    treadle_run(treadle_place" + arguments + ");\n  });\n}\n";
+    }
+    const std::string range =
+        "const treadle::jit::abi::Launch& treadle_launch, ulong treadle_first, ulong treadle_last";
+    const std::string passed = "treadle_launch, treadle_first, treadle_last";
+    const bool header_needs_place = !is_metal() && mentions_cuda_position(header_);
+    const char* loop = has_lane_loops_ ? "lanes::run_simd_groups(" : "run_loop(";
+    return run + range + parameters + ") {\n  treadle::jit::" + loop + passed + ", " +
            thread_lambda(header_needs_place ? "    treadle_here = treadle_place;\n" : "") +
            ");\n}\n" + exported + "(" + range + ") {\n  treadle_run(" + passed + arguments +
            ");\n}\n";
@@ -207,6 +234,7 @@ class Translator {
   Tokens header_;
   Tokens body_;
   Names mentioned_;
+  bool has_lane_loops_ = false;
   Translation result_;
 };
 
@@ -219,5 +247,10 @@ std::string type_name(Dtype dtype) {
 }
 
 Translation translate(const Source& source) { return Translator(source).translate(); }
+
+std::optional<Translation> translate_to_lane_loops(const Source& source) {
+  if (!source.is_optimized) return std::nullopt;
+  return Translator(source).translate_to_lane_loops();
+}
 
 }  // namespace treadle::jit

@@ -88,10 +88,29 @@ bool is_scalar(const Definition& definition, const Array& input) {
   return definition.language == jit::Language::metal && input.ndim() == 0;
 }
 
+bool fills_simd_groups(const Definition& definition, const KernelLaunch& launch) {
+  return jit::fills_simd_groups({launch.grid, launch.threadgroup}, definition.language);
+}
+
+// An input that keeps its layout may span any number of bytes.
+bool has_short_arrays(const Definition& definition, const Arrays& inputs,
+                      const KernelLaunch& launch) {
+  const auto is_short = [](const Shape& shape, Dtype dtype) {
+    return checked_count("custom_kernel", shape) <=
+           jit::most_short_bytes / static_cast<Index>(size_of(dtype));
+  };
+  bool are_short = definition.text.ensure_row_contiguous;
+  for (const Array& input : inputs) are_short &= is_short(input.shape(), input.dtype());
+  for (std::size_t i = 0; i < launch.output_shapes.size(); ++i)
+    are_short &= is_short(launch.output_shapes[i], launch.output_dtypes[i]);
+  return are_short;
+}
+
 // All that the generated source depends on, beside the definition.
 std::string variant_key(const Definition& definition, const Arrays& inputs,
                         const KernelLaunch& launch) {
-  std::string key;
+  std::string key = {static_cast<char>(fills_simd_groups(definition, launch)),
+                     static_cast<char>(has_short_arrays(definition, inputs, launch))};
   for (const Array& input : inputs)
     key += static_cast<char>(2 * static_cast<int>(input.dtype()) + is_scalar(definition, input));
   for (const Dtype dtype : launch.output_dtypes) key += static_cast<char>(dtype);
@@ -114,7 +133,9 @@ std::shared_ptr<const KernelVariant> new_variant(const Definition& definition, c
                      .body = text.source,
                      .template_arguments = launch.template_arguments,
                      .math = static_cast<jit::Math>(definition.math_mode),
-                     .shared_bytes = definition.shared_memory};
+                     .shared_bytes = definition.shared_memory,
+                     .fills_simd_groups = fills_simd_groups(definition, launch),
+                     .has_short_arrays = has_short_arrays(definition, inputs, launch)};
   std::vector<KernelArgument> arguments;
   const auto add = [&](const std::string& name, Kind kind, Dtype dtype, KernelArgument argument) {
     source.parameters.push_back({name, kind, dtype});

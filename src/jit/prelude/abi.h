@@ -56,6 +56,20 @@ inline Place start_of(const Launch& launch, const Triple& group, Word index) {
   return {launch, group, size, {}, origin, 0, index * full.x * full.y * full.z};
 }
 
+/// Moves `count` threads on in the group.
+inline void pass_threads(Place& place, unsigned count) {
+  const Triple size = place.group_size;
+  const Triple old = place.in_group;
+  Triple at{old.x + count, old.y, old.z};
+  for (; at.x >= size.x; at.x -= size.x) ++at.y;
+  for (; at.y >= size.y; at.y -= size.y) ++at.z;
+  place.in_group = at;
+  place.in_grid = {place.in_grid.x - old.x + at.x, place.in_grid.y - old.y + at.y,
+                   place.in_grid.z - old.z + at.z};
+  place.index += count;
+  place.rank += count;
+}
+
 /// A suspended flow of control.
 struct Context {
   void* stack;

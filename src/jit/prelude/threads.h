@@ -2,8 +2,6 @@
 
 namespace treadle::jit {
 
-#if TREADLE_FIBERS
-
 TREADLE_INLINE abi::Thread& this_thread() { return *abi::thread_at(__builtin_frame_address(0)); }
 
 /// A last parameter, which receives `Thread::site`.
@@ -27,6 +25,43 @@ template <class Body>
     wait_for(abi::Wait::finished, 0);
   }
 }
+
+// These two work on the values of `all`'s active lanes, in place.
+
+/// Folds each run of `Width` as a tree, neighbours first.
+template <uint Width, class T, class Fold, class All>
+TREADLE_INLINE void fold_active(All&& all) {
+  T partial[abi::simd_width];
+  uint present = all.active;
+  all.for_each([&](uint i) { partial[i] = all[i]; });
+#pragma GCC unroll 5
+  for (uint gap = 1; gap < Width; gap *= 2) {
+#pragma GCC unroll 16
+    for (uint i = 0; i < abi::simd_width; i += 2 * gap) {
+      if ((present >> (i + gap) & 1) == 0) continue;
+      partial[i] = present >> i & 1 ? T(Fold()(partial[i], partial[i + gap])) : partial[i + gap];
+      present |= 1U << i;
+    }
+  }
+  all.for_each([&](uint i) { all[i] = partial[i / Width * Width]; });
+}
+
+/// Gives each the fold of the earlier lanes in its run of `Width`, and of its own value if
+/// `Inclusive`. With none, that is `Empty`.
+template <uint Width, bool Inclusive, int Empty, class T, class Fold, class All>
+TREADLE_INLINE void scan_active(All&& all) {
+  T total(Empty);
+  uint run = abi::simd_width;
+  all.for_each([&](uint i) {
+    const bool is_first = run != i / Width;
+    const T before = is_first ? T(Empty) : total;
+    total = is_first ? all[i] : T(Fold()(total, all[i]));
+    all[i] = Inclusive ? total : before;
+    run = i / Width;
+  });
+}
+
+#if TREADLE_FIBERS
 
 /// Keeps `Thread::level`. The translator opens one for each statement, branch, turn of a loop and
 /// function in which a thread may wait.
@@ -129,41 +164,16 @@ TREADLE_INLINE T shuffle(T value, uint source, int site) {
       .taken;
 }
 
-/// Folds the active lanes of each run of `Width` as a tree, neighbours first.
 template <uint Width, class T, class Fold>
 TREADLE_INLINE T fold_lanes(T value, Fold /*fold*/, int site) {
-  return together(Wide<T>(value), site, [](Gathered<Wide<T>> all) {
-    Wide<T> partial[abi::simd_width];
-    uint present = all.active;
-    all.for_each([&](uint i) { partial[i] = all[i]; });
-#pragma GCC unroll 5
-    for (uint gap = 1; gap < Width; gap *= 2) {
-#pragma GCC unroll 16
-      for (uint i = 0; i < abi::simd_width; i += 2 * gap) {
-        if ((present >> (i + gap) & 1) == 0) continue;
-        partial[i] =
-            present >> i & 1 ? Wide<T>(Fold()(partial[i], partial[i + gap])) : partial[i + gap];
-        present |= 1U << i;
-      }
-    }
-    all.for_each([&](uint i) { all[i] = partial[i / Width * Width]; });
-  });
+  return together(Wide<T>(value), site,
+                  [](Gathered<Wide<T>> all) { fold_active<Width, Wide<T>, Fold>(all); });
 }
 
-/// The fold of the earlier active lanes in the caller's run of `Width`, and of its own value if
-/// `Inclusive`. With none, that is `Empty`.
 template <uint Width, bool Inclusive, int Empty, class T, class Fold>
 TREADLE_INLINE T scan_lanes(T value, Fold /*fold*/, int site) {
   return together(Wide<T>(value), site, [](Gathered<Wide<T>> all) {
-    Wide<T> total(Empty);
-    uint run = abi::simd_width;
-    all.for_each([&](uint i) {
-      const bool is_first = run != i / Width;
-      const Wide<T> before = is_first ? Wide<T>(Empty) : total;
-      total = is_first ? all[i] : Wide<T>(Fold()(total, all[i]));
-      all[i] = Inclusive ? total : before;
-      run = i / Width;
-    });
+    scan_active<Width, Inclusive, Empty, Wide<T>, Fold>(all);
   });
 }
 

@@ -10,6 +10,7 @@
 #include "kernels/hadamard.h"
 #include "kernels/integer_matmul.h"
 #include "kernels/kernels.h"
+#include "kernels/selection.h"
 #include "kernels/windows.h"
 #include "runtime/system.h"
 #include "treadle/runtime.h"
@@ -37,6 +38,7 @@
   extern const Precisions<HadamardKernels> hadamard;      \
   extern const Precisions<GatedDeltaKernels> gated_delta; \
   extern const Precisions<AttentionKernels> attention;    \
+  extern const SelectionKernels selection;                \
   }
 
 // A variant differs from its base only in the integer kernels.
@@ -46,7 +48,7 @@
      &base::random, &base::rows,        &base::matmul, &base::quantize},                        \
         &variant::integer_gemv, &variant::integer_gemm,                                         \
         {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
-        &base::gated_delta, &base::attention                                                    \
+        &base::gated_delta, &base::attention, &base::selection                                  \
   }
 
 namespace treadle {
@@ -75,6 +77,7 @@ struct FullSet : KernelSet {
   const Precisions<HadamardKernels>* hadamard;
   const Precisions<GatedDeltaKernels>* gated_delta;
   const Precisions<AttentionKernels>* attention;
+  const SelectionKernels* selection;
 };
 
 #if defined(__x86_64__)
@@ -145,6 +148,7 @@ const FourierKernels& fourier_kernels() { return *chosen().fourier; }
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
 const Precisions<AttentionKernels>& attention_kernels() { return *chosen().attention; }
+const SelectionKernels& selection_kernels() { return *chosen().selection; }
 
 }  // namespace kernels
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/trace.h"
 #include "ops/slicing.h"
 
 namespace treadle {
@@ -31,15 +32,48 @@ void require_no_index(const Selection& selection, bool is_value) {
   require(is_value, selection.op, "indices have no gradient; wrap them in stop_gradient");
 }
 
-// Whether each update is the last to land on its place.
-Array lands_last(const Selection& selection, const Array& target, const Arrays& indices) {
+// The row-major number of each entry of the indices.
+Array entry_numbers(const Selection& selection, const Arrays& indices) {
   const Shape shape = selection.index_shape(indices);
-  const Array order = reshape(positions(element_count(shape), 0, 1), shape);
+  return reshape(positions(element_count(shape), 0, 1), shape);
+}
+
+// For each entry of the indices, the number of the last that picks the same place.
+Array last_entries(const Selection& selection, const Array& target, const Arrays& indices) {
   const Selection places{selection.op, other_axes({}, static_cast<int>(indices.size()))};
   const Array last = scatter(places, zeros(permuted(target.shape(), selection.axes), Dtype::int64),
-                             indices, order, Update::assign);
+                             indices, entry_numbers(selection, indices), Update::assign);
+  return gather(places, last, indices);
+}
+
+// Whether each update is the last to land on its place.
+Array lands_last(const Selection& selection, const Array& target, const Arrays& indices) {
+  const Array is_last =
+      last_entries(selection, target, indices) == entry_numbers(selection, indices);
   const int trailing = target.ndim() - static_cast<int>(indices.size()) - selection.position;
-  return reshape(gather(places, last, indices) == order, join(shape, Shape(trailing, 1)));
+  return reshape(is_last, join(is_last.shape(), Shape(trailing, 1)));
+}
+
+// Whether a scatter that combines in a wider dtype should widen only the entries that it picks.
+bool picks_few_rows(const Selection& selection, const Array& a, const Shape& picked) {
+  if (a.size() < 1 << 18 || element_count(picked) > a.size() / 4) return false;
+  const Shape rest = permuted(a.shape(), other_axes(selection.axes, a.ndim()));
+  return element_count(part(rest, selection.position)) >= 16 && !Trace::is_shapeless() &&
+         !Trace::rules_will_apply();
+}
+
+// Combines the updates in a copy of the picked entries, where the last to pick a place stands for
+// it, and puts that back.
+Array scatter_through_copy(const Selection& selection, const Array& a, const Arrays& indices,
+                           const Array& updates, Update mode) {
+  const Array last = last_entries(selection, a, indices);
+  const int axis = selection.position;
+  const Array picked = gather(selection, a, indices);
+  const Shape listed = join(join(part(picked.shape(), 0, axis), {last.size()}),
+                            part(picked.shape(), axis + last.ndim()));
+  const Selection along{selection.op, {axis}, axis};
+  const Array combined = scatter(along, reshape(picked, listed), {last}, updates, mode);
+  return scatter(selection, a, indices, gather(along, combined, {last}), Update::assign);
 }
 
 // `t` times the derivative of a scatter's result by its target (`input` 0) or by each update.
@@ -215,6 +249,10 @@ Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
           "values of shape {} cannot be broadcast to the indexed shape {}", updates.shape(),
           picked);
   const Dtype dtype = mode == Update::assign ? a.dtype() : lane_dtype(a.dtype());
+  if (dtype != a.dtype() && picks_few_rows(selection, a, picked)) {
+    const StreamScope scope(s);
+    return scatter_through_copy(selection, a, indices, updates, mode);
+  }
   Inputs inputs{astype(a, dtype, s), astype(astype(updates, a.dtype(), s), dtype, s)};
   inputs.append(indices.begin(), indices.end());
   return astype(

@@ -72,4 +72,13 @@ struct Scatter final : Differentiable {
   Update mode;
 };
 
+/// Where the first `count` true elements of a 1-d mask are; its length, for those that it lacks.
+struct TruePositions final : Constant {
+  explicit TruePositions(Index wanted) : count(wanted) {}
+  const char* name() const override { return "TruePositions"; }
+  Recipe recipe(const Site& /*site*/) const override { return {"true_positions", {count}}; }
+
+  Index count;
+};
+
 }  // namespace treadle

@@ -7,7 +7,13 @@
 #include "core/exchange.h"
 #include "core/trace.h"
 #include "core/walk.h"
-#include "kernels/reader.h"
+#include "kernels/selection.h"
+#include "ops/creation.h"
+#include "ops/indexing.h"
+#include "ops/slicing.h"
+#include "ops/sort.h"
+#include "ops/views.h"
+#include "runtime/team.h"
 
 namespace treadle {
 namespace {
@@ -21,11 +27,17 @@ bool is_on_host(const Node& array) {
          !array.buffer.is_on_device();
 }
 
+template <class... Kinds>
+bool is_any_of(const Primitive* primitive) {
+  return ((dynamic_cast<const Kinds*>(primitive) != nullptr) || ...);
+}
+
 // Elementwise ops and ops on integers cost about the size of their results.
 bool is_cheap(const Node& array) {
   if (array.state.load(std::memory_order_relaxed) != State::lazy) return false;
   const Primitive* primitive = array.primitive.get();
   if (primitive->function()) return true;
+  if (is_any_of<TruePositions>(primitive)) return false;  // It reads far more.
   const auto is_exact = [](const Array& input) { return !is_inexact(input.dtype()); };
   return array.results.empty() && Exchange::of(primitive) == nullptr &&
          primitive != shared_primitive<Placeholder>().get() && !is_inexact(array.dtype) &&
@@ -56,24 +68,31 @@ OptionalArray cheap_copy(const Array& array) {
   return is_possible && !copies.empty() ? OptionalArray(copies.back()) : std::nullopt;
 }
 
-void check_bounds(const char* op, const Node& indices, int axis, Index length) {
-  constexpr Index tile = 1024;
-  const kernels::Reader reader(indices.data, indices.dtype, indices.shape, indices.strides);
-  const Index count = reader.layout().is_constant() ? 1 : indices.size;
-  visit_lane(indices.dtype, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>) {
-      T buffer[tile];
-      for (Index start = 0; start < count; start += tile) {
-        const Index run = std::min(tile, count - start);
-        const T* values = reader.lanes(start, run, buffer);
-        for (const Fn fn : {Fn::maximum, Fn::minimum}) {
-          T extreme{};
-          kernels::active().fold->reduce(fn, indices.dtype, &extreme, values, run);
-          if (std::cmp_less(extreme, -length) || std::cmp_greater_equal(extreme, length))
-            fail_out_of_bounds(op, extreme, axis, length);
-        }
-      }
+// Whether `indices` are still to be computed, and their op alone shows them to be within `length`.
+bool are_surely_within(const Array& indices, Index length) {
+  const std::lock_guard lock(graph_mutex());
+  for (const Node* met = &node(indices); met->state.load(std::memory_order_relaxed) == State::lazy;
+       met = &node(met->inputs[0])) {
+    const Primitive* primitive = met->primitive.get();
+    if (const auto* range = dynamic_cast<const Arange*>(primitive)) {
+      return size_of(met->dtype) >= 4 && met->size <= std::min<Index>(length, INT32_MAX) &&
+             range->start.real() == 0 && range->step.real() == (met->size > 1 ? 1 : 0);
     }
+    if (const auto* sort = dynamic_cast<const Sort*>(primitive))
+      return sort->gives_positions && met->shape.back() <= length;
+    if (!is_any_of<Reshape, Transpose, Slice>(primitive)) break;
+  }
+  return false;
+}
+
+void check_bounds(const char* op, const Node& indices, int axis, Index length) {
+  Shape distinct = indices.shape;
+  for (std::size_t i = 0; i < distinct.size(); ++i) {
+    if (indices.strides[i] == 0) distinct[i] = 1;
+  }
+  const kernels::Reader reader(indices.data, indices.dtype, distinct, indices.strides);
+  parallel_ranges(element_count(distinct), 1, [&](Index begin, Index end) {
+    check_indices(op, reader, begin, end - begin, axis, length);
   });
 }
 
@@ -82,9 +101,27 @@ void check_bounds(const char* op, const Node& indices, int axis, Index length) {
 void check_known_indices(const char* op, const Array& indices, int axis, Index length) {
   if (indices.size() == 0) return;
   if (is_on_host(node(indices))) return check_bounds(op, node(indices), axis, length);
+  if (are_surely_within(indices, length)) return;
   if (const OptionalArray copy = cheap_copy(indices)) {
     compute_aside(*copy);
     check_bounds(op, node(*copy), axis, length);
+  }
+}
+
+void check_indices(const char* op, const kernels::Reader& indices, Index start, Index count,
+                   int axis, Index length) {
+  constexpr Index tile = 1024;
+  const auto are_within = kernels::selection_kernels().are_within;
+  const Dtype dtype = indices.dtype();
+  Index buffer[tile];
+  for (Index done = 0; done < count; done += tile) {
+    const Index run = std::min(tile, count - done);
+    const auto* index = static_cast<const char*>(indices.elements(start + done, run, buffer));
+    if (are_within(dtype, index, run, length)) continue;
+    for (Index i = 0; i < run; ++i, index += size_of(dtype)) {
+      if (!are_within(dtype, index, 1, length))
+        fail_out_of_bounds(op, Scalar::load(dtype, index), axis, length);
+    }
   }
 }
 

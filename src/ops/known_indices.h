@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/node.h"
+#include "kernels/reader.h"
 
 namespace treadle {
 
@@ -8,6 +9,10 @@ namespace treadle {
 /// follow cheaply from arrays that are. An error that comes only with the evaluation would come
 /// after an optimizer, or an assignment, has replaced good arrays by ones that cannot be computed.
 void check_known_indices(const char* op, const Array& indices, int axis, Index length);
+
+/// Throws for the first of `count` indices from `start` that is outside an axis of `length`.
+void check_indices(const char* op, const kernels::Reader& indices, Index start, Index count,
+                   int axis, Index length);
 
 [[noreturn]] void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length);
 

@@ -13,12 +13,24 @@ namespace {
 // For each true element of a 1-d mask, how many there are up to and with it.
 Array running_count(const Array& mask) { return cumsum(astype(mask, Dtype::int64)); }
 
-// Where the first `count` true elements of a 1-d mask are; its length, for those that it lacks.
+// `TruePositions`, or the same from ops that a GPU has.
 Array true_positions(const Array& mask, Index count) {
+  if (Stream().device().type == DeviceType::cpu)
+    return make_array({count}, Dtype::int64, primitive<TruePositions>(count), {mask}, {});
   return astype(searchsorted(running_count(mask), positions(count, 0, 1), "right"), Dtype::int64);
 }
 
-Index count_now(const Array& mask) { return sum(astype(mask, Dtype::int64)).item<Index>(); }
+const Builder true_positions_builder("true_positions", [](const Ingredients& in) -> Arrays {
+  const char* op = "true_positions";
+  const Array& mask = in.input(0);
+  require(mask.dtype() == Dtype::bool_ && mask.ndim() == 1, op,
+          "the mask must be a bool vector, got {} of shape {}", mask.dtype(), mask.shape());
+  return {true_positions(mask, checked_count(op, {in.index(0)}))};
+});
+
+Index count_now(const Array& mask) {
+  return sum(astype(mask, mask.size() <= INT32_MAX ? Dtype::int32 : Dtype::int64)).item<Index>();
+}
 
 // `a` with the axes that `mask` covers merged into the first.
 Array masked_entries(const char* op, const Array& a, const Array& mask) {
@@ -110,11 +122,12 @@ Arrays nonzero(const Array& a, Stream s) {
   require(a.ndim() > 0, "nonzero", "the input must have at least one axis");
   const StreamScope scope(s);
   const Array mask = flatten(astype(a, Dtype::bool_));
-  const Array flat = true_positions(mask, count_now(mask));
-  const Strides strides = row_major_strides(a.shape());
-  Arrays coordinates;
-  for (int axis = 0; axis < a.ndim(); ++axis)
-    coordinates.push_back(floor_divide(flat, strides[axis]) % a.shape(axis));
+  Arrays coordinates(a.ndim(), true_positions(mask, count_now(mask)));
+  for (int axis = a.ndim() - 1; axis > 0; --axis) {
+    const Array flat = coordinates[0];
+    coordinates[0] = floor_divide(flat, a.shape(axis));
+    coordinates[axis] = flat - coordinates[0] * a.shape(axis);
+  }
   return coordinates;
 }
 
@@ -124,7 +137,7 @@ Unique unique(const Array& a, std::optional<Index> size, std::optional<Operand> 
   const StreamScope scope(s);
   const Index length = a.size();
   const Array order = argsort(flatten(a));
-  const Array sorted = take(a, order);
+  const Array sorted = sort(flatten(a));
   const Array is_first =
       concatenate({ones({std::min<Index>(length, 1)}, Dtype::bool_),
                    slice_axis(sorted, 0, {.start = 1}) != slice_axis(sorted, 0, {.stop = -1})});

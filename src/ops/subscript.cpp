@@ -88,7 +88,9 @@ struct Access {
     require(mask.shape() == covered, op,
             "a mask of shape {} does not match the lengths {} from axis {} on", mask.shape(),
             covered, axis);
-    const Array listed = atleast_1d(mask);
+    // Where it covers all, one position is cheaper than one for each axis.
+    const bool is_flat = mask.ndim() == 0 || mask.size() == element_count(region.shape);
+    const Array listed = is_flat ? flatten(mask) : mask;
     for (const Index length : listed.shape()) {
       selection.axes.push_back(static_cast<int>(shape.size()));
       shape.push_back(length);

@@ -81,11 +81,21 @@ TEST(Threads, DoNotChangeAttention) {
   }
 }
 
+TEST(Threads, DoNotChangeWhichZeroAScatterKeeps) {
+  const Array bins = random_array({60'000}, Dtype::int32, {.low = 0, .high = 99});
+  const Array signed_zeros = random_array({60'000}, Dtype::float32) * 0;
+  check_thread_counts([&] {
+    return Arrays{subscript_update(zeros({99}), {bins}, signed_zeros, Update::maximum),
+                  subscript_update(zeros({99}), {bins}, signed_zeros, Update::minimum)};
+  });
+}
+
 TEST(Threads, DoNotChangeScatterOrPartition) {
   const Array rows = random_array({3'000}, Dtype::int32, {.low = 0, .high = 20});
   const Array updates = random_array({3'000, 70}, Dtype::float32);
   check_thread_counts([&] {
     return Arrays{subscript_update(zeros({20, 70}), {rows}, updates, Update::add),
+                  subscript_update(zeros({5, 70}), {rows % 5}, updates, Update::add),
                   argpartition(floor(updates), 100, 0)};
   });
 }

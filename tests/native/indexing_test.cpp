@@ -1,5 +1,7 @@
 // Kernels that move elements: copies, slices, concatenation, gather and scatter.
 
+#include <numeric>
+
 #include "support.h"
 
 namespace treadle::test {
@@ -235,6 +237,100 @@ TEST(Scatter, ArraysLongEnoughToShareAmongThreads) {
     EXPECT_TRUE(
         close(take(table, indices, 0), gathered(table, taken_positions(shape, indices, 0))));
     for (Update mode : {Update::assign, Update::add}) check_scatter(table, indices, 0, {}, mode);
+  }
+  for (Dtype dtype : {Dtype::float32, Dtype::int32, Dtype::int64}) {
+    const Array bins = array_of(random_array({60, 2}, Dtype::int8), dtype);
+    for (Update mode : {Update::add, Update::maximum, Update::minimum})
+      check_scatter(bins, random_indices({20'000}, 50, 5), 0, {1, -999, 999, {}, 0.0001}, mode);
+  }
+}
+
+TEST(Gather, MovesEntriesOfEveryWidth) {
+  const ThreadCount threads(3);
+  int turn = 0;
+  for (Dtype dtype : {Dtype::uint8, Dtype::float32}) {
+    for (Index width : {2, 3, 4, 7, 8, 15, 16, 31, 33, 64, 100, 129, 600, 16'500}) {
+      const Index picks = width > 100 ? 9 : 700;
+      for (Layout layout : {Layout::borrowed, nth_layout(++turn)}) {
+        const Array x = array_of(random_array({2, 5, width}, Dtype::uint8), dtype, layout);
+        const Array indices = random_indices({picks}, 5, turn);
+        EXPECT_TRUE(close(take(x, indices, 1), gathered(x, taken_positions(x.shape(), indices, 1))))
+            << describe(x);
+        for (Update mode : {Update::assign, Update::add})
+          check_scatter(x, indices, 1, {1, 0, 2, layout}, mode);
+      }
+    }
+  }
+}
+
+TEST(Gather, RowsAndColumnsWithRunsOfEveryLength) {
+  int turn = 0;
+  for (Dtype dtype : {Dtype::uint8, Dtype::float16, Dtype::float32, Dtype::float64}) {
+    for (Index run : {1, 7, 8, 17, 65}) {
+      for (Index width : {1, 3}) {
+        const Array x = random_array({2, 9, 70, width}, dtype, {0, 0, 99, nth_layout(++turn / 3)});
+        const Array rows = random_indices({40}, 9, turn);
+        Values listed = Dense(random_indices({run + 6}, 70, 4)).values;
+        std::iota(listed.begin() + turn % 7, listed.begin() + turn % 7 + run, 5);
+        const Array columns = vector_of(listed, Dtype::int16);
+        const Dense tall = gathered(x, taken_positions(x.shape(), rows, 1));
+        EXPECT_TRUE(close(subscript(x, {Range{}, expand_dims(rows, 1), columns}),
+                          gathered(tall, taken_positions(tall.shape, columns, 2))))
+            << describe(x) << " with a run of " << run;
+      }
+    }
+  }
+}
+
+TEST(Gather, IndicesThatNearlyCount) {
+  const Array x = random_array({600, 600}, Dtype::float32);
+  for (Index swapped : {0, 2, 17, 597}) {
+    Values rows = positions_in({600}).values;
+    std::swap(rows[swapped], rows[swapped == 0 ? 0 : swapped + 1]);
+    const Array indices = vector_of(rows, Dtype::int32);
+    const Dense diagonal = map_f64(indices, [](double i) { return 601 * i; });
+    EXPECT_TRUE(close(subscript(x, {indices, indices}), gathered(x, diagonal)));
+    EXPECT_TRUE(close(take(x, indices), gathered(x, indices)));
+  }
+}
+
+TEST(Scatter, AddsAlongEveryAxisOfLargeArrays) {
+  const ThreadCount threads(3);
+  for (const Shape& shape : {Shape{300, 3, 2}, {3, 40, 5}, {2, 3, 2'000}}) {
+    for (int axis = 0; axis < 3; ++axis) {
+      Shape picked = shape;
+      picked[axis] = size_of(shape) / shape[axis] > 1'000 ? 9 : 400;
+      const Array indices = random_indices(picked, shape[axis], axis + 2);
+      const Dense positions = positions_along(shape, indices, axis);
+      const Array terms = array_of(random_array(picked, Dtype::int8), Dtype::float32);
+      const auto take_along = [&](const Arrays& in) {
+        return Arrays{take_along_axis(in[0], indices, axis)};
+      };
+      const Array x = random_array(shape, Dtype::float32);
+      EXPECT_TRUE(close(take_along({x})[0], gathered(x, positions)));
+      EXPECT_TRUE(close(vjp(take_along, {x}, {terms}).gradients[0],
+                        scattered(Dense(shape), positions, terms, Update::add)));
+      EXPECT_TRUE(close(put_along_axis(x, indices, terms, axis), scattered(x, positions, terms)));
+    }
+  }
+}
+
+TEST(Nonzero, ListsMasksOfEveryDensityAndByte) {
+  const ThreadCount threads(3);
+  int turn = 0;
+  for (Index length : {1, 63, 64, 200, 2'049, 100'003}) {
+    for (Index percent : {0, 1, 50, 100}) {
+      Generator generator(++turn);
+      std::vector<std::uint8_t> bytes(length);
+      Values expected;
+      for (Index i = 0; i < length; ++i) {
+        if (generator.below(100) >= percent) continue;
+        bytes[i] = static_cast<std::uint8_t>(1 << generator.below(8));
+        expected.push_back(static_cast<double>(i));
+      }
+      const Array mask = array_of_bytes(bytes.data(), {length}, Dtype::bool_, layouts[turn % 5]);
+      EXPECT_TRUE(close(nonzero(mask)[0], {{std::ssize(expected)}, expected})) << describe(mask);
+    }
   }
 }
 

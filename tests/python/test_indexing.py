@@ -164,3 +164,42 @@ def test_a_position_beyond_32_bits_needs_an_axis_that_long():
     assert mx.broadcast_to(mx.array(7), (2**33,))[: 2**32][2**31].item() == 7
     with pytest.raises(ValueError, match=r"4294967296 is far beyond shape \(3,\)"):
         mx.arange(3)[: 2**32]
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric"])
+@pytest.mark.parametrize(
+    ("shape", "widths"),
+    [
+        ((3, 4, 9, 21), [(0, 0), (0, 0), (1, 2), (3, 0)]),
+        ((2, 5, 6, 8), [(0, 0), (7, 1), (0, 13), (0, 0)]),
+        ((4, 3, 300), [(1, 1), (0, 0), (0, 400)]),
+        ((700,), [(5, 9)]),
+    ],
+)
+def test_padding_with_copies_and_its_gradient(mode, shape, widths):
+    sources = np.pad(numbered(shape), widths, mode)
+    x = mx.array(numbered(shape), mx.float32)
+    check(mx.pad(x, widths, mode), sources)
+    copies = np.bincount(sources.ravel()).reshape(shape)
+    check(mx.grad(lambda y: mx.pad(y, widths, mode).sum())(x), copies)
+
+
+def test_a_range_of_indices_is_checked_as_it_is_used():
+    x = mx.zeros((5, 2))
+    for indices in mx.arange(6), mx.arange(1, 6), mx.arange(0, 6, 5), mx.argsort(mx.arange(6))[3:]:
+        with pytest.raises(IndexError, match="index 5 is out of bounds"):
+            x[indices]
+
+
+@pytest.mark.parametrize("mode", ["add", "multiply", "maximum"])
+@pytest.mark.parametrize(
+    "subscripts", [np.array(7), GRID % 2, S[:, ROWS], S[ROWS, ROWS]], ids=label
+)
+def test_a_few_half_precision_rows_are_combined_in_float32(subscripts, mode):
+    rng = np.random.default_rng(0)
+    source = rng.standard_normal((64, 128, 32)).astype(np.float16)
+    updates = rng.standard_normal(source[subscripts].shape).astype(np.float16)
+    expected = source.astype(np.float32)
+    getattr(np, mode).at(expected, subscripts, updates.astype(np.float32))
+    found = getattr(mx.array(source).at[translated(subscripts)], mode)(mx.array(updates))
+    np.testing.assert_array_equal(np.array(found), expected.astype(np.float16))

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace treadle::cpu {
-namespace {
-
-// As many terms as `sum` adds one after the other.
-constexpr std::uint32_t most_plain_terms = 256;
-
-}  // namespace
 
 // Updates are first counted by a hash of their place, which rules out most scatters in one pass.
 // Only the places in full buckets are then counted one by one.
 Crowding::Crowding(const Index* offsets, Index count, Scratch& scratch) {
   if (count <= most_plain_terms) return;
+  if (std::adjacent_find(offsets, offsets + count, std::greater_equal()) == offsets + count) return;
   const int bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count / 64)));
   const auto bucket_of = [bits](Index offset) {
     return static_cast<std::uint64_t>(offset) * 0x9e3779b97f4a7c15 >> (64 - bits);

@@ -10,6 +10,8 @@ namespace treadle::cpu {
 class Crowding {
  public:
   static constexpr Index none = -1;
+  /// As many as `sum` adds one after the other.
+  static constexpr std::uint32_t most_plain_terms = 256;
 
   Crowding() = default;
   /// `offsets` has the place of each update.

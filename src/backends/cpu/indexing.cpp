@@ -1,229 +1,177 @@
 #include "ops/indexing.h"
 
-#include "backends/cpu/backend.h"
-#include "backends/cpu/crowding.h"
-#include "base/summation.h"
+#include <numeric>
+
+#include "backends/cpu/places.h"
+#include "backends/cpu/scatter.h"
 
 namespace treadle::cpu {
 namespace {
 
-constexpr Index tile = 512;
+using kernels::selection_kernels;
 
-// Where the picked entries lie: each is at `outer + offsets[i] + inner`.
-struct Places {
-  Shape rest_shape;
-  Strides rest_strides;
-  Layout outer;
-  Layout inner;
-  Index outer_count;
-  Index inner_count;
-  Index count;
-  Index* offsets;
+constexpr Index longest_part = 16384;
 
-  Places(const Selection& selection, const Node& array, std::span<const Array> indices,
-         Scratch& scratch)
-      : rest_shape(permuted(array.shape,
-                            other_axes(selection.axes, static_cast<int>(array.shape.size())))),
-        rest_strides(permuted(array.strides,
-                              other_axes(selection.axes, static_cast<int>(array.shape.size())))),
-        outer(part(rest_shape, 0, selection.position), part(rest_strides, 0, selection.position)),
-        inner(part(rest_shape, selection.position), part(rest_strides, selection.position)),
-        outer_count(element_count(outer.shape)),
-        inner_count(element_count(inner.shape)),
-        count(element_count(selection.index_shape(indices))),
-        offsets(scratch.take<Index>(count)) {
-    const Shape shape = selection.index_shape(indices);
-    parallel_ranges(count, 8 * std::ssize(indices), [&](Index begin, Index end) {
-      std::fill(offsets + begin, offsets + end, 0);
-      for (std::size_t i = 0; i < indices.size(); ++i) {
-        const int axis = selection.axes[i];
-        add_offsets(offsets + begin, selection.op, reader(node(indices[i]), shape), begin,
-                    end - begin, axis, array.shape[axis], array.strides[axis]);
-      }
-    });
+// For entries that are long, or lie in many runs.
+void gather_in_parts(Node& out, const Node& in, const Places& places, const Index* offsets) {
+  const Index size = item_size(in);
+  const Index parts = ceil_div(places.inner_count, longest_part);
+  const auto copy = kernels::active().copy->strided;
+  const auto copy_parts = [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index entry = task / parts;
+      const Index start = task % parts * longest_part;
+      const Index origin =
+          places.outer.offset(entry / places.count) + offsets[entry % places.count];
+      char* target = out.data + (entry * places.inner_count + start) * size;
+      places.inner.for_each_run(start, std::min(longest_part, places.inner_count - start),
+                                [&](Index offset, Index done, Index length) {
+                                  copy(target + done * size, 1, in.data + (origin + offset) * size,
+                                       places.inner.strides.back(), length, size);
+                                });
+    }
+  };
+  parallel_ranges(places.outer_count * places.count * parts,
+                  std::min(longest_part, places.inner_count) + 64, copy_parts);
+}
+
+// Whether the last index array alone runs along the end of the indices' shape, as that of columns
+// does beside that of rows.
+bool is_last_separate(std::span<const Array> indices) {
+  if (indices.size() <= 1) return indices.size() == 1;
+  const auto last_length = [](const Array& index) {
+    return index.ndim() > 0 ? index.shape(-1) : 1;
+  };
+  return last_length(indices.back()) == indices.back().size() &&
+         std::ranges::all_of(indices.first(indices.size() - 1),
+                             [&](const Array& index) { return last_length(index) == 1; });
+}
+
+// Finds the longest run of entries that lie side by side, as the middle of a padded row does.
+kernels::SharedOffsets with_longest_run(const Index* offsets, Index count, Index width) {
+  kernels::SharedOffsets shared{offsets, count, 0, 0};
+  for (Index begin = 0, end = 1; begin < count; begin = end++) {
+    while (end < count && offsets[end] == offsets[end - 1] + width) ++end;
+    if (end - begin > shared.run_end - shared.run_begin) shared = {offsets, count, begin, end};
   }
-};
+  return shared;
+}
+
+// The offsets of a separate last index array serve many rows, which the other arrays locate.
+void gather_by_rows(Node& out, const Node& in, const Selection& selection,
+                    std::span<const Array> indices, Index width) {
+  Scratch scratch;
+  Places columns({selection.op, {selection.axes.back()}}, in.shape, in.strides, indices.last(1));
+  const kernels::SharedOffsets shared =
+      with_longest_run(columns.store(scratch), columns.count, width);
+  Arrays leading(indices.begin(), indices.end());
+  leading.back() = Array(0);
+  Places rows(selection, in.shape, in.strides, leading);
+  if (rows.outer_count > 1) rows.store(scratch);
+
+  const Places::Pieces whole = rows.pieces(width);
+  const Index size = item_size(in);
+  const Index row_length = shared.count * width;
+  const auto copy_tile = [&](Index origin, const Index* offsets, Index first, Index count) {
+    selection_kernels().gather_rows(out.data + first * row_length * size, in.data + origin * size,
+                                    offsets, count, shared, size, width);
+  };
+  parallel_ranges(out.size / row_length, 2 * row_length + 4, [&](Index begin, Index end) {
+    rows.for_each_tile(begin, end, whole, copy_tile);
+  });
+}
 
 void gather(const Gather& op, const Call& call) {
-  const Node& in = call.in();
-  Scratch scratch;
-  const Places places(op.selection, in, call.inputs.subspan(1), scratch);
-  allocate(call.out());
-  const Index size = item_size(in);
-  const kernels::CopyKernels& copy = *kernels::active().copy;
-  parallel_ranges(
-      places.outer_count * places.count, places.inner_count + 8, [&](Index begin, Index end) {
-        for (Index entry = begin; entry < end;) {
-          const Index first = entry % places.count;
-          const Index run = std::min(places.count - first, end - entry);
-          const char* source = in.data + places.outer.offset(entry / places.count) * size;
-          char* out = call.out().data + entry * places.inner_count * size;
-          entry += run;
-          if (places.inner_count == 1) {
-            copy.gather(out, source, places.offsets + first, run, size);
-            continue;
-          }
-          for (Index i = first; i < first + run; ++i, out += places.inner_count * size) {
-            places.inner.for_each_run(
-                0, places.inner_count, [&](Index offset, Index done, Index length) {
-                  copy.strided(out + done * size, 1, source + (places.offsets[i] + offset) * size,
-                               places.inner.strides.back(), length, size);
-                });
-          }
-        }
-      });
-}
-
-template <class T>
-void add_to(T& total, T term) {
-  if constexpr (std::is_same_v<T, Complex64>) {
-    total = {total.re + term.re, total.im + term.im};
-  } else {
-    total += term;
-  }
-}
-
-// A scatter-add in which the crowded places are summed in more precision.
-template <class T>
-void add_with_wide_sums(T* out, const Places& places, const Crowding& crowding,
-                        const Reader& updates) {
-  const Index crowded = std::ssize(crowding.places());
-  const Index width = std::min(tile, places.inner_count);
-  const Index tiles = ceil_div(places.inner_count, tile);
-  const Index height = tile / width;  // More than one row only if they are whole, and so adjacent.
-  parallel_ranges(
-      places.outer_count * tiles, places.count * (width + 8), [&](Index begin, Index end) {
-        Scratch scratch;
-        auto* sums = scratch.take<WideSum<T>>(crowded * width);
-        T buffer[tile];
-        Index within[tile];
-        for (Index task = begin; task < end; ++task) {
-          T* target = out + places.outer.offset(task / tiles);
-          const Index start = task % tiles * tile;
-          const Index columns = std::min(tile, places.inner_count - start);
-          for (Index j = 0; j < columns; ++j) within[j] = places.inner.offset(start + j);
-          const auto for_each_sum = [&](auto f) {
-            for (Index i = 0; i < crowded; ++i) {
-              for (Index j = 0; j < columns; ++j)
-                f(sums[i * width + j], target[crowding.places()[i] + within[j]]);
-            }
-          };
-          for_each_sum([](WideSum<T>& sum, T value) { sum.start(value); });
-          for (Index first = 0; first < places.count; first += height) {
-            const Index rows = std::min(height, places.count - first);
-            const Index entry = task / tiles * places.count + first;
-            const T* values =
-                updates.lanes(entry * places.inner_count + start, rows * columns, buffer);
-            for (Index i = first; i < first + rows; ++i, values += columns) {
-              if (const Index place = crowding.place_of(i); place != Crowding::none) {
-                for (Index j = 0; j < columns; ++j) sums[place * width + j].add(values[j]);
-              } else {
-                for (Index j = 0; j < columns; ++j)
-                  add_to(target[places.offsets[i] + within[j]], values[j]);
-              }
-            }
-          }
-          for_each_sum([](const WideSum<T>& sum, T& value) { value = sum.value(); });
-        }
-      });
-}
-
-// Threads share out the places, never the indices, so updates to one place stay in order.
-void scatter(const Scatter& op, const Call& call) {
   Node& out = call.out();
-  take_over(out, call.inputs[0]);
+  // To transpose all of the source in blocks costs less than to read much of it against the grain.
+  const Node& given = call.in();
+  const bool is_copied = given.shape.size() > 1 && std::abs(given.strides.back()) > 1 &&
+                         given.size > longest_part && given.size <= 4 * out.size;
+  const Array source = is_copied ? with_adjacent_rows(call.inputs[0]) : call.inputs[0];
+  const Node& in = node(source);
+
   Scratch scratch;
-  const std::span<const Array> indices = call.inputs.subspan(2);
-  const Overwriting before = overwriting();
-  const Places places(op.selection, out, indices, scratch);
-  overwriting() = before;  // Those loops have written only the offsets.
-  const Reader updates = reader(call.in(1), op.selection.picked_shape(out.shape, indices));
-  if (op.mode == Update::add && is_inexact(out.dtype)) {
-    const Crowding crowding(places.offsets, places.count, scratch);
-    if (!crowding.places().empty()) {
-      return visit_lane(out.dtype, [&]<class T>(T) {
-        if constexpr (!std::is_integral_v<T>)
-          add_with_wide_sums(reinterpret_cast<T*>(out.data), places, crowding, updates);
-      });
-    }
-  }
-  const Index size = item_size(out);
-  const kernels::KernelSet& kernels = kernels::active();
-  const Fn fn = function_of(op.mode);
-  const kernels::Loop combine = kernels.elementwise->function(fn, out.dtype);
-  const Index stride = places.inner.strides.back();
+  const std::span<const Array> indices = call.inputs.subspan(1);
+  Places places(op.selection, in.shape, in.strides, indices);
+  allocate(out);
+  const Index width = places.inner.strides.back() == 1 ? places.inner.shape.back() : 1;
+  if (places.inner_count > longest_part || places.inner_count / width > Places::most_pieces)
+    return gather_in_parts(out, in, places, places.store(scratch));
 
-  const auto update_elements = [&](char* target, Index first_update, void* buffer) {
-    for (Index i = 0; i < places.count; i += tile) {
-      const Index count = std::min(tile, places.count - i);
-      const void* values = updates.elements(first_update + i, count, buffer);
-      if (op.mode == Update::assign) {
-        kernels.copy->scatter(target, values, places.offsets + i, count, size);
-      } else {
-        kernels.fold->scatter(fn, out.dtype, target, values, places.offsets + i, count);
-      }
-    }
-  };
-  const auto update_run = [&](char* target, const void* values, Index count, void* buffer) {
-    if (op.mode != Update::assign) {
-      if (stride == 1) return combine(target, target, values, nullptr, count);
-      kernels.copy->strided(buffer, 1, target, stride, count, size);
-      combine(buffer, buffer, values, nullptr, count);
-      values = buffer;
-    }
-    kernels.copy->strided(target, stride, values, 1, count, size);
-  };
+  constexpr Index fewest_rows = 16;
+  const Index entries = places.outer_count * places.count;
+  if (width == places.inner_count && is_last_separate(indices) && indices.back().size() > 1 &&
+      entries >= Places::tile && entries / indices.back().size() >= fewest_rows)
+    return gather_by_rows(out, in, op.selection, indices, width);
 
-  const Index tiles = ceil_div(places.inner_count, tile);
-  const Index cost = places.count * (std::min(tile, places.inner_count) + 8);
-  parallel_ranges(places.outer_count * tiles, cost, [&](Index begin, Index end) {
-    std::uint64_t buffers[2][tile];
-    for (Index task = begin; task < end; ++task) {
-      char* target = out.data + places.outer.offset(task / tiles) * size;
-      const Index first_entry = task / tiles * places.count;
-      if (places.inner_count == 1) {
-        update_elements(target, first_entry, buffers[0]);
-        continue;
-      }
-      const Index start = task % tiles * tile;
-      for (Index i = 0; i < places.count; ++i) {
-        places.inner.for_each_run(
-            start, std::min(tile, places.inner_count - start),
-            [&](Index offset, Index done, Index length) {
-              const Index first_update = (first_entry + i) * places.inner_count + start + done;
-              update_run(target + (places.offsets[i] + offset) * size,
-                         updates.elements(first_update, length, buffers[0]), length, buffers[1]);
-            });
-      }
+  if (places.outer_count > 1) places.store(scratch);
+  const Places::Pieces pieces = places.pieces(width);
+  const Index size = item_size(in);
+  // Small slabs of which most cache lines are picked are read faster in order than as picked.
+  const Index slab_bytes = in.size / places.slabs * size;
+  const Index slab_pieces = entries / places.slabs * pieces.count;
+  const bool streams = width == 1 && slab_bytes > 256 && slab_bytes <= 16384 &&
+                       slab_bytes <= 32 * slab_pieces && places.slabs > 16 &&
+                       is_row_major(in.shape, in.strides);
+  const auto copy_tile = [&](Index origin, const Index* offsets, Index first, Index count) {
+    if (streams) {
+      const Index begin = ceil_div(first, slab_pieces) + 1;
+      const Index end = std::min(places.slabs, ceil_div(first + count, slab_pieces) + 1);
+      if (begin < end) prefetch_bytes(in.data + begin * slab_bytes, (end - begin) * slab_bytes);
     }
+    selection_kernels().gather(out.data + first * width * size, in.data + origin * size, offsets,
+                               count, size, width);
+  };
+  parallel_ranges(entries, places.inner_count + 4, [&](Index begin, Index end) {
+    places.for_each_tile(begin, end, pieces, copy_tile);
   });
+}
+
+// Parts of the mask are counted first, so that each knows where its positions go.
+void true_positions(const TruePositions& /*op*/, const Call& call) {
+  constexpr Index tile = 2048;
+  const Reader mask = reader(call.in());
+  const Index length = call.in().size;
+  const Index parts = ceil_div(length, longest_part);
+  const auto for_each_tile = [&](Index part, const auto& f) {
+    std::uint8_t buffer[tile];
+    const Index end = std::min(length, (part + 1) * longest_part);
+    for (Index start = part * longest_part; start < end; start += tile) {
+      const Index count = std::min(tile, end - start);
+      f(static_cast<const std::uint8_t*>(mask.elements(start, count, buffer)), count, start);
+    }
+  };
+  std::vector<Index> starts(parts + 1);
+  parallel_each(parts, longest_part / 4, [&](Index part) {
+    for_each_tile(part, [&](const std::uint8_t* values, Index count, Index /*start*/) {
+      starts[part + 1] += selection_kernels().count_true(values, count);
+    });
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+
+  allocate(call.out());
+  auto* out = reinterpret_cast<Index*>(call.out().data);
+  const Index wanted = call.out().size;
+  parallel_each(parts, longest_part, [&](Index part) {
+    Index next = starts[part];
+    const Index end = std::min(starts[part + 1], wanted);
+    Index found[tile + kernels::offset_slack];
+    for_each_tile(part, [&](const std::uint8_t* values, Index count, Index start) {
+      if (next >= end) return;
+      const Index listed = selection_kernels().list_true(found, values, count, start);
+      std::copy_n(found, std::min(listed, end - next), out + next);
+      next += listed;
+    });
+  });
+  std::fill(out + std::min(starts.back(), wanted), out + wanted, length);
 }
 
 }  // namespace
 
-void add_offsets(Index* offsets, const char* op, const Reader& indices, Index start, Index count,
-                 int axis, Index length, Index stride) {
-  const kernels::Loop cast = kernels::active().elementwise->cast(Dtype::int64, indices.dtype());
-  const Index lowest = is_unsigned(indices.dtype()) ? 0 : -length;
-  Index lanes[tile];
-  Index values[tile];
-  for (Index done = 0; done < count; done += tile) {
-    const Index run = std::min(tile, count - done);
-    cast(values, indices.lanes(start + done, run, lanes), nullptr, nullptr, run);
-    for (Index i = 0; i < run; ++i) {
-      const Index index = values[i];
-      if (index < lowest || index >= length) {
-        fail_out_of_bounds(op, Scalar::load(lowest == 0 ? Dtype::uint64 : Dtype::int64, &index),
-                           axis, length);
-      }
-      offsets[done + i] += (index < 0 ? index + length : index) * stride;
-    }
-  }
-}
-
 void add_indexing(Routines& routines) {
   routines.add<Gather, gather>();
   routines.add<Scatter, scatter>();
+  routines.add<TruePositions, true_positions>();
 }
 
 }  // namespace treadle::cpu

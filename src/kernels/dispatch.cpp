@@ -10,6 +10,7 @@
 #include "kernels/hadamard.h"
 #include "kernels/integer_matmul.h"
 #include "kernels/kernels.h"
+#include "kernels/ranking.h"
 #include "kernels/selection.h"
 #include "kernels/windows.h"
 #include "runtime/system.h"
@@ -39,6 +40,7 @@
   extern const Precisions<GatedDeltaKernels> gated_delta; \
   extern const Precisions<AttentionKernels> attention;    \
   extern const SelectionKernels selection;                \
+  extern const RankingKernels ranking;                    \
   }
 
 // A variant differs from its base only in the integer kernels.
@@ -48,7 +50,7 @@
      &base::random, &base::rows,        &base::matmul, &base::quantize},                        \
         &variant::integer_gemv, &variant::integer_gemm,                                         \
         {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
-        &base::gated_delta, &base::attention, &base::selection                                  \
+        &base::gated_delta, &base::attention, &base::selection, &base::ranking                  \
   }
 
 namespace treadle {
@@ -78,6 +80,7 @@ struct FullSet : KernelSet {
   const Precisions<GatedDeltaKernels>* gated_delta;
   const Precisions<AttentionKernels>* attention;
   const SelectionKernels* selection;
+  const RankingKernels* ranking;
 };
 
 #if defined(__x86_64__)
@@ -149,6 +152,7 @@ const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamar
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
 const Precisions<AttentionKernels>& attention_kernels() { return *chosen().attention; }
 const SelectionKernels& selection_kernels() { return *chosen().selection; }
+const RankingKernels& ranking_kernels() { return *chosen().ranking; }
 
 }  // namespace kernels
 

@@ -66,7 +66,8 @@ TEST(Sort, LongAndOrderedInputs) {
 }
 
 TEST(Sort, EveryLengthAroundTheNetworksWithTiesAndExtremes) {
-  for (Dtype dtype : {Dtype::float32, Dtype::float64, Dtype::int32, Dtype::uint32, Dtype::uint64}) {
+  for (Dtype dtype :
+       {Dtype::float32, Dtype::float64, Dtype::int32, Dtype::uint32, Dtype::int64, Dtype::uint64}) {
     for (Index length = 1; length < 600; length += 1 + length / 9) {
       check_sort(random_array({length}, dtype, {.low = -2e9, .high = 2e9}));
       check_sort(
@@ -79,6 +80,27 @@ TEST(Sort, EveryLengthAroundTheNetworksWithTiesAndExtremes) {
   for (int i = 0; i < 20'000; i += 7) extremes[i] = INT32_MIN;
   check_sort(vector_of(extremes, Dtype::int32));
   check_sort(random_array({40'003}, Dtype::float32, {.layout = Layout::stepped}));
+}
+
+TEST(Sort, ManyShortRowsOfEveryLength) {
+  for (Dtype dtype : {Dtype::float32, Dtype::float64, Dtype::int8}) {
+    for (int length = 1; length <= 34; ++length)
+      check_sort(random_array({83, length}, dtype, {length, -9, 9, nth_layout(length), 0.2}));
+  }
+}
+
+TEST(Sort, WideKeysThatDifferOnlyInTheirLastBits) {
+  const ThreadCount threads(3);
+  for (Index length : {100, 20'000}) {
+    Generator generator(length);
+    Values values(length);
+    for (double& value : values) value = 1 + 0x1p-52 * static_cast<double>(generator.below(50));
+    values[3] = -inf;
+    values[7] = nan;
+    const Array x = vector_of(values, Dtype::float64);
+    check_sort(x);
+    for (Index kth : {Index{5}, length / 2, length - 5}) check_partition(x, 0, kth);
+  }
 }
 
 TEST(Sort, TheSignOfANanDoesNotCount) {
@@ -100,6 +122,23 @@ TEST(Partition, SeparatesSmallerFromLarger) {
   }
   const Array logits = random_array({2, 20'000}, Dtype::bfloat16);
   for (Index kth : {39, 19'960}) check_partition(logits, 1, kth);
+}
+
+TEST(Partition, NearAnEndTakesWhatAStableSortWould) {
+  const ThreadCount threads(3);
+  for (Dtype dtype : {Dtype::float32, Dtype::float16, Dtype::int8, Dtype::float64}) {
+    for (Index length : {33, 128, 1'001, 17'000}) {
+      const Array drawn = random_array({length}, dtype, {.low = -99, .high = 99, .specials = 0.01});
+      const Array tied = random_array({length}, dtype, {.layout = Layout::repeated_columns});
+      for (const Array& x : {drawn, sort(drawn), flip(sort(drawn)), tied}) {
+        const Values order = sorting_order(Dense(x).values);
+        for (Index kth : {Index{0}, length / 8 - 1, length - 4, length - 1}) {
+          check_partition(x, 0, kth);
+          EXPECT_EQ(Dense(argpartition(x, kth))[kth], order[kth]) << describe(x) << " at " << kth;
+        }
+      }
+    }
+  }
 }
 
 TEST(TopK, HoldsTheLargest) {

@@ -56,22 +56,31 @@ void decode(void* out, Dtype dtype, const void* in, Index count) {
   });
 }
 
+// Many values are sought in step and with no branch, so that their loads overlap.
 void search(std::uint32_t* out, Dtype dtype, const void* sorted, Index length, const void* values,
             Index count, bool right) {
   visit_lane(dtype, [=]<class T>(T) {
-    for (Index i = 0; i < count; ++i) {
-      const auto wanted = key_of(static_cast<const T*>(values)[i]);
-      Index low = 0;
-      for (Index high = length; low < high;) {
-        const Index middle = (low + high) / 2;
-        const auto key = key_of(static_cast<const T*>(sorted)[middle]);
-        if (right ? key <= wanted : key < wanted) {
-          low = middle + 1;
-        } else {
-          high = middle;
+    constexpr Index group = 64;
+    const KeyOf<T> passes_equals = right ? 1 : 0;
+    for (Index first = 0; first < count; first += group) {
+      const Index sought = min(group, count - first);
+      KeyOf<T> wanted[group];
+      std::uint32_t passed[group] = {};
+      T probes[group];
+      for (Index i = 0; i < sought; ++i)
+        wanted[i] = key_of(static_cast<const T*>(values)[first + i]);
+      // Each answer is from `passed` to `passed + left`.
+      for (Index left = length; left > 0; left /= 2) {
+        const auto step = static_cast<std::uint32_t>(left - left / 2);
+        const T* ahead = static_cast<const T*>(sorted) + step - 1;
+        for (Index i = 0; i < sought; ++i) probes[i] = ahead[passed[i]];
+        for (Index i = 0; i < sought; ++i) {
+          const KeyOf<T> key = key_of(probes[i]);
+          const KeyOf<T> is_before = (key < wanted[i]) | ((key == wanted[i]) & passes_equals);
+          passed[i] += step & -static_cast<std::uint32_t>(is_before);
         }
       }
-      out[i] = static_cast<std::uint32_t>(low);
+      for (Index i = 0; i < sought; ++i) out[first + i] = passed[i];
     }
   });
 }

@@ -1,6 +1,7 @@
 #include "ops/joining.h"
 
 #include "core/trace.h"
+#include "ops/indexing.h"
 #include "ops/slicing.h"
 
 namespace treadle {
@@ -22,14 +23,53 @@ Array repeat_merged(const char* op, const Array& a, int axis, int position, Inde
   return flatten(broadcast_to(expand_dims(a, position), shape), axis, axis + 1);
 }
 
-// For each padded position, the one that it copies.
-Array padding_sources(std::string_view mode, Index length, Index before, Index after) {
-  const Array wanted = arange(-before, length + after, 1, Dtype::int64);
-  if (mode == "edge" || length == 1) return clip(wanted, 0, length - 1);
+// For the positions from `start` to `stop` around an axis of `length`, the ones that they copy.
+// The result has `trailing` more axes, of length one.
+Array padding_sources(std::string_view mode, Index length, Index start, Index stop,
+                      int trailing = 0) {
   const Index repeated_edge = mode == "symmetric" ? 1 : 0;
   const Index period = 2 * (length - 1 + repeated_edge);
-  const Array phase = wanted % period;
-  return minimum(phase, period - repeated_edge - phase);
+  const bool is_clamped = mode == "edge" || length == 1;
+  Array sources = make_uninitialized(join({stop - start}, Shape(trailing, 1)), Dtype::int64);
+  auto* source = reinterpret_cast<Index*>(node(sources).data);
+  for (Index i = start; i < stop; ++i, ++source) {
+    *source = std::clamp<Index>(i, 0, length - 1);
+    if (*source == i || is_clamped) continue;
+    const Index phase = (i % period + period) % period;
+    *source = std::min(phase, period - repeated_edge - phase);
+  }
+  return sources;
+}
+
+// `a` at `inside` of `shape`, and around it copies of its own elements. `axes` are those that grow.
+Array extended(const Array& a, const Shape& shape, const Region& inside, const Axes& axes,
+               std::string_view mode) {
+  Trace::fix_shapes();
+  // One gather makes one pass, but its indices must each serve many elements.
+  const bool are_adjacent = axes.back() - axes.front() + 1 == std::ssize(axes);
+  if (are_adjacent && a.size() / std::ranges::max(permuted(a.shape(), axes)) >= 16) {
+    Arrays indices;
+    for (const int axis : axes) {
+      const Index before = inside.start[axis];
+      indices.push_back(
+          padding_sources(mode, a.shape(axis), -before, shape[axis] - before, axes.back() - axis));
+    }
+    return gather({"pad", axes, axes.front()}, a, indices);
+  }
+  Array padded = a;
+  for (const int axis : axes) {
+    const Index length = a.shape(axis);
+    const Index before = inside.start[axis];
+    const auto border = [&](Index start, Index stop) {
+      return take(padded, padding_sources(mode, length, start, stop), axis);
+    };
+    constexpr Index shortest_copied = 256;
+    padded =
+        element_count(part(padded.shape(), axis)) < shortest_copied
+            ? border(-before, shape[axis] - before)
+            : concatenate({border(-before, 0), padded, border(length, shape[axis] - before)}, axis);
+  }
+  return padded;
 }
 
 const Builder concatenate_builder("concatenate", [](const Ingredients& in) -> Arrays {
@@ -166,7 +206,7 @@ Array pad(const Array& a, const std::vector<std::pair<Index, Index>>& widths, st
           "there must be one pair of widths, or one for each axis of shape {}, got {}", a.shape(),
           widths.size());
   const StreamScope scope(s);
-  Array padded = a;
+  Axes grown;
   Shape shape = a.shape();
   Region inside(a.shape());
   for (int axis = 0; axis < a.ndim(); ++axis) {
@@ -178,9 +218,10 @@ Array pad(const Array& a, const std::vector<std::pair<Index, Index>>& widths, st
     checked_count("pad", shape);
     if (mode == "constant" || before + after == 0) continue;
     require(a.shape(axis) > 0, "pad", "mode '{}' cannot extend the empty axis {}", mode, axis);
-    padded = take(padded, padding_sources(mode, a.shape(axis), before, after), axis);
+    grown.push_back(axis);
   }
-  if (shape == padded.shape()) return padded;
+  if (shape == a.shape()) return a;
+  if (mode != "constant") return extended(a, shape, inside, grown, mode);
   return slice_update(full(shape, as_array("pad", value, a.dtype())), a, std::move(inside));
 }
 

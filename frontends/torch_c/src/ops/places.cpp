@@ -1,5 +1,7 @@
 #include "ops/places.h"
 
+#include "base/strides.h"
+
 namespace treadle::torch {
 namespace {
 
@@ -20,6 +22,40 @@ void require_covers(const Array& x, const Array& index, int free_axis) {
             "an index of sizes {} exceeds the sizes {} in dimension {}", index.shape(), x.shape(),
             axis);
   }
+}
+
+// Whether all of the int64 `index` is from `lowest` to below `length`.
+bool are_within(const Array& index, Index lowest, Index length) {
+  Shape distinct = index.shape();
+  for (int axis = 0; axis < index.ndim(); ++axis) {
+    if (index.strides()[axis] == 0) distinct[axis] = std::min<Index>(distinct[axis], 1);
+  }
+  const bool is_dense = is_row_major(distinct, index.strides());
+  const Array dense = is_dense ? index : contiguous(index);
+  const Index count = is_dense ? element_count(distinct) : index.size();
+  const auto* positions = static_cast<const std::uint64_t*>(dense.data());
+  // The top bit is set outside. Blocks of a fixed length are vectorised.
+  const auto outside = [=](Index i) {
+    return (positions[i] - lowest) | (length - 1 - positions[i]);
+  };
+  constexpr Index block = 64;
+  std::uint64_t bits = 0;
+  for (Index start = 0; start + block <= count; start += block) {
+    for (Index i = 0; i < block; ++i) bits |= outside(start + i);
+  }
+  for (Index i = count - count % block; i < count; ++i) bits |= outside(i);
+  return bits >> 63 == 0;
+}
+
+// Where `index` points along one axis, with no check.
+Places places_at(const Array& index, int along) {
+  Places places;
+  for (int axis = 0; axis < index.ndim(); ++axis) {
+    places.axes.push_back(axis);
+    places.positions.push_back(axis == along ? index
+                                             : steps_along(index.shape(axis), axis, index.ndim()));
+  }
+  return places;
 }
 
 }  // namespace
@@ -57,6 +93,7 @@ void require_same_dtype(const Array& self, const Array& source) {
 Array checked_positions(const Array& index, Index length, bool wraps) {
   require_int64(index);
   const Index lowest = wraps ? -length : 0;
+  if (are_within(index, lowest, length)) return index;
   for (const Index position : index.to_vector<Index>()) {
     require(position >= lowest && position < length,
             "index {} is out of bounds for a dimension of size {}", position, length);
@@ -82,20 +119,24 @@ Array Places::write(const Array& x, const Array& values, Update mode) const {
 
 Places places_along(const Array& x, int along, const Array& index) {
   require_covers(x, index, along);
-  Places places;
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    places.axes.push_back(axis);
-    places.positions.push_back(axis == along ? checked_positions(index, x.shape(axis))
-                                             : steps_along(index.shape(axis), axis, x.ndim()));
-  }
-  return places;
+  return places_at(checked_positions(index, x.shape(along)), along);
 }
 
 Array gathered(const Array& x, int axis, const Array& index) {
   require_int64(index);
   if (index.size() == 0) return zeros(index.shape(), x.dtype());
   const Array source = atleast_1d(x);
-  return reshape(places_along(source, axis, atleast_1d(index)).read(source), index.shape());
+  const Array listed = atleast_1d(index);
+  require_covers(source, listed, axis);
+  // The engine checks computed indices on all threads, and as uint64 it refuses negative ones too.
+  const Array positions = view(listed, Dtype::uint64);
+  eval({positions});
+  try {
+    return reshape(places_at(positions, axis).read(source), index.shape());
+  } catch (const std::out_of_range&) {
+    checked_positions(listed, source.shape(axis));
+    throw;
+  }
 }
 
 Array scattered(const Array& x, int axis, const Array& index, const Array& source, Update mode,

@@ -1,5 +1,6 @@
 #include "backends/cpu/scatter.h"
 
+#include <bit>
 #include <limits>
 
 #include "backends/cpu/crowding.h"
@@ -212,6 +213,9 @@ class RowUpdater {
     // Each owner looks at every offset, which must cost little beside its share of the rows.
     if (tasks < 4 * threads && task_count(places_.count, width + 32) > 1)
       owners_ = std::clamp<Index>(width * size_ / 32, 1, threads);
+    // Neighbours have one owner, or a core's prefetching would take lines that another is writing.
+    const Index granule = std::min(16384 / size_, out_.size / places_.outer_count / (64 * owners_));
+    granule_bits_ = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(granule / 2)));
     const Index cost = places_.count * (width + 32) / owners_;
     parallel_ranges(tasks * owners_, cost, [&](Index begin, Index end) {
       Scratch scratch;
@@ -228,7 +232,8 @@ class RowUpdater {
   };
 
   Index owner_of(Index offset) const {
-    const std::uint64_t hash = static_cast<std::uint64_t>(offset) * 0x9e3779b97f4a7c15 >> 32;
+    const std::uint64_t hash =
+        static_cast<std::uint64_t>(offset >> granule_bits_) * 0x9e3779b97f4a7c15 >> 32;
     return static_cast<Index>(hash * owners_ >> 32);
   }
 
@@ -315,6 +320,7 @@ class RowUpdater {
   Index size_;
   Index tiles_;
   Index owners_ = 1;
+  int granule_bits_ = 0;
 };
 
 }  // namespace

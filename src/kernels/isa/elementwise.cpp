@@ -109,9 +109,9 @@ TREADLE_INLINE Index raise_while_equal(T* out, const T* bases, const T* exponent
     });
   }
   for (; i + lanes<T> <= count; i += lanes<T>) {
-    if (!try_step(i, Step<true>{lanes<T>})) return i;
+    if (!try_step(i, VectorStep<true>{lanes<T>})) return i;
   }
-  return i == count || try_step(i, Step<false>{count - i}) ? count : i;
+  return i == count || try_step(i, VectorStep<false>{count - i}) ? count : i;
 }
 
 // An exponent is mostly one number, and often a simple one.

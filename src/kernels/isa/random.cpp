@@ -63,7 +63,7 @@ void threefry(std::uint32_t* out, const std::uint32_t* key, Index total, Index b
     // In a stream of odd length, the last counter has no partner and is paired with zero.
     const Index paired = min(step.count, total - half - i);
     Vu a[] = {counters(i)};
-    Vu b[] = {Step<false>{paired}.keep(counters(half + i), 0)};
+    Vu b[] = {VectorStep<false>{paired}.keep(counters(half + i), 0)};
     encrypt(a, b, schedule);
     step.store(out + i, a[0]);
     paired == width ? store(out + half + i, b[0]) : store(out + half + i, b[0], paired);

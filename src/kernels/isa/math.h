@@ -121,9 +121,6 @@ TREADLE_INLINE Vf exp_weight(Vf x) {
   const Split split = split_exponent(fma(x, constant<Vf>(log2_e), splat(biased_round_shift)));
   return exp_fraction(x, split.whole) * split.power;
 }
-TREADLE_INLINE Vd log(Vd x) {
-  return generate<Vd>([&](int i) { return __builtin_log(x[i]); });
-}
 TREADLE_INLINE Vd exp_weight(Vd x) { return exp(x); }
 
 // Below this size, a function that leaves zero with a slope of one is its argument.

@@ -1,4 +1,4 @@
-"""libtreadle_torch: small ops, inference and training, beside eager PyTorch."""
+"""libtreadle_torch: small and large ops, inference and training, beside eager PyTorch."""
 
 import argparse
 import copy
@@ -109,6 +109,18 @@ def report_models(report: Report, python: str) -> None:
         report.comparison(model + form, [float(time), *times], min(times) / float(time), 1)
 
 
+def report_ops(report: Report, python: str, rounds: int) -> None:
+    run = "torch_op_runs.measure"
+    turns = [(call(run, "treadle"), call(run, "torch", python=python)) for _ in range(rounds)]
+    report.table("Large ops of libtreadle_torch, ms", "Treadle", "PyTorch", "Speed-up", "Target")
+    for name, (_, check_sum) in turns[0][0].items():
+        expected = turns[0][1][name][1]
+        if not math.isclose(check_sum, expected, rel_tol=1e-4):
+            raise SystemExit(f"{name} gives {check_sum}, and PyTorch {expected}")
+        ours, theirs = (min(turn[side][name][0] for turn in turns) for side in (0, 1))
+        report.comparison(name, [ours, theirs], theirs / ours, 0.9)
+
+
 def report_speed(report: Report, args: argparse.Namespace) -> None:
     if not args.torch:
         return report.say("\nNo interpreter has PyTorch, so libtreadle_torch is left out.")
@@ -124,4 +136,5 @@ def report_speed(report: Report, args: argparse.Namespace) -> None:
         report.comparison(name, [cost, their_cost], their_cost / cost, 1)
     report.table("libtreadle_torch's memory", "Bytes", "Target")
     report.figure("Left after a million calls and their frees", max(leaks), most=0)
+    report_ops(report, args.torch, args.rounds)
     return report_models(report, args.torch)

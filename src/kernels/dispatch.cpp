@@ -5,11 +5,18 @@
 
 #include "base/error.h"
 #include "kernels/attention.h"
+#include "kernels/bags.h"
+#include "kernels/distances.h"
 #include "kernels/fourier.h"
 #include "kernels/gated_delta.h"
 #include "kernels/hadamard.h"
 #include "kernels/integer_matmul.h"
 #include "kernels/kernels.h"
+#include "kernels/moments.h"
+#include "kernels/path_sums.h"
+#include "kernels/small_groups.h"
+#include "kernels/small_matmul.h"
+#include "kernels/special.h"
 #include "kernels/ranking.h"
 #include "kernels/selection.h"
 #include "kernels/windows.h"
@@ -30,17 +37,24 @@
   }
 
 // A base has every table, with those of the families that have their own headers.
-#define TREADLE_DECLARE_BASE(isa)                         \
-  TREADLE_DECLARE_KERNELS(isa)                            \
-  TREADLE_DECLARE_VARIANT(isa)                            \
-  TREADLE_DECLARE_WINDOW_KERNELS(isa)                     \
-  namespace isa {                                         \
-  extern const Precisions<FourierKernels> fourier;        \
-  extern const Precisions<HadamardKernels> hadamard;      \
-  extern const Precisions<GatedDeltaKernels> gated_delta; \
-  extern const Precisions<AttentionKernels> attention;    \
-  extern const SelectionKernels selection;                \
-  extern const RankingKernels ranking;                    \
+#define TREADLE_DECLARE_BASE(isa)                           \
+  TREADLE_DECLARE_KERNELS(isa)                              \
+  TREADLE_DECLARE_VARIANT(isa)                              \
+  TREADLE_DECLARE_WINDOW_KERNELS(isa)                       \
+  namespace isa {                                           \
+  extern const Precisions<FourierKernels> fourier;          \
+  extern const Precisions<HadamardKernels> hadamard;        \
+  extern const Precisions<GatedDeltaKernels> gated_delta;   \
+  extern const Precisions<AttentionKernels> attention;      \
+  extern const Precisions<BagKernels> bags;                 \
+  extern const Precisions<DistanceKernels> distances;       \
+  extern const Precisions<MomentKernels> moments;           \
+  extern const Precisions<PathSumKernels> path_sums;        \
+  extern const Precisions<SmallGroupKernels> small_groups;  \
+  extern const Precisions<SmallMatmulKernels> small_matmul; \
+  extern const Precisions<SpecialKernels> special;          \
+  extern const SelectionKernels selection; \
+  extern const RankingKernels ranking; \
   }
 
 // A variant differs from its base only in the integer kernels.
@@ -50,7 +64,8 @@
      &base::random, &base::rows,        &base::matmul, &base::quantize},                        \
         &variant::integer_gemv, &variant::integer_gemm,                                         \
         {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
-        &base::gated_delta, &base::attention, &base::selection, &base::ranking                  \
+        &base::gated_delta, &base::attention, &base::bags, &base::distances, &base::moments,    \
+        &base::path_sums, &base::small_groups, &base::small_matmul, &base::special, &base::selection, &base::ranking              \
   }
 
 namespace treadle {
@@ -79,6 +94,13 @@ struct FullSet : KernelSet {
   const Precisions<HadamardKernels>* hadamard;
   const Precisions<GatedDeltaKernels>* gated_delta;
   const Precisions<AttentionKernels>* attention;
+  const Precisions<BagKernels>* bags;
+  const Precisions<DistanceKernels>* distances;
+  const Precisions<MomentKernels>* moments;
+  const Precisions<PathSumKernels>* path_sums;
+  const Precisions<SmallGroupKernels>* small_groups;
+  const Precisions<SmallMatmulKernels>* small_matmul;
+  const Precisions<SpecialKernels>* special;
   const SelectionKernels* selection;
   const RankingKernels* ranking;
 };
@@ -151,6 +173,13 @@ const Precisions<FourierKernels>& fourier_kernels() { return *chosen().fourier; 
 const Precisions<HadamardKernels>& hadamard_kernels() { return *chosen().hadamard; }
 const Precisions<GatedDeltaKernels>& gated_delta_kernels() { return *chosen().gated_delta; }
 const Precisions<AttentionKernels>& attention_kernels() { return *chosen().attention; }
+const Precisions<BagKernels>& bag_kernels() { return *chosen().bags; }
+const Precisions<DistanceKernels>& distance_kernels() { return *chosen().distances; }
+const Precisions<MomentKernels>& moment_kernels() { return *chosen().moments; }
+const Precisions<PathSumKernels>& path_sum_kernels() { return *chosen().path_sums; }
+const Precisions<SmallGroupKernels>& small_group_kernels() { return *chosen().small_groups; }
+const Precisions<SmallMatmulKernels>& small_matmul_kernels() { return *chosen().small_matmul; }
+const Precisions<SpecialKernels>& special_kernels() { return *chosen().special; }
 const SelectionKernels& selection_kernels() { return *chosen().selection; }
 const RankingKernels& ranking_kernels() { return *chosen().ranking; }
 

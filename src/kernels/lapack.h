@@ -29,7 +29,7 @@ class Serial {
 /// OpenBLAS has a fixed number of buffers, and prints or exits when its callers need more.
 inline constexpr Index most_callers = 48;
 
-/// A routine whose last parameter is `info`.
+/// A routine of LAPACK, whose last parameter is `info`, or of BLAS.
 class Routine {
  public:
   /// `name` lacks the letter for the dtype.
@@ -46,6 +46,13 @@ class Routine {
     reinterpret_cast<Function>(function_)(address(in_fortran(arguments))..., &info, 1, 1, 1);
     if (info < 0) refuse(-info);
     return info;
+  }
+  /// For BLAS, whose routines have no `info`.
+  template <class... Arguments>
+  void without_info(Arguments... arguments) const {
+    using Length = std::size_t;
+    using Function = void (*)(Address<Arguments>..., Length, Length, Length, Length);
+    reinterpret_cast<Function>(function_)(address(in_fortran(arguments))..., 1, 1, 1, 1);
   }
 
  private:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import treadle
 import treadle.core as mx
 
 INTEGERS = ["uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
@@ -99,3 +100,15 @@ def run_python(program, environment=None):
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout.strip()
+
+
+def check_threads_change_nothing(compute):
+    """`compute()` gives an array."""
+    before = treadle.thread_count()
+    try:
+        treadle.set_thread_count(1)
+        alone = to_numpy(compute())
+        treadle.set_thread_count(5)
+        check(compute(), alone)
+    finally:
+        treadle.set_thread_count(before)

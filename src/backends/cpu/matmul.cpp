@@ -2,6 +2,7 @@
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/product.h"
+#include "backends/cpu/small_matmul.h"
 #include "ops/quantized/quantized.h"
 
 namespace treadle::cpu {
@@ -45,6 +46,7 @@ void integer_matmul(const Call& call) {
 
 template <class P>
 void matmul(const P& /*op*/, const Call& call) {
+  if (is_small_batch(call)) return multiply_small_batch(call);
   if (!multiply_together({&call, 1})) integer_matmul(call);
 }
 

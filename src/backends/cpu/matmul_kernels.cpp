@@ -60,10 +60,19 @@ void multiply_streamed(const BlockTask<T>& task) {
   const auto& [out, stride, job, block, next_columns, done] = task;
   Scratch scratch;
   T* space = scratch.take<T>(kernels::product_scratch);
-  T* a = scratch.take<T>(job.rows * block.depth);
-  for (Index row = 0; row < job.rows; ++row)
-    float_kernels<T>().read(a + row * block.depth, job.a, row, 0, block.depth);
-  float_kernels<T>().streamed(out, stride, a, job.b, block, space);
+  const T* a = static_cast<const T*>(job.a.data);
+  // A copy is aligned, which pays if many columns read it.
+  if (job.rows > 1 || block.columns > 4 || is_half(job.a.dtype) || job.b.bits != 0) {
+    T* copy = scratch.take<T>(job.rows * block.depth);
+    for (Index row = 0; row < job.rows; ++row)
+      float_kernels<T>().read(copy + row * block.depth, job.a, row, 0, block.depth);
+    a = copy;
+  }
+  // The kernel asks for the lines that follow. After a lone one, its own rest should come instead.
+  constexpr Index lone_stride = 64;
+  Lines b = job.b;
+  if (b.along_depth && b.bits == 0 && block.column + block.columns == 1) b.stride = lone_stride;
+  float_kernels<T>().streamed(out, stride, a, b, block, space);
   done(0, block.rows);
 }
 
@@ -228,6 +237,34 @@ Buffer kept_panels(const Lines& b, const Node& weight, Index columns, Index dept
 void run_kernel(const BlockTask<float>& task) { task.job.kernel->compute_float(task); }
 void run_kernel(const BlockTask<double>& task) { task.job.kernel->compute_double(task); }
 
+// The dense `job`, without the first `terms` of its depth.
+Job skipping_terms(Job job, Index terms) {
+  for (Lines* lines : {&job.a, &job.b}) {
+    const Index skipped = lines->along_depth ? terms : terms * lines->stride;
+    lines->data =
+        static_cast<const char*>(lines->data) + skipped * static_cast<Index>(size_of(lines->dtype));
+  }
+  return job;
+}
+
+template <class T>
+void add_up_parts(const BlockTask<T>& task) {
+  const auto& [out, stride, job, block, next_columns, done] = task;
+  Scratch scratch;
+  auto* totals = scratch.take<WideSum<T>>(block.columns);
+  for (Index row = 0; row < block.rows; ++row) {
+    const T* terms = static_cast<const T*>(job.partial_products) + (block.row + row) * job.columns +
+                     block.column;
+    for (Index j = 0; j < block.columns; ++j) totals[j].start(terms[j]);
+    for (Index part = 1; part < job.parts; ++part) {
+      terms += job.rows * job.columns;
+      for (Index j = 0; j < block.columns; ++j) totals[j].add(terms[j]);
+    }
+    for (Index j = 0; j < block.columns; ++j) out[row * stride + j] = totals[j].value();
+  }
+  done(0, block.rows);
+}
+
 template <class T>
 void compute_deep_block(const BlockTask<T>& task) {
   const auto& [out, stride, job, block, next_columns, done] = task;
@@ -235,12 +272,7 @@ void compute_deep_block(const BlockTask<T>& task) {
   Scratch scratch;
   auto* totals = scratch.take<WideSum<T>>(block.rows * block.columns);
   for (Index k = 0; k < block.depth; k += deepest_plain_sum) {
-    Job rest = job;
-    for (Lines* lines : {&rest.a, &rest.b}) {
-      const Index skipped = lines->along_depth ? k : k * lines->stride;
-      lines->data = static_cast<const char*>(lines->data) +
-                    skipped * static_cast<Index>(size_of(lines->dtype));
-    }
+    const Job rest = skipping_terms(job, k);
     Block part = block;
     part.depth = std::min(deepest_plain_sum, block.depth - k);
     run_kernel(BlockTask<T>{out, stride, rest, part, 0, not_yet});
@@ -309,9 +341,50 @@ bool rounds_alike(const Job& job, const Job& other) {
          job.b.bits == other.b.bits && job.b.group_size == other.b.group_size;
 }
 
+Index depth_parts(std::span<const Job> jobs, Index columns, Index depth) {
+  constexpr Index longest_side = 128;
+  constexpr Index least_depth = 4 * kernels::depth_block;
+  constexpr Index least_elements = 32768;  // That a part reads.
+  constexpr Index wanted_tasks = 32;
+  if (jobs[0].b.bits != 0 || columns > longest_side || depth < 4 * least_depth) return 1;
+  const Index rows = std::ranges::max_element(jobs, {}, &Job::rows)->rows;
+  if (rows > longest_side) return 1;
+  const Index most = std::min(depth / least_depth, depth * (rows + columns) / least_elements);
+  const Index parts = std::min(most, wanted_tasks / std::ssize(jobs));
+  return parts < 4 ? 1 : static_cast<Index>(std::bit_floor(static_cast<std::size_t>(parts)));
+}
+
+void multiply_parts(std::span<Job> jobs, Index parts, Index columns, Index depth,
+                    Scratch& scratch) {
+  const Cut terms{depth, kernels::widest_vector, parts};
+  const RowsDone not_yet = [](Index /*row*/, Index /*count*/) {};
+  visit_precision(jobs[0].a.dtype, [&]<class T>(T) {
+    T* products = scratch.take<T>((jobs.back().first_row + jobs.back().rows) * columns * parts);
+    const auto products_of = [&](const Job& job) {
+      return products + job.first_row * columns * parts;
+    };
+    parallel_for(std::ssize(jobs) * parts, [&](Index i) {
+      const Index part = i % parts;
+      const Job job = skipping_terms(jobs[i / parts], terms.start(part));
+      compute_block<T>({products_of(job) + part * job.rows * columns,
+                        columns,
+                        job,
+                        {0, job.rows, 0, columns, terms.size(part)},
+                        0,
+                        not_yet});
+    });
+    for (Job& job : jobs) {
+      job.partial_products = products_of(job);
+      job.parts = parts;
+      job.columns = columns;
+    }
+  });
+}
+
 template <class T>
 void compute_block(const BlockTask<T>& task) {
   const Block& block = task.block;
+  if (task.job.parts > 0) return add_up_parts(task);
   if (block.depth > deepest_plain_sum && task.job.b.bits == 0) return compute_deep_block(task);
   if (block.depth > 0) return run_kernel(task);
   for (Index row = 0; row < block.rows; ++row)

@@ -27,6 +27,10 @@ struct Job {
   unsigned* declined = nullptr;
   /// All of `b` as panels, if that has been kept.
   Buffer panels = {};
+  /// If the depth was cut into `parts`: the products of each, row-major and one after the other.
+  const void* partial_products = nullptr;
+  Index parts = 0;
+  Index columns = 0;
 };
 
 /// Is told of `count` rows of a block, from `row` on, once their sums are complete.
@@ -86,6 +90,12 @@ void choose_kernel(Job& job, const Node* weight, Index columns, Index depth);
 void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch);
 /// Whether `job` can take the rounded rows of `other`.
 bool rounds_alike(const Job& job, const Job& other);
+
+/// A deep product with a small result has too few blocks for the threads, and so its depth is cut.
+/// This gives the number of parts, which depends on the shapes alone.
+Index depth_parts(std::span<const Job> jobs, Index columns, Index depth);
+/// Multiplies each part, and leaves their sum to `compute_block`.
+void multiply_parts(std::span<Job> jobs, Index parts, Index columns, Index depth, Scratch& scratch);
 
 template <class T>
 void compute_block(const BlockTask<T>& task);

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/matmul_kernels.h"
+#include "backends/cpu/small_matmul.h"
 #include "treadle/runtime.h"
 
 namespace treadle::cpu {
@@ -76,6 +77,7 @@ class Member {
   /// An element of `b` costs about a unit to bring in, and a unit for each few rows that use it.
   Index cost() const {
     const Index jobs = std::ssize(jobs_);
+    if (jobs_[0].parts > 0) return out_.size * jobs_[0].parts;
     return jobs * columns() * (depth() * (8 + out_.size / columns() / jobs) / 8 + 16);
   }
   bool has_blocks_of(const Member& other) const {
@@ -90,8 +92,10 @@ class Member {
       addend_ = reader(*addend, out_.shape);
       has_plain_bias_ = product_.alpha == 1 && product_.beta == 1 && addend->shape.size() == 1;
     }
-    const Node* weight = jobs_.size() == 1 ? &product_.b.array() : nullptr;
+    const Index parts = depth_parts(jobs_, columns(), depth());
+    const Node* weight = jobs_.size() == 1 && parts == 1 ? &product_.b.array() : nullptr;
     for (Job& job : jobs_) choose_kernel(job, weight, columns(), depth());
+    if (parts > 1) return multiply_parts(jobs_, parts, columns(), depth(), scratch);
     const auto rounded = std::ranges::find_if(earlier, [&](const Member& other) {
       return std::ranges::equal(jobs_, other.jobs_, rounds_alike);
     });
@@ -257,7 +261,7 @@ bool multiply_together(std::span<const Call> calls) {
   SmallVector<Member, 3> members;
   for (const Call& call : calls) {
     if (typeid(call.primitive) == typeid(Program)) continue;
-    if (!is_inexact(call.out().dtype)) return false;
+    if (!is_inexact(call.out().dtype) || is_small_batch(call)) return false;
     members.push_back(Member(call));
   }
   SmallVector<Unit, 3> units;

@@ -1,9 +1,10 @@
-// Factorizations and linear systems: one call of LAPACK for each matrix, on a copy of it.
+// Factorizations and linear systems: LAPACK works on a copy of each matrix, unless that is small.
 
 #include <numbers>
 #include <numeric>
 
-#include "backends/cpu/matrices.h"
+#include "backends/cpu/large_matrices.h"
+#include "backends/cpu/small_matrices.h"
 
 namespace treadle::cpu {
 namespace {
@@ -22,31 +23,21 @@ int with_work_space(Scratch& scratch, const F& run) {
   return run(scratch.take<T>(size), size);
 }
 
-// Gaussian elimination as `getrf` defines it, slowly.
-template <class T>
-void eliminate(const Matrix<T>& a, int* pivots) {
-  for (Index k = 0; k < std::min(a.rows, a.columns); ++k) {
-    Index pivot = k;
-    for (Index i = k + 1; i < a.rows; ++i) {
-      if (std::abs(a(i, k)) > std::abs(a(pivot, k))) pivot = i;
-    }
-    pivots[k] = static_cast<int>(pivot + 1);
-    if (a(pivot, k) == T{}) continue;
-    for (Index j = 0; j < a.columns; ++j) std::swap(a(k, j), a(pivot, j));
-    for (Index i = k + 1; i < a.rows; ++i) a(i, k) /= a(k, k);
-    for (Index j = k + 1; j < a.columns; ++j) {
-      for (Index i = k + 1; i < a.rows; ++i) a(i, j) -= a(i, k) * a(k, j);
-    }
-  }
-}
-
 // Factors `work`, a column-major copy of `a`, in place. Returns the pivots, which count from one.
 template <class T>
 const int* factor_lu(const Matrix<T>& work, const Matrix<T>& a, Scratch& scratch) {
   static const Routine getrf(dtype_of<T>(), "getrf");
   const Index steps = std::min(a.rows, a.columns);
   int* pivots = scratch.take<int>(steps);
-  getrf(a.rows, a.columns, work.data, work.column_step, pivots);
+  if (is_small(a)) {
+    eliminate(work, pivots);
+    return pivots;
+  }
+  if (LargeMatrices<T>::suits(a)) {
+    LargeMatrices<T>::getrf(work, pivots);
+  } else {
+    getrf(a.rows, a.columns, work.data, work.column_step, pivots);
+  }
   // OpenBLAS skips the step of a subnormal pivot, and does not say so.
   for (Index k = 0; k < steps; ++k) {
     const RealOf<T> size =
@@ -58,6 +49,15 @@ const int* factor_lu(const Matrix<T>& work, const Matrix<T>& a, Scratch& scratch
     break;
   }
   return pivots;
+}
+
+// Of the upper triangle, in place. False unless the matrix is positive definite.
+template <class T>
+bool factor_cholesky(const Matrix<T>& work) {
+  static const Routine potrf(dtype_of<T>(), "potrf");
+  if (is_small(work)) return factor_small_cholesky(work);
+  if (LargeMatrices<T>::suits(work)) return LargeMatrices<T>::potrf(work);
+  return potrf('U', work.rows, work.data, work.rows) == 0;
 }
 
 // The work on one matrix of a `Factorize`.
@@ -125,10 +125,9 @@ class Factorization {
   // Rounding can make a pivot of a semidefinite matrix negative. It is then factored with its
   // diagonal raised by no more than rounding explains.
   void cholesky(const Matrix<T>& work) {
-    static const Routine potrf(dtype, "potrf");
     constexpr Real eps = std::numeric_limits<Real>::epsilon();
     const Index n = work.rows;
-    for (Real lift = eps; potrf('U', n, work.data, n) != 0 || !work.is_finite(); lift *= 4) {
+    for (Real lift = eps; !factor_cholesky(work) || !work.is_finite(); lift *= 4) {
       require<std::runtime_error>(lift <= 16 * std::sqrt(n) * eps, op_.op,
                                   "matrix {} of shape {} is not positive semidefinite", index_,
                                   call_.in().shape);
@@ -178,14 +177,21 @@ class Factorization {
     const Index m = work.rows;
     const Index k = std::min(m, work.columns);
     T* scales = scratch_.take<T>(k);
-    with_work_space<T>(scratch_, [&](T* space, Index size) {
-      return geqrf(m, work.columns, work.data, m, scales, space, size);
-    });
+    const bool is_large = LargeMatrices<T>::suits(work);
+    const Matrix<T> q = Matrix<T>::in(scratch_, m, is_large && op_.fn == MatrixFn::qr ? k : 0);
+    if (is_large) {
+      LargeMatrices<T>::geqrf(work, scales, q);
+    } else {
+      with_work_space<T>(scratch_, [&](T* space, Index size) {
+        return geqrf(m, work.columns, work.data, m, scales, space, size);
+      });
+    }
     if (op_.fn == MatrixFn::householder) {
       std::copy_n(scales, k, result<T>(1));
       return matrix_result(0).assign(work);
     }
     matrix_result(1).assign(work, Part::upper);
+    if (is_large) return matrix_result(0).assign(q);
     with_work_space<T>(scratch_, [&](T* space, Index size) {
       return orgqr(m, k, k, work.data, m, scales, space, size);
     });
@@ -335,6 +341,11 @@ bool solve_one(Part part, const Matrix<T>& factors, const Matrix<T>& a, const Ma
     if (factors(i, i) == T{}) return false;
   }
   parallel_lapack(ceil_div(b.columns, width), n * n * width / 8, [&](Index block) {
+    if (is_small(factors)) {
+      const Matrix<T> solution = x.some_columns(block * width, width);
+      solution.assign(b.some_columns(block * width, width));
+      return substitute(part, factors, pivots, solution);
+    }
     Scratch scratch;
     const Matrix<T> side = b.some_columns(block * width, width).copy(scratch);
     if (part == Part::whole) {

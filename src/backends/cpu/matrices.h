@@ -92,7 +92,8 @@ inline void fill_with_nan(Node& out, Index index, Index count) {
 /// Calls `f(i)`, which may use LAPACK, for each of `count` items of `cost`.
 template <class F>
 void parallel_lapack(Index count, Index cost, const F& f) {
-  const Index tasks = std::min(task_count(count, cost + 4096), lapack::most_callers);
+  if (count == 1) return f(0);
+  const Index tasks = std::min(task_count(count, cost + 1024), lapack::most_callers);
   const Index step = ceil_div(count, tasks);
   parallel_for(ceil_div(count, step), [&](Index task) {
     for (Index i = task * step; i < std::min(count, (task + 1) * step); ++i) f(i);

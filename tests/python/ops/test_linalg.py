@@ -9,7 +9,15 @@ import pytest
 
 import treadle
 import treadle.core as mx
-from support import check, check_engine_works, run_python, sample, to_mx, to_numpy
+from support import (
+    check,
+    check_engine_works,
+    check_threads_change_nothing,
+    run_python,
+    sample,
+    to_mx,
+    to_numpy,
+)
 
 linalg = mx.linalg
 TOLERANCES = {np.float32: 2e-4, np.float64: 1e-12, np.complex64: 2e-4}
@@ -378,3 +386,42 @@ def test_without_lapack_the_error_says_what_to_install(library):
     assert printed.startswith("[qr] this op needs LAPACK")
     assert "libopenblas0" in printed
     assert printed.endswith(" 2.0")
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [2, 3, 16, 17, 256, 331])
+def test_sides_around_the_limits_of_the_plain_and_the_blocked_methods(n, dtype):
+    shuffled = np.random.default_rng(n).permutation(n)
+    a, b, positive = (
+        matrices((n, n), dtype)[shuffled],
+        matrices((n, 200), dtype),
+        definite((n, n), dtype),
+    )
+    close(a @ results(linalg.solve, a, b), b, dtype)
+    lower = results(linalg.cholesky, one_triangle(positive, False))
+    close(lower, np.linalg.cholesky(positive), dtype)
+    close(lower @ results(linalg.solve_triangular, lower, b), b, dtype)
+    close(lower.T @ results(linalg.solve_triangular, lower.T, b, upper=True), b, dtype)
+    positive[-1, -1] = -1
+    with pytest.raises(RuntimeError, match="not positive semidefinite"):
+        results(linalg.cholesky, positive)
+    a[:, n // 2] = 0
+    with pytest.raises(RuntimeError, match="singular"):
+        results(linalg.inv, a)
+
+
+@each_dtype
+@pytest.mark.parametrize("shape", [(257, 257), (400, 270), (270, 400)], ids=str)
+def test_large_factorizations_do_not_depend_on_the_threads(shape, dtype):
+    a = matrices(shape, dtype)
+    rows, lower, upper = results(linalg.lu, a)
+    close(lower[rows] @ upper, a, dtype)
+    q, r = results(linalg.qr, a)
+    close(q @ r, a, dtype)
+    close(r, np.triu(r), dtype)
+    check_orthonormal_columns(q, dtype)
+    check_threads_change_nothing(lambda: linalg.lu_factor(to_mx(a))[0])
+    check_threads_change_nothing(lambda: linalg.qr(to_mx(a))[0])
+    check_threads_change_nothing(
+        lambda: linalg.cholesky(to_mx(a @ adjoint(a) + np.eye(len(a), dtype=dtype)))
+    )

@@ -8,7 +8,6 @@
 
 #include "backends/cpu/joined.h"
 #include "ops/nn/convolution.h"
-#include "treadle/runtime.h"
 
 namespace treadle::cpu {
 namespace {
@@ -138,48 +137,23 @@ void convolve_depthwise(const Phase& phase, T* result, const T* input, const T* 
   const Buffer kept = kept_weight<T>(phase, PackingKind::depthwise, 0, taps * stride, pack);
   T* rows = kept ? reinterpret_cast<T*>(kept.data()) : scratch.take<T>(taps * stride);
   if (!kept) pack(rows);
-  // Whole lines, if there are enough, let the kernel take many pixels abreast.
-  const Index line = windows.axes[2].outputs;
-  const Index unit = output_lines(windows) >= thread_count() ? line : 1;
-  const Index cost = unit * (taps * windows.channels + 8);
-  parallel_ranges(output_pixels(windows) / unit, cost, [&](Index begin, Index end) {
-    LineFinder finder(windows, phase.pixel_strides[2]);
-    const auto convolve = [&](const Stretch& s, Index /*done*/) {
-      channel_kernels<T>().convolve(result + phase.result_offset(s.image, s.z, s.y, 0), input,
-                                    finder.find(s), rows, stride);
-      phase.finish(phase.result_offset(s.image, s.z, s.y, s.x), s.count, windows.channels,
-                   phase.pixel_strides[2]);
-    };
-    for_each_stretch(windows, begin * unit, (end - begin) * unit, convolve);
-  });
+  convolve_by_lines(phase, taps * windows.channels,
+                    [&](Index start, const kernels::LineWindows& line) {
+                      channel_kernels<T>().convolve(result + start, input, line, rows, stride);
+                    });
 }
 
 template <class T>
 void depthwise_weight_gradient(const Phase& phase, T* gradient, const T* input,
                                const T* cotangent) {
-  constexpr Index summed_apart = 512;
   const Windows& windows = phase.windows;
   const Index taps = tap_count(windows);
   const Index stride = round_up(windows.channels, kernels::widest_vector);
-  const Index pixels = output_pixels(windows);
-  const Index share = ceil_div(pixels, part_count(pixels, 128, 1));
-  const Index parts = ceil_div(pixels, share);
-  const Index size = taps * stride;
   Scratch scratch;
-  T* sums = scratch.take<T>(parts * size);
-  parallel_each(parts, share * size, [&](Index part) {
-    std::fill_n(sums + part * size, size, 0);
-    LineFinder finder(windows, phase.pixel_strides[2]);
-    const auto add = [&](const Stretch& s, Index /*done*/) {
-      channel_kernels<T>().weight_gradient(sums + part * size, stride, input, finder.find(s),
-                                           cotangent + phase.result_offset(s.image, s.z, s.y, 0));
-    };
-    const Index end = std::min(pixels, (part + 1) * share);
-    for (Index first = part * share; first < end; first += summed_apart)
-      for_each_stretch(windows, first, std::min(summed_apart, end - first), add);
-  });
-  const kernels::Loop add = kernels::active().elementwise->function(Fn::add, dtype_of<T>());
-  for (Index part = 1; part < parts; ++part) add(sums, sums, sums + part * size, nullptr, size);
+  const auto add = [&](T* part, Index start, const kernels::LineWindows& line) {
+    channel_kernels<T>().weight_gradient(part, stride, input, line, cotangent + start);
+  };
+  const T* sums = sum_by_lines<T>(phase, taps * stride, scratch, add);
   for (Index tap = 0; tap < taps; ++tap) {
     T* to = gradient + phase.weight_offset(tap);
     for (Index c = 0; c < windows.channels; ++c)
@@ -190,6 +164,7 @@ void depthwise_weight_gradient(const Phase& phase, T* gradient, const T* input,
 template <class T>
 void convolve_phase(const Phase& phase, T* result, const T* input, const T* weight) {
   if (is_depthwise(phase)) return convolve_depthwise(phase, result, input, weight);
+  if (has_small_groups<T>(phase)) return convolve_small_groups(phase, result, input, weight);
   if (has_few_channels(phase) && phase.fills_result())
     return convolve_in_place(phase, result, input, weight);
   if constexpr (std::is_same_v<T, float>) {
@@ -201,6 +176,8 @@ void convolve_phase(const Phase& phase, T* result, const T* input, const T* weig
 template <class T>
 void weight_gradient_of_phase(const Phase& phase, T* gradient, const T* input, const T* cotangent) {
   if (is_depthwise(phase)) return depthwise_weight_gradient(phase, gradient, input, cotangent);
+  if (has_small_groups<T>(phase))
+    return small_groups_weight_gradient(phase, gradient, input, cotangent);
   if (has_few_channels(phase)) return weight_gradient_in_place(phase, gradient, input, cotangent);
   weight_gradient_by_patches(phase, gradient, input, cotangent);
 }

@@ -7,6 +7,7 @@
 #include "backends/cpu/images.h"
 #include "backends/cpu/interpreter.h"
 #include "backends/cpu/panels.h"
+#include "treadle/runtime.h"
 
 namespace treadle::cpu {
 
@@ -120,6 +121,57 @@ inline Index part_count(Index terms, Index least_terms, Index blocks) {
   const Index most = std::clamp<Index>(terms / least_terms, 1, ceil_div(wanted_tasks, blocks));
   return static_cast<Index>(std::bit_floor(static_cast<std::size_t>(most)));
 }
+
+/// For the kernels that work line by line: calls `convolve(start, windows)` for all outputs, where
+/// `start` is that of the line in the result, and finishes them. `cost` is for one pixel.
+template <class F>
+void convolve_by_lines(const Phase& phase, Index cost, const F& convolve) {
+  const Windows& windows = phase.windows;
+  // Whole lines, if there are enough, let the kernel take many pixels abreast.
+  const Index unit = output_lines(windows) >= thread_count() ? windows.axes[2].outputs : 1;
+  parallel_ranges(output_pixels(windows) / unit, unit * (cost + 8), [&](Index begin, Index end) {
+    LineFinder finder(windows, phase.pixel_strides[2]);
+    const auto take = [&](const Stretch& s, Index /*done*/) {
+      convolve(phase.result_offset(s.image, s.z, s.y, 0), finder.find(s));
+      phase.finish(phase.result_offset(s.image, s.z, s.y, s.x), s.count, phase.outputs(),
+                   phase.pixel_strides[2]);
+    };
+    for_each_stretch(windows, begin * unit, (end - begin) * unit, take);
+  });
+}
+
+/// The same for a weight's gradient: the `size` sums of `add(sums, start, windows)`.
+template <class T, class F>
+const T* sum_by_lines(const Phase& phase, Index size, Scratch& scratch, const F& add) {
+  constexpr Index summed_apart = 512;
+  const Windows& windows = phase.windows;
+  const Index pixels = output_pixels(windows);
+  const Index share = ceil_div(pixels, part_count(pixels, 128, 1));
+  const Index parts = ceil_div(pixels, share);
+  T* sums = scratch.take<T>(parts * size);
+  parallel_each(parts, share * size, [&](Index part) {
+    std::fill_n(sums + part * size, size, 0);
+    LineFinder finder(windows, phase.pixel_strides[2]);
+    const auto take = [&](const Stretch& s, Index /*done*/) {
+      add(sums + part * size, phase.result_offset(s.image, s.z, s.y, 0), finder.find(s));
+    };
+    const Index end = std::min(pixels, (part + 1) * share);
+    for (Index first = part * share; first < end; first += summed_apart)
+      for_each_stretch(windows, first, std::min(summed_apart, end - first), take);
+  });
+  const kernels::Loop join = kernels::active().elementwise->function(Fn::add, dtype_of<T>());
+  for (Index part = 1; part < parts; ++part) join(sums, sums, sums + part * size, nullptr, size);
+  return sums;
+}
+
+// With whole groups in the lanes of a vector.
+template <class T>
+bool has_small_groups(const Phase& phase);
+template <class T>
+void convolve_small_groups(const Phase& phase, T* result, const T* input, const T* weight);
+template <class T>
+void small_groups_weight_gradient(const Phase& phase, T* gradient, const T* input,
+                                  const T* cotangent);
 
 // As a matrix product whose left factor is gathered from the input a few rows at a time.
 template <class T>

@@ -8,7 +8,7 @@
 
 namespace treadle::cpu {
 
-enum class PackingKind : std::uint8_t { matmul, convolution, winograd, depthwise };
+enum class PackingKind : std::uint8_t { matmul, convolution, winograd, depthwise, small_groups };
 
 /// `count` elements that `pack` makes from `weight`, if they are worth keeping. `form` is all else
 /// that they depend on.

@@ -266,3 +266,27 @@ def test_layers_describe_themselves():
         "output_padding=(0, 0), bias=True)"
     )
     assert str(nn.AvgPool1d(3)) == "AvgPool1d(kernel_size=(3,), stride=(3,), padding=(0,))"
+
+
+@pytest.mark.parametrize("size", range(2, 9))
+@pytest.mark.parametrize(("dtype", "tolerance"), [(mx.float64, 1e-11), (mx.float32, 1e-4)])
+@pytest.mark.parametrize(
+    "options", [{"padding": 1}, {"stride": 2, "padding": 4}, {"dilation": 2}], ids=str
+)
+def test_small_groups(size, dtype, tolerance, options):
+    options = {**options, "groups": 11}
+    x, w = draw(2, 7, 17, 11 * size), draw(11 * size, 3, 3, size)
+    operands = [array.astype(dtype) for array in to_mx([x, w])]
+    expected = correlate(x, w, **options)
+    cotangent = draw(*expected.shape, seed=1)
+    (y,), gradients = mx.vjp(
+        lambda a, b: mx.conv2d(a, b, **options), operands, [to_mx(cotangent).astype(dtype)]
+    )
+    check(y, expected, tolerance, dtype)
+    dx, dw = draw(*x.shape, seed=2), draw(*w.shape, seed=2)
+    for gradient, step, moved in zip(gradients, (dx, dw), ((dx, w), (x, dw)), strict=True):
+        change = (correlate(*moved, **options) * cotangent).sum()
+        assert (np.array(gradient) * step).sum() == pytest.approx(change, abs=100 * tolerance)
+    x[0, 2, 4, size] = np.nan
+    spoiled = mx.conv2d(to_mx(x).astype(dtype), operands[1], **options)
+    check(spoiled, correlate(x, w, **options), tolerance)

@@ -35,7 +35,7 @@ PUBLIC_HEADERS = {
     "src/runtime": "interruption memory",
     "src/kernels": "variates",
     "src/graph": "array stream",
-    "src/ops": "attention custom_kernel fast fft gradients linalg ops random sharing special",
+    "src/ops": "attention bags custom_kernel fast fft gradients linalg ops random sharing special",
     "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",
     "src/optim": "optim",

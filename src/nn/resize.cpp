@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/error.h"
 #include "graph/trace.h"
 #include "nn/precision.h"
+#include "ops/sparse/bags.h"
 #include "treadle/nn/resampling.h"
 #include "treadle/ops.h"
 
@@ -30,16 +32,43 @@ Index nearest_input(const Resize& resize, Index output, bool centered) {
   return static_cast<Index>(std::nearbyint(centre / static_cast<double>(2 * resize.outputs)));
 }
 
-Array pick_nearest(const Array& x, const Resize& resize, bool centered) {
+// The input of each output. Empty if each input is repeated equally often.
+std::vector<Index> nearest_inputs(const Resize& resize, bool centered) {
   const Index copies = resize.outputs / resize.inputs;
   bool only_repeats = resize.outputs % resize.inputs == 0;
-  if (only_repeats && centered) return repeat(x, copies, resize.axis);
+  if (only_repeats && centered) return {};
   std::vector<Index> sources(resize.outputs);
   for (Index i = 0; i < resize.outputs; ++i) {
     sources[i] = nearest_input(resize, i, centered);
     only_repeats = only_repeats && sources[i] == i / copies;
   }
-  return only_repeats ? repeat(x, copies, resize.axis) : take(x, Array::from(sources), resize.axis);
+  if (only_repeats) sources.clear();
+  return sources;
+}
+
+// The repeats along all axes are one copy.
+Array pick_nearest(Array x, const std::vector<Resize>& resizes, bool centered) {
+  Shape copies(x.ndim(), 1);
+  for (const Resize& resize : resizes) {
+    const std::vector<Index> sources = nearest_inputs(resize, centered);
+    if (sources.empty()) {
+      copies[resize.axis] = resize.outputs / resize.inputs;
+    } else {
+      x = take(x, Array::from(sources), resize.axis);
+    }
+  }
+  Shape single;
+  Shape spread;
+  Shape result = x.shape();
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    single.push_back(x.shape(axis));
+    spread.push_back(x.shape(axis));
+    if (copies[axis] == 1) continue;
+    single.push_back(1);
+    spread.push_back(copies[axis]);
+    result[axis] *= copies[axis];
+  }
+  return reshape(broadcast_to(reshape(x, single), spread), result);
 }
 
 /// Where an output lies on the grid of the inputs.
@@ -61,67 +90,69 @@ double filter_at(double distance, const ResizeOptions& options) {
   return distance < 2 ? a * (distance - 1) * (distance - 2) * (distance - 2) : 0;
 }
 
-/// One term of every output's weighted sum.
-struct Tap {
-  std::vector<Index> sources;
-  std::vector<double> weights;
+/// For each output in turn, the `count` terms of its weighted sum.
+struct Taps {
+  Index count;
+  std::vector<Index> sources = {};
+  std::vector<double> weights = {};
 };
 
 // Past an edge the plain filters repeat the outermost input, and the antialiasing ones are cut off.
-std::vector<Tap> filter_taps(const Resize& resize, const ResizeOptions& options) {
+Taps filter_taps(const Resize& resize, const ResizeOptions& options) {
   const double stretch = options.antialias ? std::max(1 / resize.scale, 1.0) : 1;
   const double radius = (options.mode == Interpolation::linear ? 1 : 2) * stretch;
-  std::vector<Tap> taps(static_cast<std::size_t>(std::ceil(2 * radius)));
+  Taps taps{static_cast<Index>(std::ceil(2 * radius))};
   for (Index output = 0; output < resize.outputs; ++output) {
     const double position = position_of(resize, output, options);
     auto input = static_cast<Index>(std::floor(position - radius));
     double total = 0;
-    for (Tap& tap : taps) {
+    for (Index tap = 0; tap < taps.count; ++tap) {
       const Index source = std::clamp<Index>(++input, 0, resize.inputs - 1);
       const double distance = std::abs(static_cast<double>(input) - position) / stretch;
       const double weight = options.antialias && source != input ? 0 : filter_at(distance, options);
-      tap.sources.push_back(source);
-      tap.weights.push_back(weight);
+      taps.sources.push_back(source);
+      taps.weights.push_back(weight);
       total += weight;
     }
-    for (Tap& tap : taps) tap.weights.back() /= total;
+    for (double& weight : std::span(taps.weights).last(taps.count)) weight /= total;
   }
   return taps;
 }
 
 Array interpolate(const Array& x, const Resize& resize, const ResizeOptions& options) {
+  if (resize.outputs == resize.inputs && (resize.scale == 1 || options.align_corners)) return x;
+  const Taps taps = filter_taps(resize, options);
+  const Array sources = Array::from(taps.sources);
+  const Array weights = astype(Array::from(taps.weights), x.dtype());
+  if (can_read_bags(x)) {
+    const Array bounds = positions(resize.outputs + 1, 0, 1) * taps.count;
+    return bag_sums("resize", x, resize.axis, {sources, bounds, weights});
+  }
   Shape along_axis(x.ndim(), 1);
   along_axis[resize.axis] = resize.outputs;
-  const auto term = [&](const Tap& tap) {
-    const Array weights = astype(Array::from(tap.weights, along_axis), x.dtype());
-    return take(x, Array::from(tap.sources), resize.axis) * weights;
+  const auto term = [&](Index tap) {
+    const Range each{.start = tap, .step = taps.count};
+    return take(x, subscript(sources, {each}), resize.axis) *
+           reshape(subscript(weights, {each}), along_axis);
   };
-  const std::vector<Tap> taps = filter_taps(resize, options);
-  Array total = term(taps[0]);
-  for (std::size_t i = 1; i < taps.size(); ++i) total = total + term(taps[i]);
+  Array total = term(0);
+  for (Index tap = 1; tap < taps.count; ++tap) total = total + term(tap);
   return total;
 }
 
 /// `length` is that of the result, before it is rounded down.
-Array resize_axis(const Array& x, int axis, double length, double scale,
-                  const ResizeOptions& options) {
+Resize checked_resize(const Array& x, int axis, double length, double scale,
+                      const ResizeOptions& options) {
   constexpr double longest = 0x1p31;  // Keeps the products of two lengths within an Index.
   require(scale > 0 && length < longest, "resize",
           "a scale must be positive and give a length below 2^31, got {} for axis {} of shape {}",
           scale, axis, x.shape());
   const Resize resize{axis, x.shape(axis), static_cast<Index>(length), scale};
-  if (resize.outputs == 0) {
-    Shape empty = x.shape();
-    empty[axis] = 0;
-    return zeros(empty, x.dtype());
-  }
-  if (options.mode == Interpolation::nearest) return pick_nearest(x, resize, options.centered);
-  if (resize.outputs == resize.inputs && (scale == 1 || options.align_corners)) return x;
   require(!options.antialias || length - 0.5 <= scale * static_cast<double>(resize.inputs),
           "resize",
           "antialias needs outputs within the image, got {} of them at the scale {} from {}",
           resize.outputs, scale, resize.inputs);
-  return interpolate(x, resize, options);
+  return resize;
 }
 
 }  // namespace
@@ -152,14 +183,20 @@ Array resize(const Array& x, const Shape& lengths, const ResizeOptions& options)
           "needs a length for each spatial axis of shape {}, got {}", x.shape(), lengths);
   Trace::fix_shapes();
   Array result = options.mode == Interpolation::nearest ? x : widen(x);
+  Shape shape = x.shape();
+  std::vector<Resize> resizes;
   for (int i = rank; i-- > 0;) {
     const auto inputs = static_cast<double>(x.shape(i + 1));
     require(lengths.empty() || (lengths[i] > 0 && inputs > 0), "resize",
             "cannot resize the positions of shape {} to the lengths {}", x.shape(), lengths);
     const double length = lengths.empty() ? inputs * scales[i] : static_cast<double>(lengths[i]);
     const double scale = scales.empty() ? length / inputs : scales[i];
-    result = resize_axis(result, i + 1, length, scale, options);
+    resizes.push_back(checked_resize(x, i + 1, length, scale, options));
+    shape[i + 1] = resizes.back().outputs;
   }
+  if (std::ranges::count(resizes, 0, &Resize::outputs) > 0) return zeros(shape, result.dtype());
+  if (options.mode == Interpolation::nearest) return pick_nearest(x, resizes, options.centered);
+  for (const Resize& each : resizes) result = interpolate(result, each, options);
   return result;
 }
 

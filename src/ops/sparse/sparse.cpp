@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "ops/shape/indexing.h"
+#include "ops/sparse/bags.h"
+#include "treadle/extension/bags.h"
+#include "treadle/ops/indexing.h"
 #include "treadle/ops/reduce.h"
 #include "treadle/ops/sort.h"
 
@@ -67,21 +70,35 @@ std::vector<Index> listed_offsets(const char* op, const Array& offsets) {
   return offsets.to_vector<Index>();
 }
 
-Array ids_between(const char* op, const std::vector<Index>& bounds, Index length) {
+void require_bounds(const char* op, const std::vector<Index>& bounds, Index length) {
   require(!bounds.empty() && bounds.front() == 0 && bounds.back() == length &&
               std::ranges::is_sorted(bounds),
           op, "the offsets must ascend from 0 to the number of entries, which is {}", length);
-  const Array passed = searchsorted(Array::from(bounds), positions(length, 0, 1), "right");
-  return astype(passed, Dtype::int64) - 1;
 }
 
-Array bag_ids(const char* op, const Array& indices, const OptionalArray& offsets) {
+Array ids_between(const std::vector<Index>& bounds) {
+  Array ids = make_uninitialized({bounds.back()}, Dtype::int64);
+  auto* values = reinterpret_cast<Index*>(node(ids).data);
+  for (std::size_t i = 0; i + 1 < bounds.size(); ++i)
+    std::fill(values + bounds[i], values + bounds[i + 1], i);
+  return ids;
+}
+
+std::vector<Index> bag_bounds(const char* op, const Array& indices, const OptionalArray& offsets) {
   require(indices.ndim() == (offsets ? 1 : 2), op,
           "the indices must be a matrix, or a vector with offsets, got shape {}", indices.shape());
-  if (!offsets) return repeat(positions(indices.shape(0), 0, 1), indices.shape(1));
-  std::vector<Index> bounds = listed_offsets(op, *offsets);
+  std::vector<Index> bounds;
+  if (offsets) bounds = listed_offsets(op, *offsets);
+  for (Index i = 0; !offsets && i < indices.shape(0); ++i) bounds.push_back(i * indices.shape(1));
   bounds.push_back(indices.size());
-  return ids_between(op, bounds, indices.size());
+  require_bounds(op, bounds, indices.size());
+  return bounds;
+}
+
+Array bag_sizes(const Array& bounds, const Array& like) {
+  const Array sizes =
+      subscript(bounds, {Range{.start = 1}}) - subscript(bounds, {Range{.stop = -1}});
+  return along_first(sizes, like);
 }
 
 // The entries of `table` at the vector `indices`, each times its weight if there are any.
@@ -108,7 +125,21 @@ Array segment_argmax(const Array& data, const Array& ids, Index count, Stream s)
 
 Array segment_ids(const Array& bounds, Index length, Stream s) {
   const StreamScope scope(s);
-  return ids_between("segment_ids", listed_offsets("segment_ids", bounds), length);
+  const std::vector<Index> listed = listed_offsets("segment_ids", bounds);
+  require_bounds("segment_ids", listed, length);
+  return ids_between(listed);
+}
+
+BagMaxima bag_maxima(const Array& indices, const Array& weight, const Array& bounds) {
+  const char* op = "embedding_bag";
+  const Index entries = indices.size();
+  const Array winners = can_read_bags(weight)
+                            ? bag_argmax(op, stop_gradient(weight), {indices, bounds})
+                            : segment_argmax(weighted_rows(op, weight, indices, {}),
+                                             segment_ids(bounds, entries), bounds.size() - 1);
+  const Array rows = take(concatenate({indices, zeros({1}, indices.dtype())}), winners, 0);
+  if (entries == 0) return {zeros(winners.shape(), weight.dtype()), rows};
+  return {where(bag_sizes(bounds, winners) > 0, take_along_axis(weight, rows, 0), 0), rows};
 }
 
 Array embedding_bag(const Array& indices, const Array& weight, const OptionalArray& offsets,
@@ -117,10 +148,22 @@ Array embedding_bag(const Array& indices, const Array& weight, const OptionalArr
   require(!sample_weights || sample_weights->shape() == indices.shape(), op,
           "the sample weights must have the shape {} of the indices", indices.shape());
   const StreamScope scope(s);
-  const Array ids = bag_ids(op, indices, offsets);
-  const Index count = offsets ? offsets->size() : indices.shape(0);
-  const Array rows = weighted_rows(op, weight, flatten(indices), sample_weights);
-  return Segments(op, rows, ids, count).reduce(rows, mode);
+  const std::vector<Index> listed = bag_bounds(op, indices, offsets);
+  const Bags bags{flatten(indices), Array::from(listed),
+                  sample_weights ? OptionalArray(flatten(*sample_weights)) : std::nullopt};
+  const Dtype dtype =
+      sample_weights ? promote_types(weight.dtype(), sample_weights->dtype()) : weight.dtype();
+  if (can_read_bags(weight) && is_floating(dtype) &&
+      lane_dtype(dtype) == lane_dtype(weight.dtype())) {
+    if (mode == "sum") return astype(bag_sums(op, weight, 0, bags), dtype);
+    if (mode == "max" && !sample_weights) return bag_maxima(bags.rows, weight, bags.bounds).values;
+    if (mode == "mean") {
+      const Array sums = bag_sums(op, weight, 0, bags);
+      return astype(sums / astype(maximum(bag_sizes(bags.bounds, sums), 1), sums.dtype()), dtype);
+    }
+  }
+  const Array rows = weighted_rows(op, weight, bags.rows, bags.weights);
+  return Segments(op, rows, ids_between(listed), std::ssize(listed) - 1).reduce(rows, mode);
 }
 
 Array sparse_matmul(const Array& values, const Array& rows, const Array& columns, Index height,

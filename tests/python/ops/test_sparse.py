@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import treadle.core as mx
-from support import check, check_derivatives, sample, to_mx
+from support import check, check_derivatives, sample, to_mx, to_numpy
+from transform_checks import check_transforms, check_vmap
 
 MODES = ["sum", "mean", "max"]
 DATA = sample(7, 2, 3, dtype=np.float64)
@@ -58,6 +59,39 @@ def test_embedding_bag(mode):
     )
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("width", [1, 3, 8, 125, 2100])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(mx.float64, 1e-12), (mx.float32, 1e-4), (mx.bfloat16, 8e-3)]
+)
+def test_bags_of_any_width_and_length(mode, width, dtype, tolerance):
+    table = to_mx(sample(50, width + 1)).astype(dtype)[:, 1:]
+    table[49, 0], table[48, -1] = np.nan, -np.inf
+    indices = np.random.default_rng(0).integers(-50, -2, 900)
+    indices[[4, 7]] = 49, 48
+    offsets = np.array([0, 0, 3, 6, 7, 8, 700, *range(701, 900, 3), 900])
+    rows = to_numpy(table).astype(np.float64)[indices]
+    found = mx.embedding_bag(to_mx(indices), table, to_mx(offsets), mode)
+    check(found, pooled(np.split(rows, offsets[1:]), mode), tolerance, dtype)
+
+
+def test_a_long_bag_does_not_drift():
+    total = mx.embedding_bag(mx.zeros((1, 2**21), mx.int32), mx.full((1, 2), 0.1), mode="sum")
+    check(total, np.full((1, 2), 0.1 * 2**21), 4e-6)
+
+
+def test_transforms_of_bags():
+    indices, offsets = np.array([5, -5, 1, 0, 2, 4]), mx.array([0, 3, 3, 5])
+    scales = sample(6, dtype=np.float64)
+
+    def bags(table, weights, rows=indices):
+        return mx.embedding_bag(to_mx(rows), table, offsets, "sum", weights)
+
+    check_transforms(bags, [TABLE, scales])
+    check_transforms(mx.grad(lambda t: bags(t, to_mx(scales)).square().sum()), [TABLE])
+    check_vmap(lambda rows: bags(to_mx(TABLE), None, rows), [np.stack([indices, indices[::-1]])])
+
+
 @pytest.mark.parametrize("dense", [TABLE, TABLE[:, 0]])
 def test_sparse_matmul_adds_up_repeated_places(dense):
     values, columns = sample(7, dtype=np.float64), np.array([2, 0, 2, 5, 1, 4, 3])
@@ -85,6 +119,7 @@ PAIR = mx.array([0, 1])
         (lambda: mx.segment_ids(mx.array([0, 3, 2]), 2), ValueError, "ascend"),
         (lambda: mx.embedding_bag(PAIR, mx.ones((2, 2))), ValueError, "offsets"),
         (lambda: mx.embedding_bag(PAIR, mx.ones((2, 2)), PAIR + 1), ValueError, "from 0"),
+        (lambda: mx.embedding_bag(PAIR[None], mx.ones((1, 2))), IndexError, "embedding_bag"),
         (lambda: mx.sparse_matmul(mx.ones(3), PAIR, PAIR, 2, mx.ones(2)), ValueError, "equally"),
         (lambda: mx.sparse_matmul(mx.ones(2), PAIR, PAIR, 2, mx.ones(1)), IndexError, "sparse"),
     ],

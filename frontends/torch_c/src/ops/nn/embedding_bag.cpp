@@ -3,6 +3,7 @@
 #include "families/embedding.h"
 #include "ops/reduce/folding.h"
 #include "ops/shape/places.h"
+#include "treadle/extension/bags.h"
 
 namespace treadle::torch {
 namespace {
@@ -17,6 +18,7 @@ Pooling pooling_of(Index mode) {
 struct Bags {
   Array of_lookup;
   Array sizes;
+  Array bounds;
 
   // `offsets` has the start of each bag, and may have the end of the last.
   static Bags from(const Tensor& indices, const Tensor& offsets, bool has_end) {
@@ -27,7 +29,7 @@ struct Bags {
     const Index lookups = indices.numel();
     const Array bounds =
         has_end ? offsets.array() : concatenate({offsets.array(), Array::from<Index>({lookups})});
-    return {segment_ids(bounds, lookups), diff(bounds)};
+    return {segment_ids(bounds, lookups), diff(bounds), bounds};
   }
 
   // For a backward op, whose gradient has a row for each bag.
@@ -53,10 +55,6 @@ Array weighed(const Array& rows, const OptionalArray& weights) {
   return weights ? rows * expand_dims(*weights, 1) : rows;
 }
 
-Array with_row_of_zeros(const Array& rows) {
-  return concatenate({rows, zeros({1, rows.shape(1)}, rows.dtype())});
-}
-
 // The gradient of each row that was looked up for a sum or a mean.
 Tensor lookup_gradients(const Tensor& grad, const Tensor& indices, const Tensor& offsets,
                         Pooling pooling, const Tensor& weights) {
@@ -79,20 +77,27 @@ Tensors ops::embedding_bag(const Tensor& weight, const Tensor& indices, const Te
   const Pooling pooling = pooling_of(mode);
   const Bags bags = Bags::from(indices, offsets, include_last_offset);
   require_sample_weights(per_sample_weights, indices, weight, pooling);
-  const Tensor rows =
-      embedding(weight, indices, -1, scale_grad_by_freq && pooling != Pooling::max, sparse);
+  const Array lookups = checked_positions(indices.array(), weight.size(0));
   const Tensor sizes(bags.sizes);
   if (pooling == Pooling::max) {
-    const Array winners = segment_argmax(rows.array(), bags.of_lookup, sizes.numel());
-    const Array names = with_row_of_zeros(expand_dims(indices.array(), 1));
-    const auto pick = [&](const Array& x) {
-      return take_along_axis(with_row_of_zeros(x), winners, 0);
-    };
-    return {compute({rows}, pick), Tensor(bags.of_lookup), sizes, Tensor(take(names, winners))};
+    const Tensors maxima = compute_all({weight}, [&](const Array& table) {
+      const auto [values, rows] = bag_maxima(lookups, table, bags.bounds);
+      return Arrays{values, rows};
+    });
+    return {maxima[0], Tensor(bags.of_lookup), sizes, maxima[1]};
   }
+  const char* reduction = pooling == Pooling::mean ? "mean" : "sum";
+  if (!scale_grad_by_freq && !sparse) {
+    const Tensor pooled = compute({weight, per_sample_weights}, [&](const Operands& in) {
+      const Array starts = subscript(bags.bounds, {Range{.stop = -1}});
+      return treadle::embedding_bag(lookups, in[0], starts, reduction, in.optional(1));
+    });
+    return {pooled, Tensor(bags.of_lookup), sizes, sizes};
+  }
+  // These options shape the gradient of the lookup, which is therefore a step of its own.
+  const Tensor rows = embedding(weight, indices, -1, scale_grad_by_freq, sparse);
   const Tensor pooled = compute({rows, per_sample_weights}, [&](const Operands& in) {
-    return segment_reduce(weighed(in[0], in.optional(1)), bags.of_lookup, sizes.numel(),
-                          pooling == Pooling::mean ? "mean" : "sum");
+    return segment_reduce(weighed(in[0], in.optional(1)), bags.of_lookup, sizes.numel(), reduction);
   });
   return {pooled, Tensor(bags.of_lookup), sizes, sizes};
 }

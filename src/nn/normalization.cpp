@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "nn/precision.h"
+#include "ops/reduce/moments.h"
 #include "treadle/extension/nn.h"
 #include "treadle/ops.h"
 
@@ -22,10 +23,8 @@ void check_arguments(const char* op, const Array& x, int least_rank, const Optio
   if (bias) require_per_channel(op, "bias", x, *bias);
 }
 
-/// `x` as (batch, positions, channels), in at least float32.
-Array by_position(const Array& x) {
-  return widen(x.ndim() == 2 ? expand_dims(x, 1) : flatten(x, 1, -2));
-}
+/// `x` as (batch, positions, channels).
+Array by_position(const Array& x) { return x.ndim() == 2 ? expand_dims(x, 1) : flatten(x, 1, -2); }
 
 /// Rounds to the dtype that `weight` and `bias` have in common with `dtype`.
 Array rounded(const Array& x, const OptionalArray& weight, const OptionalArray& bias, Dtype dtype) {
@@ -41,29 +40,35 @@ Array scale_and_shift(Array x, const OptionalArray& weight, const OptionalArray&
   return rounded(x, weight, bias, dtype);
 }
 
-// `average` takes values to their statistics, and `spread` makes those broadcast with the values.
-// The mean is subtracted as a constant, and its derivatives ride on `drift`, which is zero. That
-// and the gain then act on the small arrays, which saves the gradient half of its passes over `x`.
-template <class Average, class Spread>
-Standardized standardize_by(const Array& values, const Average& average, const Spread& spread,
-                            const OptionalArray& gain, const OptionalArray& shift, double eps) {
-  const Array centre = average(values);
+// Here and below, a mean is subtracted as a constant, and its derivatives ride on `drift`, which is
+// zero. That and the gain then act on the small arrays, which saves the gradient half of its passes
+// over `x`.
+Statistics statistics_of(const Array& x, const AxisSet& axes) {
+  if (const auto found = moments_in_one_pass(x, axes)) return {found->first, found->second};
+  const Array values = widen(x);
+  const Array centre = mean(values, axes, /*keepdims=*/true);
   const Array fixed = stop_gradient(centre);
   const Array drift = centre - fixed;
-  const Array centred = values - spread(fixed);
-  const Array variance = average(square(centred)) - square(drift);
-  Array scale = spread(rsqrt(variance + eps));
+  return {centre, mean(square(values - fixed), axes, /*keepdims=*/true) - square(drift)};
+}
+
+Array standardize_by(const Array& x, const Statistics& statistics, const OptionalArray& gain,
+                     const OptionalArray& shift, double eps) {
+  const Array fixed = stop_gradient(statistics.mean);
+  const Array drift = statistics.mean - fixed;
+  Array scale = rsqrt(statistics.variance + eps);
   if (gain) scale = scale * *gain;
-  const Array offset = shift ? *shift - spread(drift) * scale : -spread(drift) * scale;
-  return {centred * scale + offset, {centre, variance}};
+  const Array offset = shift ? *shift - drift * scale : -drift * scale;
+  return (widen(x) - fixed) * scale + offset;
 }
 
 }  // namespace
 
 Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
                          const OptionalArray& shift, double eps) {
-  const auto average = [&](const Array& a) { return mean(a, axes, /*keepdims=*/true); };
-  return standardize_by(widen(x), average, std::identity(), gain, shift, eps);
+  const Array values = contiguous(x);  // Both passes would otherwise put it in order.
+  const Statistics found = statistics_of(values, axes);
+  return {standardize_by(values, found, gain, shift, eps), found};
 }
 
 // A group's statistics are put together from those of its channels, so that each pass over `x` runs
@@ -73,12 +78,15 @@ Standardized standardize_groups(const Array& x, Index groups, const OptionalArra
   require(x.ndim() >= 2 && groups > 0 && x.shape(-1) % groups == 0, "standardize_groups",
           "the channels of shape {} cannot be split into {} groups", x.shape(), groups);
   const Index members = x.shape(-1) / groups;
-  const auto by_group = [&](const Array& a) {
-    return mean(unflatten(mean(a, 1, /*keepdims=*/true), 2, {groups, members}), 3);
-  };
+  const auto by_group = [&](const Array& a) { return mean(unflatten(a, 2, {groups, members}), 3); };
   const auto by_channel = [&](const Array& a) { return repeat(a, members, 2); };
-  const auto [y, found] = standardize_by(by_position(x), by_group, by_channel, gain, shift, eps);
-  return {reshape(y, x.shape()), {squeeze(found.mean, 1), squeeze(found.variance, 1)}};
+  const Array values = contiguous(by_position(x));
+  const Statistics channels = statistics_of(values, 1);
+  const Array centre = by_group(channels.mean);
+  const Array variance = by_group(channels.variance + square(channels.mean - by_channel(centre)));
+  const Array y =
+      standardize_by(values, {by_channel(centre), by_channel(variance)}, gain, shift, eps);
+  return {reshape(y, x.shape()), {squeeze(centre, 1), squeeze(variance, 1)}};
 }
 
 Array running_average(const Array& running, const Array& observed, double momentum) {

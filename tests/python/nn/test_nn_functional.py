@@ -5,7 +5,7 @@ import pytest
 
 import treadle.core as mx
 from gradient_checks import point, points
-from support import check, to_mx, to_numpy
+from support import check, check_threads_change_nothing, sample, to_mx, to_numpy
 from transform_checks import check_derivatives, check_transforms
 from treadle import nn
 
@@ -155,3 +155,33 @@ IMAGES, GRID = mx.ones((1, 3, 3, 2)), mx.zeros((1, 2, 2, 2))
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(2, 1500, 46), (3, 37, 8), (2, 40001, 1)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "offset", "tolerance"),
+    [(mx.float64, 1e6, 1e-9), (mx.float32, 100, 3e-5), (mx.bfloat16, 1, 8e-3)],
+)
+def test_norms_of_many_positions(shape, dtype, offset, tolerance):
+    x = to_mx(offset + sample(*shape, dtype=np.float64)).astype(dtype)
+    x[0, 5, 0], x[0, 0, -1] = np.nan, offset + 500
+    exact, channels = to_numpy(x).astype(np.float64) - offset, shape[-1]
+
+    def standardized(values, axes):
+        deviations = values - values.mean(axes, keepdims=True)
+        return (deviations / np.sqrt(values.var(axes, keepdims=True) + 1e-5)).reshape(shape)
+
+    groups = (channels + 1) // 2
+    by_group = nn.GroupNorm(groups, channels, affine=False, pytorch_compatible=True)
+    by_batch = nn.BatchNorm(channels, affine=False, track_running_stats=False)
+    check(by_group(x), standardized(exact.reshape(*shape[:2], groups, -1), (1, 3)), tolerance)
+    check(by_batch(x), standardized(exact, (0, 1)), tolerance)
+    check(nn.InstanceNorm(channels)(x), standardized(exact, 1), tolerance, dtype)
+    check_threads_change_nothing(lambda: by_batch(x))
+
+
+def test_transforms_of_norms_of_many_positions():
+    norm = nn.GroupNorm(2, 8, affine=False, pytorch_compatible=True)
+    x = sample(1, 33, 8, dtype=np.float64)
+    check_transforms(norm, [x])
+    check_transforms(mx.grad(lambda a: mx.sin(nn.InstanceNorm(8)(a)).sum()), [x])

@@ -106,11 +106,29 @@ Tensors normalize(const Tensor& input, const Tensor& weight, const Tensor& bias,
   return results;
 }
 
+/// Whether each group of channels is one run of memory.
+bool has_groups_in_rows(const Tensor& input) { return input.numel() > 0 && !input.memory_order(); }
+
+/// For an `x` whose groups are such runs, which stay in their order.
+Array normalize_runs(const Array& x, Index groups, const OptionalArray& weight,
+                     const OptionalArray& bias, double eps) {
+  const auto by_channel = [&](const OptionalArray& values) {
+    return values ? OptionalArray(reshape(*values, {groups, -1, 1})) : std::nullopt;
+  };
+  const Array runs = reshape(x, {x.shape(0), groups, x.shape(1) / groups, -1});
+  const Array y = nn::standardize(runs, {2, 3}, by_channel(weight), by_channel(bias), eps).output;
+  return reshape(astype(y, x.dtype()), x.shape());
+}
+
+void require_groups(Index channels, Index groups) {
+  require(groups > 0 && channels % groups == 0, "{} channels cannot be split into {} groups",
+          channels, groups);
+}
+
 /// The result, the mean and the reciprocal of the deviation, for `x` of (batch, channels, ...).
 Arrays normalize_groups(const Array& x, Index groups, const OptionalArray& weight,
                         const OptionalArray& bias, double eps) {
-  require(groups > 0 && x.shape(1) % groups == 0, "{} channels cannot be split into {} groups",
-          x.shape(1), groups);
+  require_groups(x.shape(1), groups);
   const auto [y, statistics] =
       nn::standardize_groups(channels_last(x), groups, flattened(weight), flattened(bias), eps);
   return {channels_first(astype(y, x.dtype())), astype(statistics.mean, x.dtype()),
@@ -188,6 +206,9 @@ Tensor ops::instance_norm(const Tensor& input, const Tensor& weight, const Tenso
                           const Tensor& running_mean, const Tensor& running_var,
                           bool use_input_stats, double momentum, double eps,
                           bool /*cudnn_enabled*/) {
+  const bool is_tracked = running_mean.is_defined() || running_var.is_defined();
+  if (use_input_stats && !is_tracked && input.dim() > 2 && has_groups_in_rows(input))
+    return group_norm(input, input.size(1), weight, bias, eps, false);
   return normalize(input, weight, bias, {running_mean, running_var}, use_input_stats, momentum, eps,
                    /*by_instance=*/true)[0];
 }
@@ -196,7 +217,10 @@ Tensor ops::group_norm(const Tensor& input, Index num_groups, const Tensor& weig
                        const Tensor& bias, double eps, bool /*cudnn_enabled*/) {
   require_channels(input);
   check_parameters(input, input.size(1), {weight, bias});
+  require_groups(input.size(1), num_groups);
+  const bool is_in_rows = has_groups_in_rows(input);
   return compute({input, weight, bias}, [&](const Operands& in) {
+    if (is_in_rows) return normalize_runs(in[0], num_groups, in.optional(1), in.optional(2), eps);
     return normalize_groups(in[0], num_groups, in.optional(1), in.optional(2), eps)[0];
   });
 }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/rules.h"
+#include "ops/math/special.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle::special {
@@ -106,23 +106,16 @@ Array complementary_error(const Array& x) {
                1 - erf(x));
 }
 
-// Their series have poor derivatives of their own. The numbers are stored in exported functions.
-enum class Special : std::uint8_t { lgamma, polygamma, erfc };
-
-// Inputs: the float64 argument, and the value.
-struct SpecialFunction final : Composed {
-  SpecialFunction(Special function, Index derivative) : fn(function), order(derivative) {}
-  const char* name() const override { return "SpecialFunction"; }
-  Recipe recipe(const Site& /*site*/) const override {
-    return {"special_function", {static_cast<Index>(fn), order}};
-  }
+// Inputs: the float64 argument, and the value. The series have poor derivatives of their own.
+struct SpecialSeries final : Composed {
+  explicit SpecialSeries(Function computed) : which(computed) {}
+  const char* name() const override { return "SpecialSeries"; }
+  Recipe recipe(const Site& /*site*/) const override { return which.recipe(); }
   bool adapts_to_shapes() const override { return true; }
   OptionalArray push_forward(const Site& site, const Array& tangent,
                              std::size_t input) const override {
     if (input > 0) return std::nullopt;
-    const Array& x = site.inputs[0];
-    if (fn == Special::erfc) return tangent * (-2 * std::numbers::inv_sqrtpi * exp(-square(x)));
-    return tangent * polygamma(fn == Special::lgamma ? 0 : order + 1, x);
+    return tangent * which.slope(site.inputs[0]);
   }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override {
@@ -133,8 +126,7 @@ struct SpecialFunction final : Composed {
     return reapply_batched(site, inputs, batch_size(inputs, batched));
   }
 
-  Special fn;
-  Index order;
+  Function which;
 };
 
 const Builder special_function_builder("special_function", [](const Ingredients& in) -> Arrays {
@@ -145,11 +137,18 @@ const Builder special_function_builder("special_function", [](const Ingredients&
   return {polygamma(in.index(1), in.input(0))};
 });
 
+// The CPU has kernels, but for the higher orders of `polygamma`.
 template <class F>
 Array in_float64(const char* op, Special fn, Index order, const Array& x, const F& series) {
   const Dtype dtype = result_dtype(op, x.dtype());
+  const Function which{fn, order};
+  if (order == 0 && Stream().resolved().device().type == DeviceType::cpu) {
+    const Array at = is_floating(x.dtype()) ? x : widen(x);
+    return astype(make_array(x.shape(), at.dtype(), primitive<SpecialFunction>(which), {at}, {}),
+                  dtype);
+  }
   const auto formula = [&](const Inputs& in) { return series(in[0]); };
-  return astype(compose(primitive<SpecialFunction>(fn, order), {widen(x)}, formula), dtype);
+  return astype(compose(primitive<SpecialSeries>(which), {widen(x)}, formula), dtype);
 }
 
 Dtype integer_dtype(const char* op, const Array& a, const Array& b) {
@@ -160,6 +159,11 @@ Dtype integer_dtype(const char* op, const Array& a, const Array& b) {
 }
 
 }  // namespace
+
+Array Function::slope(const Array& x) const {
+  if (fn == Special::erfc) return -2 * std::numbers::inv_sqrtpi * exp(-square(widen(x)));
+  return polygamma(fn == Special::lgamma ? 0 : order + 1, widened(x));
+}
 
 Array lgamma(const Array& x) { return in_float64("lgamma", Special::lgamma, 0, x, log_gamma); }
 

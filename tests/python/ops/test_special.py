@@ -176,3 +176,23 @@ def test_gcd_of_the_largest_integers():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "values"),
+    [
+        (mx.erfc, math.erfc, np.linspace(-6, 26, 4001)),
+        (mx.lgamma, math.lgamma, np.linspace(-30.3, 30, 4001)),
+        (mx.lgamma, math.lgamma, np.geomspace(1e-44, 1e35, 401)),
+        (mx.lgamma, math.lgamma, -np.geomspace(1e-44, 0.9, 401)),
+        (mx.digamma, digamma, np.linspace(-12.3, 14, 201)),
+    ],
+)
+def test_whole_ranges_are_rounded_once(function, reference, values):
+    x = values.astype(np.float32)
+    x = x[x != np.floor(np.minimum(x, 0))]
+    expected = np.array([reference(value) for value in x.tolist()])
+    floor = 0 if function is mx.erfc else 1e-13
+    np.testing.assert_allclose(function(doubles(x)), expected, rtol=1e-13, atol=floor)
+    np.testing.assert_allclose(function(mx.array(x)), expected, rtol=6.1e-8, atol=floor + 1e-45)
+    check(function(mx.array(x)[::-3]), to_numpy(function(mx.array(x)))[::-3])

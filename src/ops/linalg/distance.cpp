@@ -1,5 +1,10 @@
 // Distances between the rows of matrices.
 
+#include "ops/linalg/distance.h"
+
+#include <cmath>
+
+#include "graph/trace.h"
 #include "ops/linalg/linalg.h"
 #include "ops/math/magnitude.h"
 #include "ops/shape/slicing.h"
@@ -30,35 +35,25 @@ Array over_differences(const Array& a, const Array& b, const F& function) {
   return concatenate(blocks, -2);
 }
 
-// Inputs: `a`, `b` and their distances. Its rules too take the differences block by block.
-struct Distances final : Composed {
-  explicit Distances(double order) : p(order) {}
-  const char* name() const override { return "Distances"; }
-  Recipe recipe(const Site& /*site*/) const override { return {"cdist", {p}}; }
+// Inputs: `a`, `b` and their distances.
+struct ComposedDistances final : Composed {
+  explicit ComposedDistances(double p) : rules(p) {}
+  const char* name() const override { return rules.name(); }
+  Recipe recipe(const Site& site) const override { return rules.recipe(site); }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
                           std::size_t input) const override {
-    const Inputs& in = site.inputs;
-    if (input == 0) return cdist_gradient(cotangent, in[0], in[1], site.output, p);
-    if (input > 1) return std::nullopt;
-    return cdist_gradient(transposed(cotangent), in[1], in[0], transposed(site.output), p);
+    return input > 1 ? std::nullopt : rules.pull_back(site, cotangent, input);
   }
   OptionalArray push_forward(const Site& site, const Array& tangent,
                              std::size_t input) const override {
-    if (input > 1) return std::nullopt;
-    const auto change = [&](const Array& differences, const auto& rows_of) {
-      const Array moves = input == 0 ? as_row(rows_of(tangent)) : -expand_dims(tangent, -3);
-      return sum(moves * norm_slope(differences, as_column(rows_of(site.output)), p), -1);
-    };
-    return over_differences(site.inputs[0], site.inputs[1], change);
+    return input > 1 ? std::nullopt : rules.push_forward(site, tangent, input);
   }
   std::optional<Arrays> vmap(const Site& site, const Inputs& inputs,
                              const Flags& batched) const override {
-    const int ndim = site.output.ndim();
-    return Arrays{cdist(align_batch(inputs[0], batched[0], ndim),
-                        align_batch(inputs[1], batched[1], ndim), p)};
+    return rules.vmap(site, inputs, batched);
   }
 
-  double p;
+  Distances rules;
 };
 
 const Builder cdist_builder("cdist", [](const Ingredients& in) -> Arrays {
@@ -66,7 +61,19 @@ const Builder cdist_builder("cdist", [](const Ingredients& in) -> Arrays {
 });
 
 Array by_differences(const Array& a, const Array& b, double p) {
-  return compose(primitive<Distances>(p), {a, b}, [&](const Inputs& in) {
+  // The kernel has the points of `b` in its lanes.
+  constexpr Index fewest_points = 4;
+  const bool has_kernel = (p == 1 || p == 2 || std::isinf(p)) && a.size() > 0 && b.size() > 0 &&
+                          std::max(a.shape(-2), b.shape(-2)) >= fewest_points &&
+                          Stream().resolved().device().type == DeviceType::cpu;
+  if (has_kernel && b.shape(-2) < fewest_points) return transposed(by_differences(b, a, p));
+  if (has_kernel) {
+    const Shape batch = broadcast_shapes("cdist", part(a.shape(), 0, -2), part(b.shape(), 0, -2));
+    const Shape shape = join(batch, {a.shape(-2), b.shape(-2)});
+    checked_count("cdist", shape);
+    return make_array(shape, a.dtype(), primitive<Distances>(p), {a, b}, {});
+  }
+  return compose(primitive<ComposedDistances>(p), {a, b}, [&](const Inputs& in) {
     return over_differences(in[0], in[1], [&](const Array& differences, const auto& /*rows_of*/) {
       return vector_norm(differences, p, -1);
     });
@@ -75,12 +82,35 @@ Array by_differences(const Array& a, const Array& b, double p) {
 
 Array by_products(const Array& a, const Array& b) {
   const Array columns = transposed(b);
-  const Array squares =
-      sum(square(a), -1, true) + sum(square(columns), -2, true) - 2 * matmul(a, columns);
-  return root(maximum(squares, 0), 2);
+  const Array squares = maximum(
+      matmul(-2 * a, columns) + sum(square(columns), -2, true) + sum(square(a), -1, true), 0);
+  return Trace::rules_will_apply() ? root(squares, 2) : sqrt(squares);
 }
 
 }  // namespace
+
+OptionalArray Distances::pull_back(const Site& site, const Array& cotangent,
+                                   std::size_t input) const {
+  const Inputs& in = site.inputs;
+  if (input == 0) return cdist_gradient(cotangent, in[0], in[1], site.output, p);
+  return cdist_gradient(transposed(cotangent), in[1], in[0], transposed(site.output), p);
+}
+
+OptionalArray Distances::push_forward(const Site& site, const Array& tangent,
+                                      std::size_t input) const {
+  const auto change = [&](const Array& differences, const auto& rows_of) {
+    const Array moves = input == 0 ? as_row(rows_of(tangent)) : -expand_dims(tangent, -3);
+    return sum(moves * norm_slope(differences, as_column(rows_of(site.output)), p), -1);
+  };
+  return over_differences(site.inputs[0], site.inputs[1], change);
+}
+
+std::optional<Arrays> Distances::vmap(const Site& site, const Inputs& inputs,
+                                      const Flags& batched) const {
+  const int ndim = site.output.ndim();
+  return Arrays{
+      cdist(align_batch(inputs[0], batched[0], ndim), align_batch(inputs[1], batched[1], ndim), p)};
+}
 
 Array cdist_gradient(const Array& gradient, const Array& a, const Array& b, const Array& distances,
                      double p) {

@@ -86,3 +86,17 @@ def test_pdist_lists_the_upper_triangle(count):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float64, 1e-14)])
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(41, 261, 3), (9, 2, 300), (1, 17, 1)])
+def test_cdist_of_many_points(rows, columns, depth, dtype, tolerance, p):
+    a, b = sample(2, rows, depth, dtype=dtype), sample(depth, columns, seed=1, dtype=dtype)
+    a[0, 0], a[1, 0, 0], b[0, 1] = b[:, 0], np.nan, np.inf
+    expected = distances(a.astype(np.float64), b.T, p)
+    # The squares of the last two are out of range.
+    for scale in (1, np.finfo(dtype).max ** 0.8, np.finfo(dtype).tiny ** 0.8):
+        power = 2.0 ** round(np.log2(scale))
+        found = linalg.cdist(to_mx(a * dtype(power)), to_mx(b * dtype(power)).T, p)
+        np.testing.assert_allclose(np.array(found, np.float64) / power, expected, rtol=tolerance)

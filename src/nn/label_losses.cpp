@@ -2,15 +2,13 @@
 
 #include "base/error.h"
 #include "nn/precision.h"
+#include "ops/nn/path_sums.h"
 #include "treadle/nn/activations.h"
 #include "treadle/nn/losses.h"
 #include "treadle/ops.h"
 
 namespace treadle::nn::losses {
 namespace {
-
-// The logarithm of zero. An infinity would make NaN of the derivatives.
-constexpr double impossible = -1e30;
 
 void require_targets(const char* op, const Array& targets, int ndim, Index examples) {
   require(is_integer(targets.dtype()), op, "class numbers must be integers, got {}",
@@ -40,11 +38,6 @@ Array length_column(const Shape& lengths, Index examples, Index limit, const cha
             limit, length);
   }
   return Array::from(std::vector<Index>(lengths.begin(), lengths.end()), Shape{examples, 1});
-}
-
-// Each row moved on by `places`.
-Array shifted(const Array& rows, Index places, Operand filler) {
-  return slice(pad(rows, {{0, 0}, {places, 0}}, "constant", filler), {0, 0}, rows.shape());
 }
 
 // The labels of each row with a blank before, between and after them.
@@ -95,28 +88,20 @@ CtcResult ctc_loss(const Array& log_probabilities, const Array& targets, const S
   const Array lengths = length_column(target_lengths, examples, targets.shape(1), "target");
 
   const Array places = with_blanks(targets, lengths, blank);
-  const Array may_skip = places != shifted(places, 2, blank);
-  const Array is_running = reshape(numbers_below(steps), {steps, 1, 1}) < durations;
+  const Array may_skip = places != shifted_rows(places, 2, blank);
   const Array picked = widen(take_along_axis(log_probabilities, expand_dims(places, 0)));
+  const Array is_running = reshape(numbers_below(steps), {steps, 1, 1}) < durations;
   const Array emissions = where(is_running, maximum(picked, impossible), 0);
-
-  const Array origin = full(places.shape(), impossible, emissions.dtype());
-  Arrays alphas{where(numbers_below(places.shape(1)) == 0, 0, origin)};
-  for (Index step = 0; step < steps; ++step) {
-    const Array last = alphas.back();
-    const Array skipping = where(may_skip, shifted(last, 2, impossible), impossible);
-    const Array arriving = logaddexp(logaddexp(last, shifted(last, 1, impossible)), skipping);
-    alphas.push_back(
-        where(subscript(is_running, {step}), arriving + subscript(emissions, {step}), last));
-  }
+  const Array alphas = path_sums(emissions, may_skip, durations);
 
   // A path ends on the last label or on the blank after it.
-  const Array ending = logaddexp(alphas.back(), shifted(alphas.back(), 1, impossible));
+  const Array last = subscript(alphas, {steps});
+  const Array ending = logaddexp(last, shifted_rows(last, 1, impossible));
   const auto finished = [&](const Array& logs) {
     return narrow(where(logs < impossible / 2, -HUGE_VAL, logs), log_probabilities);
   };
   return {-finished(squeeze(take_along_axis(ending, 2 * lengths), 1)),
-          finished(subscript(stack(alphas, 1), {Range{}, Range{.start = 1}}))};
+          finished(swapaxes(subscript(alphas, {Range{.start = 1}}), 0, 1))};
 }
 
 }  // namespace treadle::nn::losses

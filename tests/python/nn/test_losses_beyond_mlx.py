@@ -165,3 +165,22 @@ SCORES = mx.zeros((2, 1, 3))
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(mx.float64, 1e-12), (mx.float32, 1e-4)])
+def test_ctc_loss_of_long_targets(dtype, tolerance):
+    labels = np.random.default_rng(0).integers(1, 5, (4, 21))
+    lengths = [60, 47, 1, 0], [21, 9, 1, 0]
+    x, exact = rounded(3 * point(60, 4, 5), dtype)
+    expected = F.ctc_loss(exact.requires_grad_().log_softmax(2), torch.tensor(labels), *lengths)
+    expected.backward()
+    loss, gradient = mx.value_and_grad(
+        lambda logits: losses.ctc_loss(nn.log_softmax(logits), mx.array(labels), *lengths)
+    )(x)
+    check(loss, expected.item(), tolerance)
+    check(gradient, exact.grad, tolerance)
+
+
+def test_second_derivatives_of_ctc_loss():
+    gradient = mx.grad(lambda x: losses.ctc_loss(x, mx.array(LABELS), *LENGTHS))
+    check_transforms(gradient, [log_probabilities(6, 3, 4)])

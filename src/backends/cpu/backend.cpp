@@ -12,11 +12,13 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto add :
-         {add_attention, add_convolution, add_copies,        add_custom_kernel,  add_elementwise,
-          add_fft,       add_gated_delta, add_generators,    add_hadamard,       add_indexing,
-          add_linalg,    add_matmul,      add_normalization, add_partial_matmul, add_pooling,
-          add_quantized, add_recurrence,  add_reductions,    add_softmax,        add_sorting}) {
+    for (const auto add : {add_attention,      add_bags,       add_convolution, add_copies,
+                           add_custom_kernel,  add_distances,  add_elementwise, add_fft,
+                           add_gated_delta,    add_generators, add_hadamard,    add_indexing,
+                           add_linalg,         add_matmul,     add_moments,     add_normalization,
+                           add_partial_matmul, add_path_sums,  add_pooling,     add_quantized,
+                           add_recurrence,     add_reductions, add_softmax,     add_sorting,
+                           add_special}) {
       add(routines_);
     }
   }

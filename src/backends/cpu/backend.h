@@ -38,9 +38,11 @@ class Routines {
 };
 
 void add_attention(Routines& routines);
+void add_bags(Routines& routines);
 void add_convolution(Routines& routines);
 void add_copies(Routines& routines);
 void add_custom_kernel(Routines& routines);
+void add_distances(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_fft(Routines& routines);
 void add_gated_delta(Routines& routines);
@@ -49,14 +51,17 @@ void add_hadamard(Routines& routines);
 void add_indexing(Routines& routines);
 void add_linalg(Routines& routines);
 void add_matmul(Routines& routines);
+void add_moments(Routines& routines);
 void add_normalization(Routines& routines);
 void add_partial_matmul(Routines& routines);
+void add_path_sums(Routines& routines);
 void add_pooling(Routines& routines);
 void add_quantized(Routines& routines);
 void add_recurrence(Routines& routines);
 void add_reductions(Routines& routines);
 void add_softmax(Routines& routines);
 void add_sorting(Routines& routines);
+void add_special(Routines& routines);
 
 inline Index item_size(const Node& array) { return static_cast<Index>(size_of(array.dtype)); }
 inline Reader reader(const Node& in) { return {in.data, in.dtype, in.shape, in.strides}; }

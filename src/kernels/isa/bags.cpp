@@ -29,12 +29,13 @@ struct Columns {
 };
 
 // Writes whole vectors.
-template <int Vectors, class S, class Step, class T>
+template <bool Prefetches = true, int Vectors, class S, class Step, class T>
 TREADLE_INLINE void sum_entries(T* out, Columns<Vectors, S, Step> columns, const Bags<T>& bags,
                                 Index begin, Index end, Index last_entry) {
   Vec<T> sums[Vectors] = {};
   for (Index entry = begin; entry < end; ++entry) {
-    if constexpr (Vectors > 1) columns.prefetch(bags.offsets[min(entry + lookahead, last_entry)]);
+    if constexpr (Prefetches && Vectors > 1)
+      columns.prefetch(bags.offsets[min(entry + lookahead, last_entry)]);
     const Index offset = bags.offsets[entry];
     const Vec<T> weight = splat(bags.weights != nullptr ? bags.weights[entry] : T{1});
     unroll<Vectors>([&](auto v)
@@ -78,12 +79,11 @@ __attribute__((noinline)) void sum_columns(T* out, Index stride, Columns<Vectors
   }
 }
 
-// Calls `f(column, columns)` for strips that cover the table's width.
+// Calls `f(column, columns)` for strips that cover the table from `column` on.
 template <int Most, class T, class F>
-TREADLE_INLINE void for_each_strip(const Bags<T>& bags, F f) {
+TREADLE_INLINE void for_each_strip(const Bags<T>& bags, Index column, F f) {
   visit_storage<T>(bags.dtype, [&]<class S>(S) TREADLE_INLINED {
     const S* table = static_cast<const S*>(bags.table);
-    Index column = 0;
     const auto take_strips = [&]<int Vectors>() TREADLE_INLINED {
       for (; column + Vectors * lanes<T> <= bags.width; column += Vectors * lanes<T>)
         f(column, Columns<Vectors, S, VectorStep<true>>{table + column, {lanes<T>}});
@@ -97,9 +97,34 @@ TREADLE_INLINE void for_each_strip(const Bags<T>& bags, F f) {
   });
 }
 
+// A few long rows are streams that the processor follows, if each bag is finished before the next.
+// Gives the number of columns that are done.
+template <class S, class T>
+__attribute__((noinline)) Index sum_streams(T* out, Index stride, const Bags<T> bags) {
+  constexpr Index strip = most_vectors * lanes<T>;
+  constexpr Index shortest_row = 512;
+  constexpr Index most_streams = 8;
+  if (bags.width < shortest_row) return 0;
+  for (Index bag = 0; bag < bags.count; ++bag) {
+    if (bags.bounds[bag + 1] - bags.bounds[bag] > most_streams) return 0;
+  }
+  const Index done = bags.width / strip * strip;
+  for (Index bag = 0; bag < bags.count; ++bag, out += stride) {
+    for (Index column = 0; column < done; column += strip) {
+      const Columns<most_vectors, S, VectorStep<true>> columns{
+          static_cast<const S*>(bags.table) + column, {lanes<T>}};
+      sum_entries<false>(out + column, columns, bags, bags.bounds[bag], bags.bounds[bag + 1], 0);
+    }
+  }
+  return done;
+}
+
 template <class T>
 void sum(T* out, Index stride, const Bags<T>& bags) {
-  for_each_strip<most_vectors>(bags, [&](Index column, auto columns) TREADLE_INLINED {
+  Index done = 0;
+  visit_storage<T>(bags.dtype,
+                   [&]<class S>(S) TREADLE_INLINED { done = sum_streams<S>(out, stride, bags); });
+  for_each_strip<most_vectors>(bags, done, [&](Index column, auto columns) TREADLE_INLINED {
     sum_columns(out + column, stride, columns, bags);
   });
 }
@@ -136,7 +161,7 @@ __attribute__((noinline)) void argmax_columns(Index* out, Index stride,
 
 template <class T>
 void argmax(Index* out, Index stride, const Bags<T>& bags, Index none) {
-  for_each_strip<most_vectors / 2>(bags, [&](Index column, auto columns) TREADLE_INLINED {
+  for_each_strip<most_vectors / 2>(bags, 0, [&](Index column, auto columns) TREADLE_INLINED {
     argmax_columns(out + column, stride, columns, bags, none);
   });
 }

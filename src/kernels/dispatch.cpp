@@ -14,11 +14,11 @@
 #include "kernels/kernels.h"
 #include "kernels/moments.h"
 #include "kernels/path_sums.h"
+#include "kernels/ranking.h"
+#include "kernels/selection.h"
 #include "kernels/small_groups.h"
 #include "kernels/small_matmul.h"
 #include "kernels/special.h"
-#include "kernels/ranking.h"
-#include "kernels/selection.h"
 #include "kernels/windows.h"
 #include "runtime/system.h"
 #include "treadle/runtime.h"
@@ -53,8 +53,8 @@
   extern const Precisions<SmallGroupKernels> small_groups;  \
   extern const Precisions<SmallMatmulKernels> small_matmul; \
   extern const Precisions<SpecialKernels> special;          \
-  extern const SelectionKernels selection; \
-  extern const RankingKernels ranking; \
+  extern const SelectionKernels selection;                  \
+  extern const RankingKernels ranking;                      \
   }
 
 // A variant differs from its base only in the integer kernels.
@@ -65,7 +65,8 @@
         &variant::integer_gemv, &variant::integer_gemm,                                         \
         {&base::patches, &base::channelwise, &base::winograd}, &base::fourier, &base::hadamard, \
         &base::gated_delta, &base::attention, &base::bags, &base::distances, &base::moments,    \
-        &base::path_sums, &base::small_groups, &base::small_matmul, &base::special, &base::selection, &base::ranking              \
+        &base::path_sums, &base::small_groups, &base::small_matmul, &base::special,             \
+        &base::selection, &base::ranking                                                        \
   }
 
 namespace treadle {

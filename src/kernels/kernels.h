@@ -88,10 +88,6 @@ struct CopyKernels {
                   Index columns, Index size) const {
     matrix(out, {out_stride, 1}, in, {1, in_stride}, rows, columns, size);
   }
-  /// `out[i] = in[offsets[i]]`.
-  void (*gather)(void* out, const void* in, const Index* offsets, Index count, Index size);
-  /// `out[offsets[i]] = in[i]`, in order.
-  void (*scatter)(void* out, const void* in, const Index* offsets, Index count, Index size);
 };
 
 inline constexpr Index scan_state_bytes = 16;
@@ -110,8 +106,6 @@ struct FoldKernels {
   /// `out` may equal `x`.
   void (*scan)(Fn fn, Dtype dtype, void* out, const void* x, Index rows, Index columns, void* state,
                bool is_first);
-  /// `out[offsets[i]] = out[offsets[i]] fn x[i]`, in order.
-  void (*scatter)(Fn fn, Dtype dtype, void* out, const void* x, const Index* offsets, Index count);
   /// The first position that holds `*value`, which must be there. NaN matches NaN.
   Index (*find)(Dtype dtype, const void* x, const void* value, Index count);
   /// For each column of a row-major block, the first row that holds its maximum or minimum.

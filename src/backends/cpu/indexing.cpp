@@ -16,7 +16,7 @@ constexpr Index longest_part = 16384;
 void gather_in_parts(Node& out, const Node& in, const Places& places, const Index* offsets) {
   const Index size = item_size(in);
   const Index parts = ceil_div(places.inner_count, longest_part);
-  const auto copy = kernels::active().copy->strided;
+  const kernels::CopyKernels& copy = *kernels::active().copy;
   const auto copy_parts = [&](Index begin, Index end) {
     for (Index task = begin; task < end; ++task) {
       const Index entry = task / parts;
@@ -26,8 +26,9 @@ void gather_in_parts(Node& out, const Node& in, const Places& places, const Inde
       char* target = out.data + (entry * places.inner_count + start) * size;
       places.inner.for_each_run(start, std::min(longest_part, places.inner_count - start),
                                 [&](Index offset, Index done, Index length) {
-                                  copy(target + done * size, 1, in.data + (origin + offset) * size,
-                                       places.inner.strides.back(), length, size);
+                                  copy.strided(target + done * size, 1,
+                                               in.data + (origin + offset) * size,
+                                               places.inner.strides.back(), length, size);
                                 });
     }
   };

@@ -239,14 +239,15 @@ class RowUpdater {
 
   void read(void* row, const Columns& columns, Index place) const {
     places_.inner.for_each_run(columns.start, columns.count, [&](Index at, Index done, Index run) {
-      copy_(static_cast<char*>(row) + done * size_, 1, columns.target + (place + at) * size_,
-            places_.inner.strides.back(), run, size_);
+      copy_.strided(static_cast<char*>(row) + done * size_, 1,
+                    columns.target + (place + at) * size_, places_.inner.strides.back(), run,
+                    size_);
     });
   }
   void write(const Columns& columns, Index place, const void* row) const {
     places_.inner.for_each_run(columns.start, columns.count, [&](Index at, Index done, Index run) {
-      copy_(columns.target + (place + at) * size_, places_.inner.strides.back(),
-            static_cast<const char*>(row) + done * size_, 1, run, size_);
+      copy_.strided(columns.target + (place + at) * size_, places_.inner.strides.back(),
+                    static_cast<const char*>(row) + done * size_, 1, run, size_);
     });
   }
 
@@ -316,7 +317,7 @@ class RowUpdater {
   const Crowding& crowding_;
   const Reader& updates_;
   kernels::Loop combine_;  // Null to assign.
-  decltype(kernels::CopyKernels::strided) copy_ = kernels::active().copy->strided;
+  const kernels::CopyKernels& copy_ = *kernels::active().copy;
   Index size_;
   Index tiles_;
   Index owners_ = 1;

@@ -201,20 +201,8 @@ void matrix(void* out, MatrixStrides to, const void* in, MatrixStrides from, Ind
   });
 }
 
-void gather(void* out, const void* in, const Index* offsets, Index count, Index size) {
-  visit_size(size, out, in, [=](auto* to, const auto* from) {
-    for (Index i = 0; i < count; ++i) to[i] = from[offsets[i]];
-  });
-}
-
-void scatter(void* out, const void* in, const Index* offsets, Index count, Index size) {
-  visit_size(size, out, in, [=](auto* to, const auto* from) {
-    for (Index i = 0; i < count; ++i) to[offsets[i]] = from[i];
-  });
-}
-
 }  // namespace
 
-const CopyKernels copy = {matrix, gather, scatter};
+const CopyKernels copy = {matrix};
 
 }  // namespace treadle::kernels::TREADLE_ISA

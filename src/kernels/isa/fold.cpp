@@ -235,13 +235,6 @@ void scan(Fn function, Dtype dtype, void* result, const void* values, Index rows
               });
 }
 
-void scatter(Fn fn, Dtype dtype, void* result, const void* values, const Index* offsets,
-             Index count) {
-  visit(fn, dtype, result, values, [=](auto combine, auto* out, const auto* x) {
-    for (Index i = 0; i < count; ++i) out[offsets[i]] = combine(out[offsets[i]], x[i]);
-  });
-}
-
 Index find(Dtype dtype, const void* values, const void* value, Index count) {
   return visit_lane(dtype, [=]<class T>(T) {
     const T* x = static_cast<const T*>(values);
@@ -312,7 +305,6 @@ void combine_rows(Dtype dtype, void* out, const void* a, const void* b, Index b_
 
 }  // namespace
 
-const FoldKernels fold = {reduce,  sum_rows, sum_columns,     scan,
-                          scatter, find,     find_in_columns, combine_rows};
+const FoldKernels fold = {reduce, sum_rows, sum_columns, scan, find, find_in_columns, combine_rows};
 
 }  // namespace treadle::kernels::TREADLE_ISA

@@ -9,9 +9,9 @@
 #include "graph/walk.h"
 #include "kernels/selection.h"
 #include "ops/math/creation.h"
+#include "ops/reduce/sort.h"
 #include "ops/shape/indexing.h"
 #include "ops/shape/slicing.h"
-#include "ops/reduce/sort.h"
 #include "ops/shape/views.h"
 #include "runtime/team.h"
 

@@ -15,6 +15,7 @@ struct WideSum<float> {
 
   __attribute__((always_inline)) void start(float x) { total = x; }
   __attribute__((always_inline)) void add(float x) { total += x; }
+  __attribute__((always_inline)) void merge(WideSum other) { total += other.total; }
   __attribute__((always_inline)) float value() const { return static_cast<float>(total); }
 };
 
@@ -34,6 +35,10 @@ struct WideSum<double> {
     error += (total - (next - taken)) + (x - taken);
     total = next;
   }
+  __attribute__((always_inline)) void merge(WideSum other) {
+    add(other.total);
+    error += other.error;
+  }
   /// The error of an infinite sum is NaN.
   __attribute__((always_inline)) double value() const {
     return __builtin_fabs(error) > 0 ? total + error : total;
@@ -52,6 +57,10 @@ struct WideSum<Complex64> {
   __attribute__((always_inline)) void add(Complex64 z) {
     re.add(z.re);
     im.add(z.im);
+  }
+  __attribute__((always_inline)) void merge(WideSum other) {
+    re.merge(other.re);
+    im.merge(other.im);
   }
   __attribute__((always_inline)) Complex64 value() const { return {re.value(), im.value()}; }
 };

@@ -36,15 +36,57 @@ __attribute__((always_inline)) inline void prefetch_places(const char* data, Ind
   for (Index i = 0; i < count; ++i) __builtin_prefetch(data + (origin + offsets[i]) * size, 1, 2);
 }
 
+// Adds the entries from `begin` to `end` to the wide sums of `size` places from `start` on.
+void add_entries(char* sums, Index start, Index size, const Places& places, const Reader& updates,
+                 Index begin, Index end) {
+  const Index sum_size = 2 * static_cast<Index>(size_of(updates.dtype()));
+  std::uint64_t buffer[tile];
+  const auto add_tile = [&](Index origin, const Index* offsets, Index first, Index count) {
+    prefetch_places(sums, sum_size, origin - start, offsets, count, size * sum_size);
+    selection_kernels().add_to_sums(updates.dtype(), sums, origin - start, offsets,
+                                    updates.elements(first, count, buffer), count);
+  };
+  places.for_each_tile(begin, end, places.pieces(1), add_tile);
+}
+
+// Adding it changes no value, not even a zero's sign.
+template <class T>
+constexpr T negative_zero = -0.0F;
+template <>
+constexpr Complex64 negative_zero<Complex64> = {-0.0F, -0.0F};
+
+// For a small target that takes many entries. Each of the `parts`, which the shapes alone fix, has
+// its own sums, and those are merged in order.
+template <class T>
+void add_in_parts(WideSum<T>* sums, Index size, const Places& places, const Reader& updates,
+                  Index parts) {
+  const Index entries = places.outer_count * places.count;
+  const Index stride = round_up(size, 16);
+  Scratch scratch;
+  auto* partials = scratch.take<WideSum<T>>(parts * stride);
+  parallel_for(parts, [&](Index part) {
+    WideSum<T>* own = partials + part * stride;
+    for (Index i = 0; i < size; ++i) own[i].start(negative_zero<T>);
+    add_entries(reinterpret_cast<char*>(own), 0, size, places, updates, entries * part / parts,
+                entries * (part + 1) / parts);
+  });
+  for (Index part = 0; part < parts; ++part) {
+    for (Index i = 0; i < size; ++i) sums[i].merge(partials[part * stride + i]);
+  }
+}
+
 // `places` and `out` are row-major.
 void add_densely(Node& out, const Reader& old, const Places& places, const Reader& updates) {
+  constexpr Index most_parts = 64;
+  constexpr Index least_part = 16384;
   const kernels::SelectionKernels& kernel = selection_kernels();
-  const Places::Pieces elements = places.pieces(1);
   const Index size = item_size(out);
   const Index slab_size = out.size / places.slabs;
   const Index entries = places.outer_count * places.count / places.slabs;
-  const Index cost = 4 * (slab_size + entries * places.inner_count);
-  parallel_ranges(places.slabs, cost, [&](Index begin, Index end) {
+  const Index terms = entries * places.inner_count;
+  const Index parts =
+      places.slabs > 1 ? 1 : std::min(most_parts, terms / std::max(least_part, 16 * out.size));
+  parallel_ranges(places.slabs, 4 * (slab_size + terms), [&](Index begin, Index end) {
     Scratch scratch;
     char* sums = scratch.take(slab_size * 2 * size);
     std::uint64_t buffer[tile];
@@ -55,13 +97,14 @@ void add_densely(Node& out, const Reader& old, const Places& places, const Reade
         kernel.start_sums(out.dtype, sums + i * 2 * size, old.elements(start + i, count, buffer),
                           count);
       }
-      places.for_each_tile(slab * entries, (slab + 1) * entries, elements,
-                           [&](Index origin, const Index* offsets, Index first, Index count) {
-                             prefetch_places(sums, 2 * size, origin - start, offsets, count,
-                                             slab_size * 2 * size);
-                             kernel.add_to_sums(out.dtype, sums, origin - start, offsets,
-                                                updates.elements(first, count, buffer), count);
-                           });
+      if (parts > 1) {
+        visit_lane(out.dtype, [&]<class T>(T) {
+          if constexpr (!std::is_integral_v<T>)
+            add_in_parts(reinterpret_cast<WideSum<T>*>(sums), out.size, places, updates, parts);
+        });
+      } else {
+        add_entries(sums, start, slab_size, places, updates, slab * entries, (slab + 1) * entries);
+      }
       kernel.finish_sums(out.dtype, out.data + start * size, sums, slab_size);
     }
   });

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import treadle
 import treadle.core as mx
 from support import labelled, sample, to_mx, to_numpy
 from treadle import nn
@@ -84,3 +85,27 @@ def test_a_scatter_with_crowded_and_rare_places_equals_numpy(seed):
     found = target.at[(*where, mx.array(indices))].add(mx.array(updates))
     np.add.at(expected, (*where, indices), updates)
     np.testing.assert_allclose(to_numpy(found), expected, 1e-5, 2e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_a_histogram_that_threads_share_equals_numpy_and_keeps_its_bits(dtype, row):
+    indices = np.random.default_rng(0).integers(1, 50, 150_001)
+    updates = sample(len(indices), *row, dtype=dtype)
+    start = sample(50, *row, dtype=dtype, seed=1)
+    start[0] = -0.0
+    expected = start.astype(np.promote_types(dtype, np.longdouble))
+    np.add.at(expected, indices, updates)
+
+    def found_on(threads):
+        treadle.set_thread_count(threads)
+        return to_numpy(to_mx(start).at[mx.array(indices)].add(to_mx(updates)))
+
+    usual = treadle.thread_count()
+    try:
+        one, three = found_on(1), found_on(3)
+    finally:
+        treadle.set_thread_count(usual)
+    np.testing.assert_allclose(one, expected.astype(dtype), 2 * np.finfo(dtype).eps, 1e-14)
+    assert one.tobytes() == three.tobytes()
+    assert np.signbit(one[0].real).all()

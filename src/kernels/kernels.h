@@ -96,6 +96,8 @@ inline constexpr Index scan_state_bytes = 16;
 struct FoldKernels {
   /// `*out = x[0] fn x[1] fn ...`, for `count` of at least one.
   void (*reduce)(Fn fn, Dtype dtype, void* out, const void* x, Index count);
+  /// Takes the rows of a row-major block, one by one, into a total for each column.
+  void (*accumulate)(Fn fn, Dtype dtype, void* totals, const void* x, Index rows, Index columns);
   /// The sum of `a * b` along each row of floats, with the bits that `reduce` gives for the rounded
   /// products. Only `b` may be a column.
   void (*sum_rows)(float* out, LaneRows a, LaneRows b, Index rows, Index columns);

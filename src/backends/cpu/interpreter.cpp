@@ -36,6 +36,15 @@ Interpreter::Interpreter(const Call& call, Scratch& scratch, const Role& role)
       size_(call.out().size),
       is_epilogue_(role.is_epilogue),
       code_(program_, call.inputs.size(), {.rounds_outputs = role.streamed != none}) {
+  // One pass from memory to memory has no slots that must stay in cache, so it takes long runs.
+  const auto is_in_place = [this](const Array& array) {
+    const bool is_lane = lane_dtype(array.dtype()) == array.dtype();
+    return array.size() == 1 || (is_lane && is_dense(node(array), size_));
+  };
+  if (code_.passes.size() == 1 && !is_epilogue_ && role.streamed == none && size_ >= 16 * tile &&
+      lane_dtype(call.out().dtype) == call.out().dtype &&
+      std::ranges::all_of(call.inputs, is_in_place))
+    longest_run_ = 4 * tile;
   for (const Program::Instruction& instruction : program_.instructions) {
     if (size_of(instruction.dtype) == 8 || size_of(instruction.operand_dtype) == 8) lane_size_ = 8;
   }
@@ -73,7 +82,7 @@ Interpreter::Input Interpreter::read(const Node& in, const Role& role, Scratch& 
     readers_.push_back(std::move(reader));
     return {nullptr, 0, lane_size, static_cast<int>(readers_.size()) - 1};
   }
-  const Index count = std::min(size_, tile + period);
+  const Index count = std::min(size_, longest_run_ + period);
   char* lanes = scratch.take(count * lane_size);
   const void* first = reader.lanes(0, period, static_cast<void*>(lanes));
   if (first != lanes) std::memcpy(lanes, first, period * lane_size);
@@ -177,7 +186,7 @@ void Interpreter::run(Index start, Index count, Index rows, Index stride, void* 
   const bool has_slots = steps_.size() > 1 || !readers_.empty() || is_half(call_.out().dtype) ||
                          code_.passes[0].compute != nullptr;
   const Index width =
-      std::min(count, are_alike && has_slots ? most_lanes / kernels::chained_rows : tile);
+      std::min(count, are_alike && has_slots ? most_lanes / kernels::chained_rows : longest_run_);
   const Index most_rows = most_lanes / kernels::chained_rows / width * kernels::chained_rows;
   const Index height = !are_alike ? 1 : has_slots ? most_rows : rows;
   // The extra line keeps slots from falling into the same cache sets.

@@ -81,6 +81,7 @@ class Interpreter {
   const Call& call_;
   Index size_;
   Index lane_size_ = 4;
+  Index longest_run_ = tile;
   bool is_epilogue_;
   Translation code_;
   int streamed_value_ = none;

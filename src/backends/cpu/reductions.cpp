@@ -90,9 +90,10 @@ void fold_blocks(const Writer& out, const Source& in, Fn fn, const Extent& exten
           const Index count = std::min(rows_at_once, rows - row);
           const auto* lanes = static_cast<const char*>(
               in.lanes(start + row * extent.inner, count * columns, buffer));
-          if (row == 0) std::memcpy(totals, lanes, row_bytes);
-          for (Index i = row == 0 ? 1 : 0; i < count; ++i)
-            combine(totals, totals, lanes + i * row_bytes, nullptr, columns);
+          const Index copied = row == 0 ? 1 : 0;
+          std::memcpy(totals, lanes, copied * row_bytes);
+          kernels.fold->accumulate(fn, in.dtype(), totals, lanes + copied * row_bytes,
+                                   count - copied, columns);
         }
       }
       out.write(result * extent.inner + column, columns, totals);

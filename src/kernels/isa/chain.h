@@ -158,43 +158,71 @@ class Chain<Rows, Vectors, Whole, std::integer_sequence<int, I...>> {
   }
 };
 
+// Calls `compute(i, step)` for each vector of a row, several to a turn of the loop.
+template <class F>
+TREADLE_INLINE void for_each_vector_unrolled(Index columns, F compute) {
+  constexpr int together = 4;
+  constexpr Index width = Index{together} * lanes<float>;
+  Index done = 0;
+  for (; done + width <= columns; done += width) {
+    unroll<together>([&](auto i) TREADLE_INLINED {
+      compute(done + i * lanes<float>, VectorStep<true>{lanes<float>});
+    });
+  }
+  for_each_vector<float>(columns - done,
+                         [&](Index i, auto step) TREADLE_INLINED { compute(done + i, step); });
+}
+
+TREADLE_INLINE const float* row_of(LaneRows all, Index row) {
+  return reinterpret_cast<const float*>(all.data + row * all.stride);
+}
+
 // `a * b`, or that plus `c`, each rounded. Only `b` may be a column.
 template <bool IsColumn, bool Adds>
 void multiply_add(char* out, Index out_stride, LaneRows a, LaneRows b, LaneRows c, Index rows,
                   Index columns) {
   for (Index row = 0; row < rows; ++row) {
-    const auto of = [&](LaneRows all) {
-      return reinterpret_cast<const float*>(all.data + row * all.stride);
-    };
-    const Vf gain = splat(*of(b));
-    const auto compute = [&](Index i, auto step) TREADLE_INLINED {
-      const Vf product = step.load(of(a) + i) * (IsColumn ? gain : step.load(of(b) + i));
+    const Vf gain = splat(*row_of(b, row));
+    for_each_vector_unrolled(columns, [&](Index i, auto step) TREADLE_INLINED {
+      const auto at = [&](LaneRows all) TREADLE_INLINED { return step.load(row_of(all, row) + i); };
+      const Vf product = at(a) * (IsColumn ? gain : at(b));
       step.store(reinterpret_cast<float*>(out + row * out_stride) + i,
-                 Adds ? product + step.load(of(c) + i) : product);
-    };
-    constexpr int together = 4;
-    constexpr Index width = Index{together} * lanes<float>;
-    Index done = 0;
-    for (; done + width <= columns; done += width) {
-      unroll<together>([&](auto i) TREADLE_INLINED {
-        compute(done + i * lanes<float>, VectorStep<true>{lanes<float>});
-      });
-    }
-    for_each_vector<float>(columns - done,
-                           [&](Index i, auto step) TREADLE_INLINED { compute(done + i, step); });
+                 Adds ? product + at(c) : product);
+    });
+  }
+}
+
+// `(x - mean) * scale + shift`, each rounded, as a norm over channels ends.
+inline void standardize(char* out, Index out_stride, LaneRows x, LaneRows mean, LaneRows scale,
+                        LaneRows shift, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    for_each_vector_unrolled(columns, [&](Index i, auto step) TREADLE_INLINED {
+      const auto at = [&](LaneRows all) TREADLE_INLINED { return step.load(row_of(all, row) + i); };
+      step.store(reinterpret_cast<float*>(out + row * out_stride) + i,
+                 (at(x) - at(mean)) * at(scale) + at(shift));
+    });
   }
 }
 
 // The commonest chains are so short that the jumps would cost more than their arithmetic.
 inline bool runs_as_loop(char* out, Index out_stride, LaneRows x, const Link* links,
                          Index link_count, const LaneRows* operands, Index rows, Index columns) {
+  const auto is = [&](int i, Link::Op op) {
+    return links[i].op == op && !operands[links[i].operand].is_column;
+  };
+  if (link_count == 3 && !x.is_column && is(0, Link::Op::subtract) && is(1, Link::Op::multiply) &&
+      is(2, Link::Op::add)) {
+    standardize(out, out_stride, x, operands[links[0].operand], operands[links[1].operand],
+                operands[links[2].operand], rows, columns);
+    return true;
+  }
   if (link_count < 1 || link_count > 2 || links[0].op != Link::Op::multiply) return false;
   const bool adds = link_count == 2;
   const LaneRows y = operands[links[0].operand];
   const LaneRows a = x.is_column ? y : x;
   const LaneRows b = x.is_column ? x : y;
   const LaneRows c = adds ? operands[links[1].operand] : a;
-  if (a.is_column || (adds && (links[1].op != Link::Op::add || c.is_column))) return false;
+  if (a.is_column || (adds && !is(1, Link::Op::add))) return false;
   static constexpr decltype(&multiply_add<false, false>) loops[2][2] = {
       {multiply_add<false, false>, multiply_add<false, true>},
       {multiply_add<true, false>, multiply_add<true, true>}};

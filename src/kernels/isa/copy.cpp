@@ -163,6 +163,19 @@ void copy_by_steps(const Transfer<T> t) {
   }
 }
 
+// Rows of at least 16 bytes, each read backwards. A row's last vector overlaps the one before it.
+template <class T>
+void reverse_short_rows(const Transfer<T> t) {
+  static constexpr int width = 16 / sizeof(T);
+  for (Index row = 0; row < t.rows; ++row) {
+    for (Index next = 0; next < t.columns; next += width) {
+      const Index i = min(next, t.columns - width);
+      const auto v = load_bits<Vec<T, width>>(t.in + row * t.from.row - i - (width - 1));
+      store_bits(t.out + row * t.to.row + i, shuffle(v, v, [](int j) { return width - 1 - j; }));
+    }
+  }
+}
+
 template <class T>
 void copy_elements(const Transfer<T> t) {
   for (Index row = 0; row < t.rows; ++row) {
@@ -179,6 +192,8 @@ void copy_matrix(const Transfer<T> t) {
   if (t.to.column == 1) {
     if (t.from.column == 0 && t.to.row == t.columns && t.rows > 1) return repeat_column(t);
     if (t.from.row == 1 && t.from.column != 0 && t.rows > 1 && transpose_matrix(t)) return;
+    const Index bytes = t.columns * Index{sizeof(T)};
+    if (t.from.column == -1 && bytes >= 16 && bytes < 128) return reverse_short_rows(t);
   }
   if (t.columns < shortest_loop && t.rows > t.columns) return copy_elements(t.turned());
   switch (t.to.column == 1 ? t.from.column : 1) {

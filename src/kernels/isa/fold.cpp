@@ -58,6 +58,36 @@ void reduce(Fn function, Dtype dtype, void* result, const void* values, Index co
         });
 }
 
+// Several rows at once share each load and store of the totals.
+template <int Rows, class T, class F>
+TREADLE_INLINE void accumulate_rows(T* __restrict totals, const T* x, Index columns, F combine) {
+  if constexpr (std::is_floating_point_v<T>) {
+    for_each_vector<T>(columns, [=](Index j, auto step) TREADLE_INLINED {
+      Vec<T> total = step.load(totals + j);
+      unroll<Rows>([&](auto i)
+                       TREADLE_INLINED { total = combine(total, step.load(x + i * columns + j)); });
+      step.store(totals + j, total);
+    });
+  } else {
+    for (Index j = 0; j < columns; ++j) {
+      T total = totals[j];
+      unroll<Rows>([&](auto i) TREADLE_INLINED { total = combine(total, x[i * columns + j]); });
+      totals[j] = total;
+    }
+  }
+}
+
+void accumulate(Fn function, Dtype dtype, void* result, const void* values, Index rows,
+                Index columns) {
+  visit(function, dtype, result, values, [=]<class T>(auto combine, T* totals, const T* x) {
+    constexpr int together = std::is_floating_point_v<T> ? 4 : 1;
+    Index row = 0;
+    for (; row + together <= rows; row += together)
+      accumulate_rows<together>(totals, x + row * columns, columns, combine);
+    for (; row < rows; ++row) accumulate_rows<1>(totals, x + row * columns, columns, combine);
+  });
+}
+
 // Calls `f(terms_of)`, where `terms_of(row)(column, step)` is a vector of `a * b`.
 template <class F>
 TREADLE_INLINE void visit_products(LaneRows a, LaneRows b, F f) {
@@ -305,6 +335,7 @@ void combine_rows(Dtype dtype, void* out, const void* a, const void* b, Index b_
 
 }  // namespace
 
-const FoldKernels fold = {reduce, sum_rows, sum_columns, scan, find, find_in_columns, combine_rows};
+const FoldKernels fold = {reduce, accumulate, sum_rows,        sum_columns,
+                          scan,   find,       find_in_columns, combine_rows};
 
 }  // namespace treadle::kernels::TREADLE_ISA

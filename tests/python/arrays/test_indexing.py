@@ -203,3 +203,11 @@ def test_a_few_half_precision_rows_are_combined_in_float32(subscripts, mode):
     getattr(np, mode).at(expected, subscripts, updates.astype(np.float32))
     found = getattr(mx.array(source).at[translated(subscripts)], mode)(mx.array(updates))
     np.testing.assert_array_equal(np.array(found), expected.astype(np.float16))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.int64])
+def test_short_rows_are_copied_backwards(dtype):
+    whole = np.arange(7 * 140).reshape(7, 140).astype(dtype)
+    for width in range(1, 134):
+        view = S[:, width:0:-1]
+        assert np.array_equal(mx.contiguous(mx.array(whole)[view]), whole[view])

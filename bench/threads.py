@@ -2,15 +2,9 @@
 
 import argparse
 
-import treadle
 from processes import call, machine_limits
 from report import Report
-
-
-def thread_counts() -> list[int]:
-    """The powers of two below the default count, and that count."""
-    most = treadle.thread_count()
-    return [2**power for power in range((most - 1).bit_length())] + [most]
+from treadle._bench import thread_counts
 
 
 def report_speed(report: Report, args: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import treadle
 import treadle.core as mx
-from treadle import _launch
+from treadle import _bench, _launch
 
 _FOLDERS = {
     "--libdir": ("lib", "libmlxc.so"),
@@ -126,6 +126,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     demo.add_argument("--seed", type=_seed, default=0, help="for weights, batches and sampling")
     demo.add_argument("--output", type=Path, help="keep the model in this new .safetensors file")
+    summary = "measure memory, arithmetic, prefill and decoding by thread count, in about a minute"
+    bench = commands.add_parser("bench", help=summary, description=summary)
+    bench.add_argument(
+        "--threads", type=_positive, nargs="+", metavar="N", help="(default: 1, 2, 4 and so on)"
+    )
     summary = "start a program on several ranks or hosts, through mpirun"
     launch = commands.add_parser("launch", help=summary, description=summary, allow_abbrev=False)
     launch.add_argument(
@@ -149,6 +154,8 @@ def main() -> int:
             from treadle._demo import run
 
             run(args.steps, args.seed, args.output)
+        elif args.command == "bench":
+            _bench.run(args.threads)
         elif args.command == "launch":
             _launch.run(args)
         else:

@@ -89,7 +89,7 @@ class PackWriter {
     demand(!variable.is_memory);
     if (variable.storage != Storage::each) return lane_.code(statement);
     const bool is_spread = lane_.is_spread(variable);
-    const std::string declared =
+    std::string declared =
         vector_of(type_of(variable)) + " " + variable.name + lane_.text(variable.after) + ";";
     if (start.size() == 0) return declared;
     demand(variable.rank == 0 && start.is(0, "="));

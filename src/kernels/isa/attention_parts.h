@@ -171,7 +171,8 @@ bool merge_parts(const AttentionGroup& group, Index row, const T* parts, Index s
         for_each_vector<T>(width, [&](Index d, auto step) TREADLE_INLINED {
           step.store(out + d, step.load(sums + r * width + d) * shares[r]);
         });
-        is_finite &= total[r] != total[r] || are_finite<T>({sums + r * width, width}, 1, width);
+        is_finite &=
+            __builtin_isnan(total[r]) || are_finite<T>({sums + r * width, width}, 1, width);
       }
     });
   }

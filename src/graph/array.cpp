@@ -9,6 +9,7 @@
 #include "graph/transfer.h"
 #include "kernels/reader.h"
 #include "runtime/device_memory.h"
+#include "runtime/releases.h"
 
 namespace treadle {
 namespace {
@@ -59,8 +60,8 @@ Array Array::view_of(const void* data, const Shape& shape, const Strides& stride
   view.data = static_cast<char*>(const_cast<void*>(data));
   const Reach reach = reach_of(shape, strides);
   const auto item = static_cast<Index>(size_of(dtype));
-  view.buffer =
-      Buffer::borrow(view.data + reach.lowest * item, reach.length() * item, std::move(owner));
+  view.buffer = Buffer::borrow(view.data + reach.lowest * item, reach.length() * item,
+                               delayed_owner(std::move(owner)));
   return array;
 }
 

@@ -15,12 +15,21 @@
 #include "graph/tasks.h"
 #include "graph/trace.h"
 #include "runtime/device_memory.h"
+#include "runtime/releases.h"
 #include "treadle/error.h"
 
 namespace treadle {
 namespace {
 
 using JobNumbers = SmallVector<std::uint64_t, 4>;
+
+thread_local bool runs_job = false;
+thread_local bool is_worker = false;
+
+// The only code of a user's that a job calls is a lasting reader's.
+void require_outside_job(const char* op) {
+  require<std::runtime_error>(!runs_job, op, "a reader must not wait for arrays while it reads");
+}
 
 struct Job {
   std::uint64_t number = 0;
@@ -45,6 +54,7 @@ class Queue {
  public:
   /// Returns the jobs that compute `roots`.
   JobNumbers submit(std::span<const Array> roots, bool in_background) {
+    const ReleaseDelay delay;
     const std::lock_guard graph_lock(graph_mutex());
     const std::uint64_t number = ++last_number_;
     Schedule tasks = schedule(roots, number);
@@ -80,6 +90,7 @@ class Queue {
   template <class Done>
   void work_until(const JobNumbers& needed, Done done, const std::atomic<bool>* interrupted) {
     constexpr std::chrono::milliseconds poll_time{20};  // A signal handler cannot notify.
+    const ReleaseDelay delay;
     std::unique_lock lock(mutex_);
     while (has_any(needed) && !done()) {
       if (interrupted != nullptr && *interrupted && can_stop()) {
@@ -102,6 +113,13 @@ class Queue {
     work_until(all_jobs(), [] { return false; }, interrupted);
   }
 
+  /// Waits until the worker has released what its jobs so far have let go of.
+  void wait_for_releases() {
+    if (is_worker) return;
+    std::unique_lock lock(mutex_);
+    progress_.wait(lock, [this, served = jobs_served_] { return jobs_released_ >= served; });
+  }
+
   /// The first error in the background that nobody has been given yet.
   std::exception_ptr take_unreported() {
     const std::lock_guard lock(mutex_);
@@ -116,6 +134,7 @@ class Queue {
 
   // What cannot be finished for lack of memory is lazy again in both processes.
   void before_fork() {
+    const ReleaseDelay delay(/*releases=*/false);  // The locks are held on return.
     graph_mutex().lock();
     const JobNumbers all = all_jobs();
     std::unique_lock lock(mutex_);
@@ -194,7 +213,9 @@ class Queue {
     const std::optional<StopFlags> stop =
         can_stop() ? std::optional(StopFlags{interrupted, &stopping_}) : std::nullopt;
     lock.unlock();
+    runs_job = true;
     const auto [first_error, lack_of_memory] = run_in_order(job->tasks, stop);
+    runs_job = false;
     if (job->is_ordered && gpu() != nullptr) gpu()->submit();
     if (job->has_exchange) Exchange::finish_deferred();
     lock.lock();
@@ -249,11 +270,19 @@ class Queue {
   // A job that is not in the background has a thread that waits for it.
   void serve() {
     pthread_setname_np(pthread_self(), "treadle-async");
-    std::unique_lock lock(mutex_);
+    is_worker = true;
+    const auto is_due = [this](const Job& job) { return job.in_background && can_start(job); };
     while (true) {
-      const auto job = std::ranges::find_if(
-          jobs_, [this](const Job& queued) { return queued.in_background && can_start(queued); });
-      job != jobs_.end() && !is_paused() ? run(job, lock, nullptr) : wake_worker_.wait(lock);
+      const ReleaseDelay delay;
+      std::unique_lock lock(mutex_);
+      if (std::exchange(jobs_released_, jobs_served_) != jobs_served_) progress_.notify_all();
+      const auto job = std::ranges::find_if(jobs_, is_due);
+      if (job == jobs_.end() || is_paused()) {
+        wake_worker_.wait(lock);
+      } else {
+        ++jobs_served_;
+        run(job, lock, nullptr);
+      }
     }
   }
 
@@ -272,6 +301,9 @@ class Queue {
   std::exception_ptr starvation_;
   bool is_starved_ = false;
   bool has_worker_ = false;
+  // How many jobs the worker has begun, and after how many it has released what they let go of.
+  std::uint64_t jobs_served_ = 0;
+  std::uint64_t jobs_released_ = 0;
 };
 
 // Never destroyed, since its worker outlives `main`.
@@ -298,6 +330,7 @@ void evaluate(std::span<const Array> arrays) {
   };
   if (!std::ranges::all_of(arrays, is_settled)) {
     const auto done = [&] { return std::ranges::all_of(arrays, has_ended); };
+    if (!done()) require_outside_job("eval");
     do {  // Again only if the work has been withdrawn.
       queue().work_until(queue().submit(arrays, false), done, interrupt_flag());
     } while (!done());
@@ -315,6 +348,7 @@ void evaluate(std::span<const Array> arrays) {
 }
 
 void compute_aside(const Array& array) {
+  const ReleaseDelay delay;
   Schedule tasks;
   {
     const std::lock_guard lock(graph_mutex());
@@ -339,7 +373,9 @@ void async_eval(const Arrays& arrays) {
 }
 
 void synchronize(Stream /*stream*/) {
+  require_outside_job("synchronize");
   queue().drain(interrupt_flag());
+  queue().wait_for_releases();
   if (gpu() != nullptr) gpu()->wait();
   std::exception_ptr error = queue().take_unreported();
   if (!error && gpu() != nullptr) error = gpu()->take_unreported();

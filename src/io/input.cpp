@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/primitive.h"
+#include "runtime/releases.h"
 #include "runtime/team.h"
 
 namespace treadle {
@@ -49,7 +50,7 @@ void swap_byte_order(char* data, Index bytes, Dtype dtype) {
 }
 
 Input::Input(std::shared_ptr<const ByteReader> reader, FileFormat format, const char* label)
-    : reader_(std::move(reader)),
+    : reader_(with_delayed_release(std::move(reader))),
       format_(format),
       label_(label != nullptr ? label : extension_of(format)) {
   require(reader_ != nullptr, "load", "the reader must not be null");

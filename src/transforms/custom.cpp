@@ -2,6 +2,7 @@
 
 #include "graph/trace.h"
 #include "ops/rules.h"
+#include "runtime/releases.h"
 #include "transforms/passing.h"
 #include "treadle/transforms.h"
 
@@ -119,8 +120,8 @@ const Builder custom_builder("custom_outputs", [](const Ingredients& in) {
 }  // namespace
 
 Function custom_function(Function function, CustomRules rules) {
-  return [function = std::move(function),
-          shared = std::make_shared<const CustomRules>(std::move(rules))](const Arrays& arguments) {
+  const auto shared = with_delayed_release(std::make_shared<const CustomRules>(std::move(rules)));
+  return [function = std::move(function), shared](const Arrays& arguments) {
     Arrays outputs = function(arguments);
     const auto is_traced_elsewhere = [](const Array& a) { return Trace::is_foreign(node(a)); };
     if (!Trace::rules_will_apply() && std::ranges::none_of(arguments, is_traced_elsewhere) &&

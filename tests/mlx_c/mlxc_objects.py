@@ -82,6 +82,19 @@ def check_managed_data(c, folder):
     c.same(c.array_new_data_managed(ct.addressof(shifted) + 1, Y.shape, F32, None), Y)
 
 
+def check_destructor_that_evaluates(c, folder):
+    seen = []
+
+    def release(_):
+        seen.append(c.value(c.add(X, X)))
+
+    managed = c.array_new_data_managed(Y.ctypes.data, Y.shape, F32, release)
+    total = c.add(managed, managed)
+    c.free(managed)
+    c.same(total, 2 * Y)
+    np.testing.assert_array_equal(seen, [2 * X])
+
+
 def check_vectors(c, folder):
     device = c.device_new_type(CPU, 0)
     for kind, (p, q), plain in [

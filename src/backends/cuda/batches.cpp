@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/shape/indexing.h"
+#include "runtime/releases.h"
 
 namespace treadle::cuda {
 namespace {
@@ -78,6 +79,7 @@ void Batches::submit(Handle stream) noexcept {
 }
 
 void Batches::wait(const Batch* batch) noexcept {
+  const ReleaseDelay delay;  // A batch that ends lets go of its sources.
   std::shared_ptr<Batch> newest;
   if (batch == nullptr) {
     const std::lock_guard lock(mutex_);

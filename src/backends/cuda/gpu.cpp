@@ -6,6 +6,7 @@
 #include "backends/cuda/exit.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "runtime/releases.h"
 
 namespace treadle::cuda {
 namespace {
@@ -116,6 +117,7 @@ void Gpu::free_cache(std::size_t target) noexcept {
 }
 
 void Gpu::submit() noexcept {
+  const ReleaseDelay delay;
   const std::lock_guard lock(work_mutex());
   if (!batches_.has_current()) return;
   in_context([this] {
@@ -202,6 +204,7 @@ std::size_t Gpu::cached_bytes() { return is_forked() ? 0 : pool_.cached_bytes();
 
 void Gpu::shrink_cache(std::size_t bytes) {
   if (cached_bytes() <= bytes) return;
+  const ReleaseDelay delay;
   const std::lock_guard lock(work_mutex());
   in_context([&] { free_cache(bytes); });
 }

@@ -176,16 +176,16 @@ def test_calls_that_python_itself_would_refuse_raise():
 def test_what_cannot_be_compiled_or_changed():
     model = Regression()
     graph = mlc.MLCTrainingGraph(graphObjects=[model.graph], lossLayer=None, optimizer=None)
-    labelless = mlc.MLCTrainingGraph(
+    two_labels = mlc.MLCTrainingGraph(
         graphObjects=[model.graph], lossLayer=squared_error(), optimizer=None
     )
+    assert two_labels.addInputs_lossLabels_({}, {"t": model.t, "u": placeholder(4, 2)})
     for reason, call in [
-        ("has not been named as an input", lambda: graph.compileWithOptions_device_(0, CPU)),
         ("of class MLCDevice", lambda: graph.compileWithOptions_device_(0, None)),
         ("not a combination", lambda: graph.compileWithOptions_device_(64, CPU)),
-        ("needs one label, got 0", lambda: labelless.compileWithOptions_device_(0, CPU)),
+        ("needs one label, got 2", lambda: two_labels.compileWithOptions_device_(0, CPU)),
         ("no node to run", lambda: mlc.MLCInferenceGraph().compileWithOptions_device_(0, CPU)),
-        ("is compiled", lambda: model.trainer.addInputs_lossLabels_({"z": model.x}, None)),
+        ("another tensor", lambda: model.trainer.addInputs_lossLabels_({"x": model.t}, None)),
         ("is compiled", lambda: model.trainer.reshapeWithShape_source_([8], model.y)),
         ("option to link graphs", lambda: model.trainer.linkWithGraphs_([graph])),
         ("not part of this graph", lambda: model.trainer.stopGradientForTensors_([THREE])),

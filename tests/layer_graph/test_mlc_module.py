@@ -248,3 +248,23 @@ def test_lists_of_weights_are_parameters_too():
     assert [each.tensor() for each in layer.hiddenWeightsParameters()] == gates
     assert read(layer, "biases peepholeWeightsParameters descriptor") == [None, None, descriptor]
     assert [each.activationType() for each in layer.gateActivations()] == [3, 3, 5, 3]
+
+
+def test_classes_that_are_called_without_arguments():
+    for device in (mlc.MLCDevice(), mlc.MLCDevice.new(), mlc.MLCDevice.alloc().init()):
+        assert device.type() == mlc.MLCDeviceTypeCPU
+    assert mlc.MLCMatMulDescriptor() == mlc.MLCMatMulDescriptor.descriptor()
+    assert mlc.MLCConcatenationLayer().dimension() == 1
+    assert isinstance(mlc.MLCSelectionLayer(), mlc.MLCSelectionLayer)
+    with pytest.raises(TypeError, match="no constructor"):
+        mlc.MLCActivationLayer()
+
+
+def test_what_can_be_copied():
+    device = mlc.MLCDevice(type=mlc.MLCDeviceTypeAny)
+    assert device.copy() == device and device.copy().type() == mlc.MLCDeviceTypeAny
+    weights = mlc.MLCTensor(shape=[1])
+    state = mlc.MLCTensorData(bytesNoCopy=bytearray(4), length=4)
+    assert weights.bindOptimizerData_deviceData_([state], None)
+    [held] = weights.optimizerDeviceData()
+    assert weights.bindOptimizerData_deviceData_([state], [held.copy()])

@@ -165,6 +165,51 @@ def test_lstm_takes_lengths_from_its_tensor_and_ignores_the_padding():
     assert y.descriptor().sequenceLengths() == [5, 2, 1]
 
 
+def ragged(lengths):
+    described = mlc.MLCTensorDescriptor(
+        shape=X.shape, sequenceLengths=lengths, sortedSequences=False, dataType=1
+    )
+    return mlc.MLCTensor(descriptor=described)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_sequence_lengths_pass_through_any_operand(order):
+    graph, x, constant = mlc.MLCGraph(), ragged([5, 2, 3]), tensor(X)
+
+    def lengths(layer, *sources):
+        graph.nodeWithLayer_sources_(layer, sources[::order])
+        return [y.descriptor().sequenceLengths() for y in graph.resultTensorsForLayer_(layer)]
+
+    add = lambda: mlc.MLCArithmeticLayer(operation=mlc.MLCArithmeticOperationAdd)
+    assert lengths(add(), x, tensor(X[:1])) == [[5, 2, 3]]
+    assert lengths(add(), x, ragged([1, 4, 3])) == [[1, 2, 3]]
+    assert lengths(mlc.MLCSelectionLayer(), constant, constant, x) == [[5, 2, 3]]
+    assert lengths(mlc.MLCConcatenationLayer(dimension=2), x, constant) == [[5, 2, 3]]
+    assert lengths(mlc.MLCSplitLayer(splitCount=3, dimension=2), x) == [[5, 2, 3]] * 3
+    assert lengths(mlc.MLCTransposeLayer(dimensions=[2, 1, 0]), x) == [None]
+
+
+def test_lstm_takes_a_trailing_axis_of_one():
+    compare(
+        lstm(lstm_descriptor(1, 1)),
+        lambda x, *weights: torch_lstm(1, 1, weights, x[..., 0]),
+        [X[..., None]],
+        lstm_weights(1, 1),
+        batched=[0],
+    )
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_stacked_states_follow_a_smaller_batch(is_fed):
+    weights, graph, state = lstm_weights(2, 1), mlc.MLCGraph(), sample(2, 1, 3, 4)
+    x, h = placeholder(*X.shape), tensor(state)
+    y = graph.nodeWithLayer_sources_(lstm(lstm_descriptor(2, 1))(*map(tensor, weights)), [x, h, h])
+    given = {"x": X[:2], "h": state[:, :, :2]} if is_fed else {"x": X[:2]}
+    assert execute(inference(graph, {"x": x, "h": h}), given, batch=2)
+    wide = [torch.tensor(each).double() for each in (X[:2], state[:, :, :2], *weights)]
+    close(values(y, (2, 5, 4)), torch_lstm(2, 1, wide[2:], wide[0], (wide[1], wide[1]))[0])
+
+
 def test_lstm_with_peepholes_and_other_activations():
     kinds = ["HardSigmoid", "Sigmoid", "SoftSign", "Tanh", "ELU"]
     *gates, last = (

@@ -25,6 +25,7 @@ void add_names(NamedTensors& known, const NamedTensors& added) {
   }
 }
 
+/// Does nothing until a label has been named.
 void attach_loss(Structure& structure, const Layer& loss) {
   NamedTensors unused = structure.labels;
   for (const Node& node : structure.nodes) {
@@ -33,6 +34,7 @@ void attach_loss(Structure& structure, const Layer& loss) {
       std::erase_if(unused, [&](const auto& named) { return named.second == node.sources[i]; });
   }
   require(!structure.nodes.empty(), "compile", {"the graph has no node to run"});
+  if (unused.empty()) return;
   require(unused.size() == 1, "compile", {"the loss layer needs one label, got ", unused.size()});
   structure.nodes.push_back(
       make_node(loss, {structure.nodes.back().results[0], unused.begin()->second}, false));
@@ -62,11 +64,35 @@ void prepare_optimizer_state(const GraphState& state) {
     complete_optimizer_state(tensor, state.optimizer->rule());
 }
 
+/// An inference graph leaves out each loss whose labels it has no way to get. Those that were bound
+/// through another graph belong to that one's batch.
+Structure runnable_part(const GraphState& graph, const Structure& structure) {
+  if (graph.role == Role::training) return structure;
+  const Ids named = named_ids_of(structure);
+  return without_losses(structure, [&](const Tensor& labels) {
+    const detail::TensorState& state = state_of(labels);
+    if (named.contains(state.id) || state.is_result) return false;
+    if (state.written_with) return state.written_with->graph.value_or(graph.id) != graph.id;
+    return !state.value && !state.borrowed;
+  });
+}
+
+void mark_device(const Executable& program) {
+  for (const Tensor& leaf : program.leaves) state_of(leaf).device = program.device;
+  for (const Node& node : program.nodes) {
+    state_of(node.layer).device = program.device;
+    for (const Tensor& result : node.results) state_of(result).device = program.device;
+  }
+}
+
 /// Replaces the structure, and with it the program if there are `options`.
 void install(GraphState& state, Structure structure, const CompileOptions* options) {
   if (options != nullptr) {
-    std::shared_ptr<const Executable> program =
-        std::make_shared<Executable>(structure, *options, state.role == Role::training);
+    if (state.loss) attach_loss(structure, *state.loss);
+    attach_label_weights(structure);
+    std::shared_ptr<const Executable> program = std::make_shared<Executable>(
+        runnable_part(state, structure), *options, state.role == Role::training);
+    mark_device(*program);
     const std::lock_guard lock(state.mutex);
     state.program.swap(program);
   }
@@ -82,12 +108,22 @@ void amend(GraphState& state, Structure structure) {
 }
 
 void clear_padding_row(const Tensor& table, std::pair<Index, Index> row) {
-  const std::optional<Value> value = current_value(table);
+  const std::optional<Value> value = own_value(table);
   if (!value) return;
   const Array cleared = reshape(
       subscript_update(flatten(value->plain()), {Range{row.first, row.second}}, 0), table.shape());
   eval({cleared});
   state_of(table).value = cleared;
+}
+
+/// Compiling has copied the data of inputs that had no name yet, as it does with constants.
+void follow_borrowed_inputs(const Executable& program) {
+  for (const Tensor& leaf : program.leaves) {
+    detail::TensorState& state = state_of(leaf);
+    const bool is_input =
+        program.named_ids.contains(state.id) && !program.held_ids.contains(state.id);
+    if (is_input && state.borrowed && !state.written_with && !state.is_learned) state.value.reset();
+  }
 }
 
 NamedTensors names_of(const Graph& graph, NamedTensors Structure::* part) {
@@ -111,12 +147,12 @@ void RunnableGraph::add_inputs(const NamedTensors& inputs, const NamedTensors& l
                                const NamedTensors& label_weights) {
   const Turn turn;
   GraphState& state = state_of(*this);
-  require(!state.program, "Graph", {"no input can be added to a graph that is compiled"});
   Structure structure = state.structure;
   add_names(structure.inputs, inputs);
   add_names(structure.labels, labels);
   add_names(structure.label_weights, label_weights);
   amend(state, std::move(structure));
+  if (state.program) follow_borrowed_inputs(*state.program);
 }
 
 void RunnableGraph::add_outputs(const NamedTensors& outputs) {
@@ -141,22 +177,14 @@ void RunnableGraph::compile(const CompileOptions& options) {
   const StreamScope scope(*resolved.device);
   require(options.link_graphs || !state.links, "compile",
           {"a linked graph needs the option to link graphs"});
-  Structure structure = state.structure;
-  if (state.loss) attach_loss(structure, *state.loss);
-  attach_label_weights(structure);
-  install(state, std::move(structure), &resolved);
+  install(state, state.structure, &resolved);
   state.pass.reset();
 
   const Executable& program = *state.program;
   for (const Tensor& leaf : program.leaves) {
-    state_of(leaf).device = program.device;
     if (!program.named_ids.contains(leaf.id()) && !state_of(leaf).is_result) settled_value(leaf);
     const auto row = program.fixed_elements.find(leaf.id());
     if (row != program.fixed_elements.end()) clear_padding_row(leaf, row->second);
-  }
-  for (const Node& node : program.nodes) {
-    state_of(node.layer).device = program.device;
-    for (const Tensor& result : node.results) state_of(result).device = program.device;
   }
 }
 

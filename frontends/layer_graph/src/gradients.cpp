@@ -50,7 +50,7 @@ const Computed& inspection_of(GraphState& graph, Pass& pass) {
     const std::shared_ptr<const Executable>& program = pass.plan->program();
     Request request = inspecting(*program, pass.plan->request());
     if (!pass.has_gradients) request.differentiated = request.seeded = {};
-    Plan plan(program, std::move(request), graph.seed, pass.leaves);
+    Plan plan(program, std::move(request), graph.seed, pass.batch, pass.leaves);
     pass.inspection = plan(pass.leaves, pass.key, pass.has_gradients ? pass.seeds : Arrays{});
   }
   return *pass.inspection;
@@ -84,15 +84,6 @@ std::vector<std::shared_ptr<GraphState>> peers_of(const GraphState& graph) {
     if (peer && peer.get() != &graph && peer->program) peers.push_back(std::move(peer));
   }
   return peers;
-}
-
-Value cut_to_batch(const Tensor& tensor, const Value& value, const Shape& shape) {
-  if (value.shape == shape) return value;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    require(value.shape[axis] >= shape[axis], "run",
-            {tensor, " holds only a batch of shape ", value.shape, ", and the run needs ", shape});
-  }
-  return slice(value.plain(), Shape(shape.size(), 0), shape);
 }
 
 void ask_for_gradients(const GraphState& graph, Request& request) {

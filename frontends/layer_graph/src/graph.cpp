@@ -31,6 +31,24 @@ std::string escaped(const std::string& text) {
   return safe;
 }
 
+BatchCut cut_for(const GraphState& graph, const std::vector<std::pair<Tensor, Data>>& inputs,
+                 Index batch_size) {
+  if (batch_size == 0) return {};
+  BatchAxes::Counts counts;
+  bool are_named = graph.program != nullptr;
+  for (const auto& [tensor, data] : inputs) {
+    counts.emplace_back(tensor, elements_in(data, tensor));
+    are_named = are_named && graph.program->named_ids.contains(tensor.id());
+  }
+  if (are_named) return graph.program->batch_axes.cut(batch_size, counts);
+  Structure structure = graph.structure;
+  for (const auto& [tensor, data] : inputs) {
+    std::string name = tensor.label();
+    while (!structure.inputs.emplace(name, tensor).second) name += '\'';
+  }
+  return BatchAxes(structure).cut(batch_size, counts);
+}
+
 }  // namespace
 
 Graph::Graph() : state_(std::make_shared<GraphState>()) {}
@@ -111,16 +129,27 @@ std::string Graph::dot() const {
 
 void Graph::write(const std::vector<std::pair<Tensor, Data>>& inputs, Index batch_size) {
   const Turn turn;
-  const BatchAxes axes(state_->structure);
-  Arrays copies;
+  const BatchCut cut = cut_for(*state_, inputs, batch_size);
+  const auto delivery = std::make_shared<Delivery>(Delivery{state_->id, {}, /*is_bound=*/true});
+  std::vector<std::pair<Tensor, Array>> copies;
   for (const auto& [tensor, data] : inputs) {
-    const Shape shape = axes.shape_of(tensor, axes.resolve(batch_size));
-    Access::check(data, tensor, shape, tensor.dtype());
-    copies.push_back(Access::copy(data, shape, tensor.dtype()));
+    const Shape shape = cut.shape_of(tensor);
+    cut.check_data(data, tensor);
+    // A parameter's own data is older than what training has made of it.
+    const bool is_trained =
+        state_of(tensor).is_learned && std::ranges::count(state_->structure.parameters, tensor) > 0;
+    if (is_trained && state_of(tensor).borrows(Access::address(data))) continue;
+    copies.emplace_back(tensor, Access::copy(data, shape, tensor.dtype()));
+    delivery->tensors.insert(tensor.id());
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    state_of(inputs[i].first).value = copies[i];
-    state_of(inputs[i].first).is_from_batch = false;
+  for (const auto& [tensor, copy] : copies) {
+    detail::TensorState& state = state_of(tensor);
+    if (state.is_learned && state_->role == Role::inference) {  // Training goes on from its own.
+      state.fed = copy;
+      state.fed_with = delivery;
+    } else {
+      state.overwrite(copy, delivery);
+    }
   }
 }
 

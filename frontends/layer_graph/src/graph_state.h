@@ -10,8 +10,10 @@ namespace treadle::graph {
 struct Pass {
   /// Counts the passes of all graphs.
   std::uint64_t serial;
-  Index batch_size;
+  BatchCut batch;
   Values leaves;
+  /// Those whose values came with a batch.
+  Ids fed_leaves;
   Array key;
   std::shared_ptr<Plan> plan = {};
 
@@ -34,6 +36,9 @@ enum class Role : std::uint8_t { plain, inference, training };
 struct detail::GraphState : std::enable_shared_from_this<GraphState> {
   using Links = std::vector<std::weak_ptr<GraphState>>;
 
+  static inline std::atomic<Id> next_id{0};
+
+  const Id id = next_id++;
   Role role = Role::plain;
   Structure structure;
   std::optional<Layer> loss;
@@ -80,8 +85,5 @@ Value summed_with_peers(const GraphState& graph, const Tensor& leaf, Value own);
 /// From the last pass, whether or not it stored them.
 std::optional<Value> recall_result(GraphState& graph, Id id);
 std::optional<Value> recall_gradient(GraphState& graph, const Tensor& tensor);
-
-/// The start of `value` along each axis. Throws if it is too small.
-Value cut_to_batch(const Tensor& tensor, const Value& value, const Shape& shape);
 
 }  // namespace treadle::graph

@@ -130,15 +130,8 @@ Results lower(const Reshape& layer, const LayerStep& step) {
   step.expect_sources(1, 1);
   const Value& x = step.value(0);
   const Shape& declared = step.declared(0).shape();
-  Shape shape = reshape(zeros(declared), layer.shape).shape();
-  if (x.shape != declared) {  // A smaller batch shortens the first axis that is not of length one.
-    Index* first = std::find_if(shape.begin(), shape.end(), [](Index n) { return n > 1; });
-    step.check(first != shape.end(), {"the source has too many elements"});
-    const Index others = element_count(shape) / *first;
-    step.check(x.array.size() % others == 0,
-               {"the shape ", shape, " cannot follow the batch size"});
-    *first = x.array.size() / others;
-  }
+  const Shape shape =
+      x.shape == declared ? reshape(zeros(declared), layer.shape).shape() : step.result_shape();
   if (x.is_channels_last) return {Value(x.array, shape, true)};
   return {reshape(x.array, shape)};
 }

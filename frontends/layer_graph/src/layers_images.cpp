@@ -125,8 +125,7 @@ void describe(FullyConnected& layer, Fields& fields) {
 Results lower(const FullyConnected& layer, const LayerStep& step) {
   const Value& x = step.only_floating();
   Shape shape = x.shape;
-  const bool is_pixel = shape == Shape{shape[0], layer.inputs, 1, 1};
-  if (!is_pixel && shape.back() == layer.inputs) {
+  if (maps_last_axis(layer, step.declared(0).shape())) {
     shape.back() = layer.outputs;
   } else {
     step.check(x.array.size() / shape[0] == layer.inputs,
@@ -235,5 +234,10 @@ constexpr Kind kinds[] = {
 }  // namespace
 
 std::span<const Kind> image_kinds() { return kinds; }
+
+bool maps_last_axis(const FullyConnected& layer, const Shape& shape) {
+  const bool is_pixel = shape == Shape{shape[0], layer.inputs, 1, 1};
+  return !is_pixel && shape.back() == layer.inputs;
+}
 
 }  // namespace treadle::graph

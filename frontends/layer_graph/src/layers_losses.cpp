@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "lowering.h"
@@ -16,7 +17,8 @@ std::pair<Array, Array> predictions_and_labels(const LayerStep& step) {
              {"the labels must have as many elements as the predictions"});
   const Dtype dtype = promote_types(step.declared(0).dtype(), Dtype::float32);
   const Array y = astype(step.value(0).plain(), dtype);
-  return {y, astype(step.leading(1, y.shape()), dtype)};
+  const Array labels = batch_part(step.value(1).plain(), step.declared(0).shape(), y.shape());
+  return {y, astype(labels, dtype)};
 }
 
 bool sums_over_classes(LossType type) {
@@ -48,10 +50,12 @@ Array terms_of(const Loss& layer, const Array& y, const Array& labels) {
 /// predictions.
 Array arranged_weights(const LayerStep& step, const Tensor& tensor, const Array& held) {
   const Shape& predictions = step.declared(0).shape();
-  Shape shape = label_weights_shape(tensor.shape(), predictions);
-  step.check(!shape.empty(), {"the weights ", tensor, " do not broadcast to the predictions"});
-  if (shape[0] > 1) shape[0] = step.value(0).shape[0];
-  return reshape(slice(flatten(held), {0}, {element_count(shape)}), shape);
+  const Shape whole = label_weights_shape(tensor.shape(), predictions);
+  step.check(!whole.empty(), {"the weights ", tensor, " do not broadcast to the predictions"});
+  Shape shape = whole;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = std::min(shape[axis], step.value(0).shape[axis]);
+  return batch_part(held, whole, shape);
 }
 
 void describe(Loss& layer, Fields& fields) {

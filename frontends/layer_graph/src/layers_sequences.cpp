@@ -79,7 +79,7 @@ struct LstmStart {
     if (count > 1 && is_integer(step.declared(count - 1).dtype())) {
       step.check(element_count(step.declared(--count).shape()) == declared.shape[0],
                  {"the last source needs a length for each sequence"});
-      lengths = step.leading(count, {batch});
+      lengths = batch_part(step.value(count).plain(), {declared.shape[0]}, {batch});
     } else if (!declared.sequence_lengths.empty()) {
       lengths = Array::copy_of(declared.sequence_lengths.data(), {batch}, Dtype::int64);
     }
@@ -89,8 +89,7 @@ struct LstmStart {
       step.check(element_count(step.declared(i).shape()) == element_count(full) &&
                      is_floating(step.declared(i).dtype()),
                  {"source ", i, " must be a floating state of shape ", full});
-      const Array given = reshape(step.value(i).plain(), {full[0], full[1], -1, full[3]});
-      states[i - 1] = slice(given, {0, 0, 0, 0}, {full[0], full[1], batch, full[3]});
+      states[i - 1] = batch_part(step.value(i).plain(), full, {full[0], full[1], batch, full[3]});
     }
   }
 
@@ -135,6 +134,7 @@ Results lower(const Lstm& layer, const LayerStep& step) {
   constexpr Index most_steps = 1 << 16;
   step.expect_sources(1, 4);
   Array x = step.value(0).plain();
+  if (x.ndim() == 4 && step.declared(0).shape()[3] == 1) x = squeeze(x, 3);
   const Dtype dtype = x.dtype();
   step.check(is_floating(dtype) && x.ndim() == 3 && x.shape(2) == layer.inputs,
              {"the first source must be a floating [batch, steps, ", layer.inputs, "]"});
@@ -205,7 +205,9 @@ OptionalArray attention_mask(const MultiheadAttention& layer, const LayerStep& s
       step.check(given == Shape{declared_batch * layer.heads, queries, keys},
                  {"a mask must be [batch, keys], or [1 or batch * heads, queries, keys]"});
     }
-    Array mask = step.leading(i, shape);
+    Shape whole = shape;
+    if (given[0] > 1) whole[0] = declared_batch;
+    Array mask = batch_part(step.value(i).plain(), whole, shape);
     step.check(!is_integer(mask.dtype()), {"a mask must be Boolean or floating"});
     if (mask.dtype() == Dtype::bool_) mask = where(mask, -HUGE_VAL, 0.0);
     total = total ? *total + mask : mask;

@@ -121,13 +121,6 @@ Array LayerStep::indices(std::size_t source) const {
   return stop_gradient(astype(given, given.itemsize() > 4 ? Dtype::uint64 : Dtype::uint32));
 }
 
-Array LayerStep::leading(std::size_t source, const Shape& shape) const {
-  const Array whole = value(source).plain();
-  const Index size = element_count(shape);
-  check(whole.size() >= size, {"source ", source, " needs the elements of shape ", shape});
-  return reshape(whole.size() == size ? whole : slice(flatten(whole), {0}, {size}), shape);
-}
-
 int LayerStep::axis(Index axis, std::size_t source) const {
   const Index rank = std::ssize(value(source).shape);
   check(axis >= -rank && axis < rank, {"there is no axis ", axis});
@@ -166,6 +159,11 @@ LayerStep::Draws::Draws(const LayerStep& step, std::optional<std::uint64_t> seed
 }
 
 LayerStep::Draws::~Draws() { random::set_state(outer_key_); }
+
+Array batch_part(const Array& held, const Shape& whole, const Shape& shape) {
+  if (held.size() == element_count(shape)) return reshape(held, shape);
+  return slice(reshape(held, whole), Shape(shape.size(), 0), shape);
+}
 
 Results lower_node(Environment& environment, const Node& node, std::size_t position) {
   const LayerStep step(environment, node, position);

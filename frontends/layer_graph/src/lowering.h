@@ -6,8 +6,8 @@
 #include <atomic>
 #include <span>
 
+#include "batch_axes.h"
 #include "fields.h"
-#include "tensor_state.h"
 
 namespace treadle::graph {
 
@@ -31,6 +31,7 @@ struct Environment {
   /// The randomness: a key that differs for each pass, and a seed for layers that have none.
   OptionalArray pass_key;
   std::uint64_t seed = 0;
+  BatchCut batch = {};
 };
 
 /// One node, as its layer sees it. In a smaller batch, values are smaller than their tensors.
@@ -57,8 +58,8 @@ class LayerStep {
   Array only_image() const;
   /// An integer source for indexing, in which a negative number is out of bounds.
   Array indices(std::size_t source) const;
-  /// The first elements of a source.
-  Array leading(std::size_t source, const Shape& shape) const;
+  /// The shape of the first result in this batch. Not for a node that is being made.
+  Shape result_shape() const { return environment_->batch.shape_of(node_->results[0]); }
   /// `axis` of a source, counted from the start.
   int axis(Index axis, std::size_t source = 0) const;
 
@@ -140,6 +141,10 @@ inline bool is_loss(const Layer& layer) { return layer.as<Loss>() || layer.as<Yo
 
 void describe_activation(Activation& activation, Fields& fields, const std::string& prefix);
 Array activate(const Activation& activation, const Array& x);
+/// `held` in `shape`. It has those elements already, or else those of `whole`, which are cut.
+Array batch_part(const Array& held, const Shape& whole, const Shape& shape);
+/// Whether the layer maps the last axis of a source of `shape`, and not all after the first.
+bool maps_last_axis(const FullyConnected& layer, const Shape& shape);
 /// The shape in which label weights of `shape` broadcast to `predictions`, or none.
 Shape label_weights_shape(const Shape& shape, const Shape& predictions);
 /// The engine needs an epsilon above zero.

@@ -14,8 +14,11 @@ std::vector<Index> Request::signature() const {
 }
 
 Plan::Plan(std::shared_ptr<const Executable> program, Request request, std::uint64_t seed,
-           const Values& leaves)
-    : program_(std::move(program)), request_(std::move(request)), seed_(seed) {
+           BatchCut batch, const Values& leaves)
+    : program_(std::move(program)),
+      request_(std::move(request)),
+      seed_(seed),
+      batch_(std::move(batch)) {
   // A pass that is never evaluated shows the shapes, and how the layers take their weights.
   for (const auto& [id, value] : leaves) inputs_.push_back(id);
   Environment rehearsal = forward(leaves, {}, {});
@@ -30,7 +33,7 @@ Plan::Plan(std::shared_ptr<const Executable> program, Request request, std::uint
 // A nudge is zeros that are added to a result, so that its gradient is that of an argument.
 Environment Plan::forward(Values values, const Values& nudges,
                           const OptionalArray& pass_key) const {
-  Environment environment{std::move(values), {}, {}, request_.is_training, pass_key, seed_};
+  Environment environment{std::move(values), {}, {}, request_.is_training, pass_key, seed_, batch_};
   const auto finish = [&](Id id, Value& value) {
     if (program_->stopped_ids.contains(id)) value.array = stop_gradient(value.array);
     if (const auto nudge = nudges.find(id); nudge != nudges.end())
@@ -40,9 +43,9 @@ Environment Plan::forward(Values values, const Values& nudges,
   for (std::size_t position = 0; position < program_->nodes.size(); ++position) {
     const Node& node = program_->nodes[position];
     Results results = lower_node(environment, node, position);
-    require(results.size() == node.results.size(), node.layer.kind(),
-            {"the number of its results must not depend on the batch size"});
-    for (std::size_t i = 0; i < results.size(); ++i) {
+    for (std::size_t i = 0; i < node.results.size(); ++i) {
+      require(i < results.size() && results[i].shape == batch_.shape_of(node.results[i]),
+              node.layer.kind(), {node.results[i], " cannot follow the batch size"});
       finish(node.results[i].id(), results[i]);
       environment.values.emplace(node.results[i].id(), results[i]);
     }

@@ -31,7 +31,7 @@ struct Computed {
 class Plan {
  public:
   Plan(std::shared_ptr<const Executable> program, Request request, std::uint64_t seed,
-       const Values& leaves);
+       BatchCut batch, const Values& leaves);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -59,6 +59,7 @@ class Plan {
   std::shared_ptr<const Executable> program_;
   Request request_;
   std::uint64_t seed_;
+  BatchCut batch_;
   std::map<Id, Shape> shapes_;
   std::map<Id, Shape> filters_;
   /// The leaves, whose arrays are the first arguments of `function_`. The key and the seeds follow.

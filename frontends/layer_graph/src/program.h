@@ -1,13 +1,9 @@
 #pragma once
 
-#include <set>
-
 #include "lowering.h"
 #include "treadle/graph/graph.h"
 
 namespace treadle::graph {
-
-using Ids = std::set<Id>;
 
 /// What a graph's user has said about it.
 struct Structure {
@@ -23,20 +19,12 @@ struct Structure {
 /// A node, whose results are placeholders of the right shapes.
 Node make_node(const Layer& layer, const Tensors& sources, bool is_frozen);
 
-/// Which axis of an input a smaller batch shortens.
-class BatchAxes {
- public:
-  explicit BatchAxes(const Structure& structure);
-
-  /// `batch_size`, or for zero the declared size. Throws if it is out of range.
-  Index resolve(Index batch_size) const;
-  Shape shape_of(const Tensor& tensor, Index batch_size) const;
-
- private:
-  Index declared_ = 1;
-  /// For the tensors whose use says which axis it is. -1 is none.
-  std::map<Id, int> axes_;
-};
+/// The inputs, labels and label weights.
+Ids named_ids_of(const Structure& structure);
+/// The tensors that layers hold.
+Ids held_ids_of(const Structure& structure);
+/// Leaves out each loss for whose labels or label weights `is_missing` holds, and all that uses it.
+Structure without_losses(Structure structure, const std::function<bool(const Tensor&)>& is_missing);
 
 /// A structure that is ready to run, with what follows from it. It never changes.
 struct Executable : Structure {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "feeding.h"
 #include "treadle/ops.h"
 #include "treadle/random.h"
 
@@ -24,7 +25,7 @@ class Run {
     check_outputs(pass);
     if (job_.options.profiles_layers && (job_.has_forward || job_.has_backward)) time_layers(pass);
     if (job_.has_update && job_.optimizer)
-      update(job_.has_backward ? computed_.gradients : pass.gradients);
+      update(pass, job_.has_backward ? computed_.gradients : pass.gradients);
     evaluate();
     commit(pass);
     for (const auto& [name, data] : job_.options.outputs) program_.outputs.at(name).read(data);
@@ -33,6 +34,8 @@ class Run {
  private:
   /// Frees the last pass first, so that this one can use its memory.
   Pass& forward() {
+    const Feeding feeding(graph_, program_, job_);
+    const BatchCut batch = feeding.batch();
     graph_.pass.reset();
     for (const Node& node : graph_.program->nodes) {
       for (const Tensor& result : node.results) {
@@ -40,10 +43,9 @@ class Run {
         state_of(result).recall = nullptr;
       }
     }
-    const Index batch_size = program_.batch_axes.resolve(job_.options.batch_size);
     const bool is_training = graph_.role == Role::training && !job_.options.for_inference;
-    Pass& pass = new_pass_.emplace(Pass{++passes_so_far, batch_size, gather_leaves(batch_size),
-                                        random::key(graph_.training_passes)});
+    Pass& pass = new_pass_.emplace(Pass{++passes_so_far, batch, feeding.load(batch),
+                                        feeding.fed_leaves(), random::key(graph_.training_passes)});
     pass.plan = plan_for(request(is_training), pass);
     keep_filters_packed(pass);
     pass.seeds = job_.has_backward ? outside_gradients(graph_, pass) : seeds_to_come(pass);
@@ -58,9 +60,10 @@ class Run {
     require(job_.has_backward || graph_.pass->has_gradients, "run",
             {"a gradient pass must come before the update"});
     const Index asked = job_.options.batch_size;
-    require(asked == 0 || asked == graph_.pass->batch_size, "run",
-            {"the batch size is ", asked, ", but was ", graph_.pass->batch_size,
-             " in the forward pass"});
+    const BatchCut& batch = graph_.pass->batch;
+    require(asked == 0 || asked == batch.size ||
+                (batch.axes.empty() && program_.batch_axes.is_declared(asked)),
+            "run", {"the batch size is ", asked, ", but was ", batch.size, " in the forward pass"});
     return *graph_.pass;
   }
 
@@ -89,44 +92,9 @@ class Run {
       eval({result.array});  // Kept out of the timings.
   }
 
-  Values gather_leaves(Index batch_size) const {
-    for (const Tensor& leaf : program_.leaves) {
-      const auto loads_it = [&](const Load& load) { return load.tensor == leaf; };
-      require(!state_of(leaf).is_from_batch || job_.options.reuses_inputs ||
-                  std::any_of(job_.loads.begin(), job_.loads.end(), loads_it),
-              "run", {"the batch has no data for ", name_of(leaf)});
-    }
-    for (const auto& [tensor, shape, data, address] : job_.loads) {
-      detail::TensorState& state = state_of(tensor);
-      // A parameter's own data is older than what training has made of it.
-      if (program_.trainable_ids.contains(state.id) && state.borrowed && address != nullptr &&
-          address == Access::address(*state.borrowed))
-        continue;
-      if (state.is_from_batch) state.value.reset();
-      state.value = Access::copy(data, shape, tensor.dtype());
-      state.is_from_batch = !state.is_result;
-    }
-    Values leaves;
-    for (const Tensor& leaf : program_.leaves) {
-      std::optional<Value> value =
-          program_.held_ids.contains(leaf.id()) ? settled_value(leaf) : current_value(leaf);
-      if (!value) fail("run", {"there is no data for ", name_of(leaf)});
-      if (program_.named_ids.contains(leaf.id()) || value->shape != leaf.shape())
-        value = cut_to_batch(leaf, *value, program_.batch_axes.shape_of(leaf, batch_size));
-      leaves.emplace(leaf.id(), *std::move(value));
-    }
-    return leaves;
-  }
-
-  std::string name_of(const Tensor& leaf) const {
-    for (const NamedTensors* names :
-         {&program_.inputs, &program_.labels, &program_.label_weights}) {
-      for (const auto& [name, tensor] : *names) {
-        if (tensor == leaf)
-          return joined({names == &program_.inputs ? "the input '" : "the labels '", name, "'"});
-      }
-    }
-    return joined({leaf});
+  /// Where a leaf keeps the value that `pass` has read.
+  static std::optional<Value>& value_in_use(const Pass& pass, const Tensor& leaf) {
+    return pass.fed_leaves.contains(leaf.id()) ? state_of(leaf).fed : state_of(leaf).value;
   }
 
   Request request(bool is_training) const {
@@ -156,8 +124,8 @@ class Run {
       signature.insert(signature.end(), value.shape.begin(), value.shape.end());
     if (const auto found = graph_.plans.find(signature); found != graph_.plans.end())
       return found->second;
-    auto plan =
-        std::make_shared<Plan>(shared_program_, std::move(wanted), graph_.seed, pass.leaves);
+    auto plan = std::make_shared<Plan>(shared_program_, std::move(wanted), graph_.seed, pass.batch,
+                                       pass.leaves);
     if (graph_.plans.size() >= most_plans) graph_.plans.clear();
     return graph_.plans[signature] = plan;
   }
@@ -168,7 +136,7 @@ class Run {
       Value& value = pass.leaves.at(leaf.id());
       if (filter == pass.plan->filters().end() || value.packing() == filter->second) continue;
       value = densely_packed(value, filter->second);
-      if (value.shape == leaf.shape()) state_of(leaf).value = value;
+      if (value.shape == leaf.shape()) value_in_use(pass, leaf) = value;
     }
   }
 
@@ -199,9 +167,8 @@ class Run {
       const bool is_own = program_.result_ids.contains(output.id());
       require(is_own || program_.leaf_ids.contains(output.id()) || state_of(output).recall, "run",
               {"the output '", name, "' is not part of this graph"});
-      check_writable(data, output,
-                     is_own ? pass.plan->shape_of(output)
-                            : program_.batch_axes.shape_of(output, pass.batch_size));
+      const std::optional<Value> held = is_own ? std::nullopt : current_value(output);
+      check_writable(data, output, held ? held->shape : pass.batch.shape_of(output));
     }
   }
 
@@ -251,7 +218,14 @@ class Run {
     return false;
   }
 
-  void update(const Values& gradients) {
+  Value latest_value(const Pass& pass, const Tensor& leaf) const {
+    const auto changed = computed_.changes.find(leaf.id());
+    if (changed != computed_.changes.end()) return changed->second;
+    if (pass.fed_leaves.contains(leaf.id())) return pass.leaves.at(leaf.id());
+    return settled_value(leaf).value();
+  }
+
+  void update(const Pass& pass, const Values& gradients) {
     const UpdateRule& rule = job_.optimizer.value().rule();
     for (const Tensor& tensor : program_.trainable) {
       const auto own = gradients.find(tensor.id());
@@ -260,9 +234,7 @@ class Run {
         continue;
       const Value gradient = summed_with_peers(graph_, tensor, own->second);
       const Shape packing = gradient.packing();
-      const auto changed = computed_.changes.find(state.id);
-      const Value value =
-          changed != computed_.changes.end() ? changed->second : settled_value(tensor).value();
+      const Value value = latest_value(pass, tensor);
       const auto fixed = program_.fixed_elements.find(state.id);
       Trainee& trainee =
           trainees_.emplace_back(Trainee{tensor, value.packed_as(packing), gradient, {}, {}});
@@ -301,8 +273,9 @@ class Run {
     if (!job_.has_update || !job_.optimizer) return;
     for (const Trainee& trainee : trainees_) {
       detail::TensorState& state = state_of(trainee.tensor);
-      state.value = trainee.value;
-      state.is_from_batch = false;
+      state.overwrite(trainee.value, nullptr);
+      state.is_learned = true;
+      graph_.pass.value().fed_leaves.erase(state.id);
       std::copy(trainee.state.begin(), trainee.state.end(), state.optimizer_state.begin());
     }
     const auto& optimizer = Access::pointer(*job_.optimizer);
@@ -318,7 +291,9 @@ class Run {
   void commit_forward(Pass& pass) {
     for (const Tensor& leaf : program_.leaves) {
       const auto changed = computed_.changes.find(leaf.id());
-      if (changed != computed_.changes.end()) state_of(leaf).value = changed->second;
+      if (changed == computed_.changes.end()) continue;
+      value_in_use(pass, leaf) = changed->second;
+      if (!pass.fed_leaves.contains(leaf.id())) state_of(leaf).is_learned = true;
     }
     const std::weak_ptr<GraphState> owner = graph_.weak_from_this();
     for (const Node& node : program_.nodes) {
@@ -348,29 +323,26 @@ class Run {
   Index time_step_ = 0;
 };
 
-bool lacks_labels(const Executable& program, const Job& job) {
-  for (const auto& [name, label] : program.labels) {
-    const detail::TensorState& state = state_of(label);
-    const bool is_loaded = std::any_of(job.loads.begin(), job.loads.end(), [&](const Load& load) {
-      return load.tensor.id() == state.id;
-    });
-    const bool is_held = state.is_from_batch ? job.options.reuses_inputs
-                                             : state.value || state.borrowed || state.recall;
-    if (is_loaded || is_held) return false;
-  }
-  return !program.labels.empty();
-}
-
 /// For inference without labels, a training graph leaves its losses out.
 std::shared_ptr<const Executable> program_for(GraphState& graph, const Job& job) {
-  if (!job.options.for_inference || !lacks_labels(*graph.program, job)) return graph.program;
+  const Executable& program = *graph.program;
+  if (!job.options.for_inference) {
+    require(!graph.loss || std::ranges::count(program.nodes, *graph.loss, &Node::layer) > 0, "run",
+            {"the loss layer needs one label, got 0"});
+    return graph.program;
+  }
+  if (program.labels.empty() || Feeding(graph, program, job).has_labels()) return graph.program;
   if (!graph.unlabelled_program) {
-    Structure structure = graph.structure;
+    Structure structure = without_losses(graph.structure, [&](const Tensor& labels) {
+      const auto is_it = [&](const auto& named) { return named.second == labels; };
+      return std::ranges::any_of(program.labels, is_it) ||
+             std::ranges::any_of(program.label_weights, is_it);
+    });
     structure.labels.clear();
     structure.label_weights.clear();
     structure.parameters.clear();
     graph.unlabelled_program =
-        std::make_shared<Executable>(std::move(structure), graph.program->options, false);
+        std::make_shared<Executable>(std::move(structure), program.options, false);
   }
   return graph.unlabelled_program;
 }

@@ -20,6 +20,8 @@ struct Job {
   bool has_update = false;
   RunOptions options = {};
   std::vector<Load> loads = {};
+  /// Unless it takes the values that the tensors hold to tell.
+  std::optional<BatchCut> batch = {};
   /// The optimizer, and its options when the call was made.
   std::optional<Optimizer> optimizer = {};
   OptimizerOptions optimizer_options = {};

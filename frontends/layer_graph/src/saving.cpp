@@ -152,11 +152,13 @@ class Writer {
     const auto [entry, is_new] = numbers_.emplace(tensor.id(), numbers_.size());
     if (!is_new) return entry->second;
     const detail::TensorState& state = state_of(tensor);
-    const OptionalArray value = state.is_from_batch || state.recall || state.is_result
-                                    ? std::nullopt
-                                    : tensor.value_if_any();
-    const bool has_value = value && value->shape() == tensor.shape();
-    if (has_value) arrays.emplace(array_name(entry->second), *value);
+    const std::optional<Value> value =
+        state.recall || state.is_result ? std::nullopt : own_value(tensor);
+    const bool has_value = value && value->shape == tensor.shape();
+    if (has_value) {
+      const StreamScope scope(state.device.value_or(Device{}));
+      arrays.emplace(array_name(entry->second), value->plain());
+    }
     const Arrays remembered = tensor.optimizer_state();
     for (Index i = 0; i < std::ssize(remembered); ++i)
       arrays.emplace(array_name(entry->second, i), remembered[i]);

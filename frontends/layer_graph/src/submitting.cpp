@@ -17,17 +17,34 @@ const Tensor& tensor_named(const NamedTensors& known, const std::string& name, c
        {"there is no ", role, " '", name, "'; the graph has ", names.empty() ? "none" : names});
 }
 
+std::optional<BatchCut> cut_for(const RunOptions& options, const Executable& program,
+                                const Batch& batch) {
+  BatchAxes::Counts counts;
+  const auto count = [&](const NamedData& given, const NamedTensors& known, const char* role) {
+    for (const auto& [name, data] : given) {
+      const Tensor& tensor = tensor_named(known, name, role);
+      if (!options.reuses_inputs) counts.emplace_back(tensor, elements_in(data, tensor));
+    }
+  };
+  count(batch.inputs, program.inputs, "input");
+  count(batch.labels, program.labels, "label");
+  count(batch.label_weights, program.label_weights, "label weight");
+  program.batch_axes.check(options.batch_size);
+  if (counts.empty() && options.batch_size != 0) return std::nullopt;
+  return program.batch_axes.cut(options.batch_size, counts);
+}
+
 /// Gives the bytes that it has copied.
 std::size_t add_loads(Job& job, const Executable& program, const Batch& batch) {
-  const Index batch_size = program.batch_axes.resolve(job.options.batch_size);
+  if (!job.batch || job.options.reuses_inputs) return 0;
+  const BatchCut& cut = *job.batch;
   std::size_t bytes = 0;
   const auto add = [&](const NamedData& given, const NamedTensors& known, const char* role) {
     for (const auto& [name, data] : given) {
-      const Tensor& tensor = tensor_named(known, name, role);
-      if (job.options.reuses_inputs) continue;
-      const Shape shape = program.batch_axes.shape_of(tensor, batch_size);
+      const Tensor& tensor = known.at(name);
+      const Shape shape = cut.shape_of(tensor);
       try {
-        Access::check(data, tensor, shape, tensor.dtype());
+        cut.check_data(data, tensor);
       } catch (const std::invalid_argument& error) {
         fail("run", {"the ", role, " '", name, "': ", error.what()});
       }
@@ -74,9 +91,9 @@ Tensor submit(const Graph& graph, Job job, const Batch& batch) {
   require(job.optimizer || job.has_forward || job.has_backward, "run",
           {"the graph has no optimizer"});
   if (job.optimizer) job.optimizer_options = job.optimizer->options();
+  job.batch = cut_for(job.options, *program, batch);
   const std::size_t bytes = add_loads(job, *program, batch);
-  const bool is_whole =
-      program->batch_axes.resolve(job.options.batch_size) == program->batch_axes.resolve(0);
+  const bool is_whole = job.batch && job.batch->axes.empty();
   for (const auto& [name, data] : job.options.outputs) {
     const Tensor& output = tensor_named(program->outputs, name, "output");
     check_writable(data, output, is_whole && job.has_forward ? output.shape() : Shape{1});

@@ -135,12 +135,23 @@ detail::TensorState::TensorState(TensorDescriptor described)
   label.set(joined({"data", id}));
 }
 
+bool detail::TensorState::borrows(const void* address) const {
+  return borrowed && address != nullptr && address == Access::address(*borrowed);
+}
+
+void detail::TensorState::overwrite(Value given, std::shared_ptr<const Delivery> delivery) {
+  value = std::move(given);
+  written_with = std::move(delivery);
+  is_learned = false;
+  fed.reset();
+}
+
 detail::TensorState& state_of(const Tensor& tensor) {
   if (!tensor) fail("Tensor", {"a tensor is missing"});
   return *Access::pointer(tensor);
 }
 
-std::optional<Value> current_value(const Tensor& tensor) {
+std::optional<Value> own_value(const Tensor& tensor) {
   const detail::TensorState& state = state_of(tensor);
   if (state.value) return state.value;
   if (state.recall) return state.recall();
@@ -150,8 +161,13 @@ std::optional<Value> current_value(const Tensor& tensor) {
 
 std::optional<Value> settled_value(const Tensor& tensor) {
   detail::TensorState& state = state_of(tensor);
-  if (!state.value && state.borrowed) state.value = current_value(tensor);
-  return current_value(tensor);
+  if (!state.value && state.borrowed) state.value = own_value(tensor);
+  return own_value(tensor);
+}
+
+std::optional<Value> current_value(const Tensor& tensor) {
+  const detail::TensorState& state = state_of(tensor);
+  return state.fed && !state.is_learned ? state.fed : own_value(tensor);
 }
 
 void check_writable(const Data& out, const Tensor& tensor, const Shape& shape) {
@@ -244,21 +260,21 @@ void Tensor::read(const Data& out) const {
 void Tensor::write(const Data& data) const {
   Access::check(data, *this, shape(), dtype());
   const Turn turn;
-  state_->value = Access::copy(data, shape(), dtype());
-  state_->is_from_batch = false;
+  state_->overwrite(Access::copy(data, shape(), dtype()), std::make_shared<Delivery>());
 }
 
 void Tensor::bind(const Data& data) const {
+  std::optional<Data> replaced;  // Its owner may run any code, and so is released after the turn.
   const Turn turn;
   write(data);
-  state_->borrowed = data;
+  replaced = std::exchange(state_->borrowed, data);
 }
 
 void Tensor::synchronize() const {
   const Turn turn;
   const detail::TensorState& state = state_of(*this);
   const StreamScope scope(state.device.value_or(Device{}));
-  if (state.value && state.borrowed && !state.is_from_batch)
+  if (state.value && state.borrowed && (state.is_learned || !state.fed))
     write_back(*state.value, *state.borrowed, dtype());
   for (std::size_t i = 0; i < state.borrowed_optimizer_state.size(); ++i) {
     const Data& data = state.borrowed_optimizer_state[i];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "treadle/array.h"
 #include "treadle/extension/strides.h"
@@ -34,6 +35,7 @@ struct Value {
 };
 
 using Id = std::uint64_t;
+using Ids = std::set<Id>;
 using Values = std::map<Id, Value>;
 
 }  // namespace treadle::graph

@@ -47,6 +47,19 @@ class MLCDevice(Object):
         device._type = device.actualDeviceType() if requested is None else requested
         return device
 
+    @classmethod
+    def new(cls) -> MLCDevice:
+        """The CPU, as is `MLCDevice()`."""
+        return cls._numbered(-1)
+
+    alloc = new
+
+    def init(self) -> MLCDevice:
+        return self
+
+    def copy(self) -> MLCDevice:
+        return self._numbered(self._number, self._type)
+
     def type(self) -> int:
         return self._type
 

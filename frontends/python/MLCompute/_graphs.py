@@ -209,6 +209,7 @@ class RunnableGraph(MLCGraph):
             _named_natives(lossLabels, "lossLabels"),
             _named_natives(lossLabelWeights, "lossLabelWeights"),
         )
+        self._keep_objects()  # A compiled graph may have applied its loss now.
         return True
 
     @method("addOutputs_", False)

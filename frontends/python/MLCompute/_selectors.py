@@ -20,6 +20,9 @@ REFUSALS = (
     ValueError,
 )
 
+# The factories that a call of the class with no arguments stands for, as it does in Swift.
+_PLAIN_FACTORIES = ("cpuDevice", "descriptor", "layer")
+
 _INNERMOST = re.compile(r"\[([^][{}]*)\]|\{([^][{}]*)\}")
 
 
@@ -154,7 +157,8 @@ class Object:
         for selector, arguments in fixed.items():
             cls._add_factory(selector, arguments)
         # Of the factories that have the same keys, the last in the alphabet wins.
-        cls._constructors = cls._constructors | {keys_of(name): name for name in sorted(fixed)}
+        named = [name for name in sorted(fixed) if keys_of(name) or name in _PLAIN_FACTORIES]
+        cls._constructors = cls._constructors | {keys_of(name): name for name in named}
 
     @classmethod
     def _add_factory(cls, selector: str, fixed: dict[str, Any]) -> None:
@@ -169,7 +173,7 @@ class Object:
 
     def __new__(cls, **keywords: object) -> Any:
         selector = cls._constructors.get(tuple(keywords))
-        if selector is None or not keywords:
+        if selector is None:
             known = "; ".join(", ".join(keys) for keys in cls._constructors if keys)
             raise TypeError(
                 f"{cls.__name__} has no constructor with the keywords ({', '.join(keywords)}). "

@@ -161,6 +161,9 @@ class MLCTensorDescriptor(Object):
 class MLCTensorOptimizerDeviceData(Object):
     """Stands for a buffer of optimizer state on a device. The engine manages those itself."""
 
+    def copy(self) -> MLCTensorOptimizerDeviceData:
+        return object.__new__(MLCTensorOptimizerDeviceData)
+
 
 class MLCTensor(Object):
     """An input, a weight or a layer's result. Reading one waits for the runs that are queued."""

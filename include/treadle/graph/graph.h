@@ -73,7 +73,7 @@ struct CompileOptions {
 };
 
 /// What a run reads. All of it is copied before the call returns. A tensor may be left out if it
-/// has a value that no earlier batch gave it.
+/// has a value that no earlier batch gave it. Labels end with the inputs that they came with.
 struct Batch {
   NamedData inputs = {};
   NamedData labels = {};
@@ -88,7 +88,8 @@ struct Completion {
 };
 
 struct RunOptions {
-  /// Up to the declared size, for which zero stands.
+  /// Up to the declared size, for which zero stands. A graph whose results would not be those of
+  /// the first examples alone refuses a smaller one.
   Index batch_size = 0;
   /// Where named outputs are written. The data must outlive the run.
   NamedData outputs = {};
@@ -119,7 +120,7 @@ struct LayerTiming {
 class RunnableGraph : public Graph {
  public:
   /// Each kind of name has a map of its own in a `Batch`. Label weights belong to the label of the
-  /// same name, or to the only label.
+  /// same name, or to the only label. Names may be added after compiling too.
   void add_inputs(const NamedTensors& inputs, const NamedTensors& labels = {},
                   const NamedTensors& label_weights = {});
   void add_outputs(const NamedTensors& outputs);
@@ -128,7 +129,7 @@ class RunnableGraph : public Graph {
   NamedTensors label_weights() const;
   NamedTensors outputs() const;
 
-  /// After this, no node and no input can be added.
+  /// After this, no node can be added.
   void compile(const CompileOptions& options = {});
   /// Joins this graph with later ones that share its tensors. Run their forward passes in order,
   /// and their gradient passes in reverse: a shared tensor then has one summed gradient, and a

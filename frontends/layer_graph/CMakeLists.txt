@@ -6,8 +6,7 @@ target_link_libraries(treadle_graph PUBLIC treadle PRIVATE treadle_options Threa
 target_compile_options(treadle_graph PRIVATE -O1)  # The work is in the engine.
 target_link_options(treadle_graph PRIVATE LINKER:--no-undefined)
 set_target_properties(treadle_graph PROPERTIES EXPORT_NAME graph INSTALL_RPATH "$ORIGIN")
-install(TARGETS treadle_graph EXPORT treadle LIBRARY COMPONENT native)
-install_pkg_config(treadle_graph "Layer graphs in C++20" treadle)
+install_library(treadle_graph "Layer graphs in C++20" treadle)
 
 if(TREADLE_BUILD_PYTHON)  # The extension under frontends/python/MLCompute.
   file(GLOB bindings CONFIGURE_DEPENDS python/*.cpp)
@@ -17,6 +16,5 @@ if(TREADLE_BUILD_PYTHON)  # The extension under frontends/python/MLCompute.
   target_link_options(_native PRIVATE LINKER:--disable-new-dtags)  # As for treadle.core.
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/../treadle/lib")
   install(TARGETS _native LIBRARY DESTINATION MLCompute COMPONENT python)
-  install(TARGETS treadle_graph LIBRARY DESTINATION treadle/lib COMPONENT python)
   add_dependencies(python_package _native)
 endif()

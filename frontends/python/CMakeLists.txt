@@ -7,7 +7,6 @@ set_target_properties(core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 target_link_options(core PRIVATE LINKER:--disable-new-dtags)
 
 install(TARGETS core LIBRARY DESTINATION treadle COMPONENT python)
-install(TARGETS treadle LIBRARY DESTINATION treadle/lib COMPONENT python)
 include(${PROJECT_SOURCE_DIR}/cmake/bundle_lapack.cmake)
 
 add_custom_target(python_package ALL DEPENDS core)

@@ -31,13 +31,9 @@ set_target_properties(treadle_torch PROPERTIES
   EXPORT_NAME torch INSTALL_RPATH "$ORIGIN" LINK_DEPENDS ${exports})
 
 set(header ${generated}/include/treadle_torch.h)
-install(TARGETS treadle_torch EXPORT treadle
-  LIBRARY COMPONENT native
-  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install_pkg_config(treadle_torch "The C interface that ocaml-torch binds, on Treadle")
+install_library(treadle_torch "The C interface that ocaml-torch binds, on Treadle")
 install(FILES ${header} TYPE INCLUDE COMPONENT native)
 if(TREADLE_BUILD_PYTHON)
-  install(TARGETS treadle_torch LIBRARY DESTINATION treadle/lib COMPONENT python)
   install(FILES ${header} DESTINATION treadle/include COMPONENT python)
   # ocaml-torch links these from $LIBTORCH/lib. Each is a linker script that names our library.
   foreach(name c10 torch torch_cpu)

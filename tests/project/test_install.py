@@ -1,4 +1,4 @@
-"""Separate projects build against what `cmake --install` puts under a prefix."""
+"""Separate projects build against what is installed under a prefix, and what a wheel holds."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -53,14 +53,18 @@ CLIENTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """It is moved after the installation, so that a path written into it would show."""
+@pytest.fixture(scope="module", params=["native", "python"])
+def prefix(request, tmp_path_factory):
+    """It is moved after the installation, so that a path written into it would show.
+
+    A wheel is the component "python" with the package's sources.
+    """
     if not BUILD.is_dir():
         pytest.skip("./dev build has not been run")
-    folder = tmp_path_factory.mktemp("install")
-    run(tool("cmake"), "--install", BUILD, "--component", "native", "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved")
+    component, folder = request.param, tmp_path_factory.mktemp("install")
+    run(tool("cmake"), "--install", BUILD, "--component", component, "--prefix", folder / "first")
+    moved = (folder / "first").rename(folder / "moved")
+    return moved / "treadle" if component == "python" else moved
 
 
 @pytest.mark.parametrize("name", CLIENTS)
@@ -86,3 +90,13 @@ def test_pkg_config(name, prefix, tmp_path):
     compiler = [tool("cc")] if file == "main.c" else [tool("c++"), "-std=c++20"]
     run(*compiler, tmp_path / file, *flags.split(), "-o", tmp_path / "client")
     assert run(tmp_path / "client") == "9"
+
+
+def test_the_wheel_is_made_of_that_component():
+    assert 'install.components = ["python"]' in (BUILD.parents[1] / "pyproject.toml").read_text()
+
+
+def test_the_command_leads_to_the_packages_for_cpp():
+    folder = Path(run(tool("treadle"), "config", "--libdir"))
+    assert (folder / "cmake/treadle/treadleConfig.cmake").is_file()
+    assert (folder / "pkgconfig/treadle_graph.pc").is_file()

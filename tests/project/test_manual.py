@@ -69,7 +69,7 @@ def test_c(source, tmp_path):
 @pytest.mark.parametrize("source", labelled(programs("cpp")))
 def test_cpp(source, tmp_path):
     libraries = [PACKAGE / "lib/libtreadle_graph.so", PACKAGE / "lib/libtreadle.so"]
-    compiler = ["c++", "-std=c++20", f"-I{ROOT}/include"]
+    compiler = ["c++", "-std=c++20", f"-I{PACKAGE}/include"]
     build_and_run(tmp_path, "main.cpp", source, compiler, libraries)
 
 

@@ -37,7 +37,7 @@ PUBLIC_HEADERS = {
     "src/graph": "array stream",
     "src/ops": "attention bags custom_kernel fast fft gradients linalg ops random sharing special",
     "src/transforms": "pullback traced_graph transforms",
-    "src/nn": "nn",
+    "src/nn": "axis_guards nn",
     "src/optim": "optim",
     "src/io": "exporting gguf io profile zip",
     "src/distributed": "distributed",

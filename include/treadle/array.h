@@ -71,6 +71,7 @@ class Array {
   const Shape& shape() const { return header_->shape; }
   /// The length of one axis; a negative `axis` counts from the end.
   Index shape(int axis) const;
+  Index shape(std::same_as<bool> auto axis) const = delete;
   int ndim() const { return static_cast<int>(header_->shape.size()); }
   Index size() const { return header_->size; }
   std::size_t itemsize() const { return size_of(dtype()); }

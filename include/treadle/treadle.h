@@ -1,6 +1,7 @@
 #pragma once
 
 #include "treadle/array.h"
+#include "treadle/axis_guards.h"
 #include "treadle/custom_kernel.h"
 #include "treadle/distributed.h"
 #include "treadle/error.h"

@@ -121,6 +121,23 @@ inline Array operator>=(Operand a, Operand b) { return greater_equal(a, b); }
 inline Array operator&(Operand a, Operand b) { return bitwise_and(a, b); }
 inline Array operator|(Operand a, Operand b) { return bitwise_or(a, b); }
 inline Array operator^(Operand a, Operand b) { return bitwise_xor(a, b); }
+inline Array operator<<(Operand a, Operand b) { return left_shift(a, b); }
+inline Array operator>>(Operand a, Operand b) { return right_shift(a, b); }
+inline Array operator&&(Operand a, Operand b) { return logical_and(a, b); }
+inline Array operator||(Operand a, Operand b) { return logical_or(a, b); }
+
+// `a += b` is `a = a + b`: copies of `a` keep their value, and its shape and dtype may change.
+
+inline Array& operator+=(Array& a, Operand b) { return a = a + b; }
+inline Array& operator-=(Array& a, Operand b) { return a = a - b; }
+inline Array& operator*=(Array& a, Operand b) { return a = a * b; }
+inline Array& operator/=(Array& a, Operand b) { return a = a / b; }
+inline Array& operator%=(Array& a, Operand b) { return a = a % b; }
+inline Array& operator&=(Array& a, Operand b) { return a = a & b; }
+inline Array& operator|=(Array& a, Operand b) { return a = a | b; }
+inline Array& operator^=(Array& a, Operand b) { return a = a ^ b; }
+inline Array& operator<<=(Array& a, Operand b) { return a = a << b; }
+inline Array& operator>>=(Array& a, Operand b) { return a = a >> b; }
 
 }  // namespace treadle
 TREADLE_PUBLIC_END

@@ -7,6 +7,20 @@ import numpy as np
 VOCABULARY, WIDTH, HIDDEN, LAYERS, HEADS, KV_HEADS, HEAD_SIZE = 128, 128, 192, 2, 4, 2, 64
 WORDS = [f"w{index}" for index in range(VOCABULARY - 1)] + ["<end>"]
 EPSILON, ROPE_BASE = 1e-5, 10000
+CONFIG = {
+    "model_type": "llama",
+    "vocab_size": VOCABULARY,
+    "hidden_size": WIDTH,
+    "intermediate_size": HIDDEN,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": HEADS,
+    "num_key_value_heads": KV_HEADS,
+    "head_dim": HEAD_SIZE,
+    "rms_norm_eps": EPSILON,
+    "rope_theta": ROPE_BASE,
+    "tie_word_embeddings": False,
+    "eos_token_id": VOCABULARY - 1,
+}
 
 
 def random_weights():
@@ -43,21 +57,7 @@ def write(folder, weights):
     from safetensors.numpy import save_file
 
     save_file(weights, folder / "model.safetensors")
-    config = {
-        "model_type": "llama",
-        "vocab_size": VOCABULARY,
-        "hidden_size": WIDTH,
-        "intermediate_size": HIDDEN,
-        "num_hidden_layers": LAYERS,
-        "num_attention_heads": HEADS,
-        "num_key_value_heads": KV_HEADS,
-        "head_dim": HEAD_SIZE,
-        "rms_norm_eps": EPSILON,
-        "rope_theta": ROPE_BASE,
-        "tie_word_embeddings": False,
-        "eos_token_id": VOCABULARY - 1,
-    }
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(CONFIG))
     numbers = {word: index for index, word in enumerate(WORDS)}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(numbers, unk_token=WORDS[0]))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()

@@ -18,6 +18,7 @@ NOT_FOR_USERS = ("extension", "graph")
 # The ops that have no binding, by their names within `treadle`, under the reason.
 REASONS = {
     "Python slices with subscripts": "slice slice_update",
+    "The shift of that name is `left_shift`, and this one prints": "operator<<",
     "It is a product of entries of `shape`": "number_of_elements",
     "It is `linalg.eig`, packed for callers without complex arrays": "linalg::real_eig",
     "It is the first half of `vmap`, which libmlxc offers apart": "trace_one_entry",

@@ -13,7 +13,6 @@ from mlc_support import (
     dense,
     execute,
     inference,
-    named_data,
     placeholder,
     refusal,
     sgd,

@@ -1,6 +1,7 @@
 #include "batch_tracing.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "axis_labels.h"
 #include "program.h"
@@ -144,6 +145,7 @@ class Tracer {
     if (!axis || label < 0)
       return block({"the layer '", layer.label(), "' needs all examples of ", tensor});
     const Index outer_in_axis = outer / count_before(axes.view, *axis);
+    if (!crossed_.emplace(node, label, axes.view[*axis], outer_in_axis).second) return;
     for (const Operand& other : wiring_.operands[node]) {
       const Axes& labels = other.axes.labels;
       const auto match = static_cast<int>(std::ranges::find(labels, label) - labels.begin());
@@ -173,6 +175,8 @@ class Tracer {
   BatchAxis traced_;
   std::map<Id, std::set<Index>> outers_;
   std::vector<std::pair<Id, Index>> waiting_;
+  /// So that a split into many pieces is not crossed again from each.
+  std::set<std::tuple<std::size_t, int, Index, Index>> crossed_;
 };
 
 /// Such as the labels of a loss that compiling has yet to add.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PUBLIC = "include/treadle/"
+INSTALLED = "frontends/python/treadle/include"  # ./dev build copies the headers there.
 CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".inc"}
 
 # From the bottom up. A folder includes itself and earlier rows, but not the rest of its own row.
@@ -90,7 +91,7 @@ def fault_of(source: str, own: Layer, included: str) -> str | None:
 def violations(root: Path) -> Iterator[str]:
     for top in ("include", "src", "frontends"):
         for path in sorted((root / top).rglob("*")):
-            if path.suffix not in CPP_SUFFIXES:
+            if path.suffix not in CPP_SUFFIXES or path.is_relative_to(root / INSTALLED):
                 continue
             source = path.relative_to(root).as_posix()
             own = layer_of(source)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "treadle/ops/indexing.h"
 #include "treadle/ops/reduce.h"
 
 namespace treadle {
@@ -69,14 +70,16 @@ Shape with_last(Shape shape, Index length) {
   return shape;
 }
 
-// A global scale of zero belongs to a matrix of zeros, which any other serves as well.
-Array checked_global_scale(const char* op, const Array& scale, Packing packing) {
+// A global scale of zero belongs to a matrix of zeros, which any other serves as well. There is one
+// in all, or one for each matrix of `batch`.
+Array checked_global_scale(const char* op, const Array& scale, Packing packing,
+                           const Shape& batch = {}) {
   require(packing.coding == Coding::nvfp4, op, "only nvfp4 has a global scale, not {}",
           format_of(packing).mode);
-  require(scale.size() == 1 && scale.dtype() == Dtype::float32, op,
-          "the global scale must be one float32, got {} with shape {}", scale.dtype(),
-          scale.shape());
-  return reshape(where(scale == 0, largest_nvfp4, scale), {});
+  require((scale.size() == 1 || scale.shape() == batch) && scale.dtype() == Dtype::float32, op,
+          "the global scale must be one float32{}, got {} with shape {}",
+          batch.empty() ? "" : " or one for each matrix", scale.dtype(), scale.shape());
+  return reshape(where(scale == 0, largest_nvfp4, scale), scale.size() == 1 ? Shape{} : batch);
 }
 
 // A quantized array that has passed its checks, with scales and biases of one dtype.
@@ -132,7 +135,12 @@ Array multiply_quantized(const char* op, const Array& x, const QuantizedArray& q
   require(is_floating(dtype), op, "x must be floating, got {}", x.dtype());
   if (const OptionalArray& scale = quantized.global_scale) {
     const StreamScope scope(s);
-    const Array gain = checked_global_scale(op, *scale, packing) / largest_nvfp4;
+    const Shape batch = part(quantized.codes.shape(), 0, -2);
+    Array gain = checked_global_scale(op, *scale, packing, batch) / largest_nvfp4;
+    if (gain.ndim() > 0) {
+      gain = expand_dims(take(gain, matrix_indices(op, quantized.codes, rhs)), -1);
+      if (x.ndim() > 1) gain = expand_dims(gain, -1);
+    }
     return astype(gain * multiply_quantized(op, widened(x), {quantized.codes, quantized.scales},
                                             transpose, format, lhs, rhs, {}),
                   dtype);

@@ -36,6 +36,19 @@ def test_a_global_scale_brings_nvfp4_to_any_range():
     assert not rounded(w * 0, "nvfp4", global_scale=scale * 0).any()
 
 
+@pytest.mark.parametrize("shape", [(64,), (3, 64), (3, 5, 64)])
+def test_each_expert_may_have_its_own_global_scale(shape):
+    x, parts = mx.random.normal(shape), mx.quantize(mx.random.normal((3, 4, 64)), mode="nvfp4")
+    gains = np.float32([1, 0.25, 3])
+    values = np.array(mx.dequantize(*parts, mode="nvfp4", dtype=mx.float32)) * gains[:, None, None]
+    options = {"mode": "nvfp4", "global_scale": mx.array(gains * 2688)}
+    for picks in (None, [2, 2, 1]):
+        product = mx.gather_qmm(x, *parts, rhs_indices=picks and mx.array(picks), **options)
+        check(product, np.array(x) @ values[picks or slice(None)].swapaxes(1, 2), 1e-5)
+    with pytest.raises(ValueError, match="one for each matrix"):
+        mx.gather_qmm(x, *parts, mode="nvfp4", global_scale=mx.ones(2))
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_qqmm_rounds_both_factors(mode):
     x, w = mx.random.normal((2, 3, 64)), mx.random.normal((4, 5, 64))

@@ -16,7 +16,7 @@ ADDRESS_TREE = BUILD / "sanitize-address"
 THREADED_TESTS = "Concurrency.*:Failure.*:Interruption.*:Donation.*:Threads.*:*Thread*-Fork.*"
 # GCC 12's leak checker can crash on the thread-local storage of a library that was loaded late.
 OPTIONS = {"ASAN_OPTIONS": "intercept_tls_get_addr=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
-OUR_LIBRARIES = re.compile(r"/lib(treadle|treadle_torch|mlxc)\.so")
+OUR_LIBRARIES = re.compile(r"/lib(treadle|treadle_torch|treadle_mlxc|mlxc)\.so")
 
 
 def run(*command: object, **environment: object) -> bool:
@@ -85,13 +85,10 @@ def tests_from_python(*arguments: str, **environment: object) -> bool:
 
 def c_interface() -> bool:
     """The tests of libmlxc, under ASan, UBSan and LeakSanitizer."""
-    build("sanitize-address", "mlxc", "mlxc_0_6")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "libmlxc.so").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.7/libmlxc.so")
-        Path(folder, "mlxc-0.6").symlink_to(ADDRESS_TREE / "frontends/mlx_c/0.6")
-        # MPI's launcher would inherit the preloaded libraries.
-        tests = "tests/mlx_c/test_mlx_c.py", "-k", "not two_ranks"
-        return tests_from_python(*tests, TREADLE_TEST_LIBDIR=folder)
+    build("sanitize-address", "mlxc_levels")
+    # MPI's launcher would inherit the preloaded libraries.
+    tests = "tests/mlx_c/test_mlx_c.py", "-k", "not two_ranks"
+    return tests_from_python(*tests, TREADLE_TEST_LIBDIR=ADDRESS_TREE / "frontends/mlx_c/lib")
 
 
 def torch_interface() -> bool:

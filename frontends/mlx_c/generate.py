@@ -1,6 +1,7 @@
 """Write libmlxc's headers and wrappers from its table. table/README.md has the format."""
 
 import argparse
+import json
 import re
 import textwrap
 from collections.abc import Iterator
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 TABLE = Path(__file__).resolve().parent / "table"
-LEVELS = ("0.7", "0.6")
-NUMBERS = {"bool", "int", "float", "double", "size_t", "uint64_t", "uintptr_t"}
+# From the oldest to the newest.
+LEVELS = [level["name"] for level in json.loads(TABLE.with_name("levels.json").read_bytes())]
+NUMBERS = {"int", "float", "double", "size_t", "uint64_t", "uintptr_t"}
 UNCHECKED = NUMBERS | {"void*", "const void*", "mlx_error_handler_func", "mlx_io_vtable"}
 
 
@@ -50,8 +52,16 @@ class Function(NamedTuple):
 
 
 class Entry(NamedTuple):
-    level: str | None  # None if all levels have it.
+    levels: list[str]
     content: Function | str
+
+
+def parse_levels(text: str) -> list[str]:
+    """One level, or a range with both its ends, either of which may be left open."""
+    first, dots, last = text.partition("..")
+    if not dots:
+        last = first
+    return LEVELS[LEVELS.index(first or LEVELS[0]) : LEVELS.index(last or LEVELS[-1]) + 1]
 
 
 def parse_parameter(text: str) -> Parameter:
@@ -64,25 +74,28 @@ def parse_parameter(text: str) -> Parameter:
 
 
 def read(path: Path) -> Iterator[Entry]:
-    for block in re.split(r"\n(?!  (?:=|do|by hand))", path.read_text(encoding="utf-8").rstrip()):
-        level = block[1:4] if block.startswith("[") else None
-        text, _, action = (block[6:] if level else block).partition("\n  ")
+    table = path.read_text(encoding="utf-8").rstrip()
+    for block in re.split(r"\n(?!  (?:=|do|status|by hand))", table):
+        tag = re.match(r"\[(\S+)\] ", block)
+        levels = parse_levels(tag[1]) if tag else LEVELS
+        text, _, action = (block[tag.end() :] if tag else block).partition("\n  ")
         if not action:
-            yield Entry(level, text)
+            yield Entry(levels, text)
             continue
         match = re.fullmatch(r"(.+?) (\w+)\((.*)\)", text)
         if not match:
             raise SystemExit(f"{path}: not a prototype: {text}")
         listed = [] if match[3] == "void" else re.split(r", (?![^(]*\))", match[3])
-        yield Entry(level, Function(match[1], match[2], list(map(parse_parameter, listed)), action))
+        parameters = list(map(parse_parameter, listed))
+        yield Entry(levels, Function(match[1], match[2], parameters, action))
 
 
 def functions(level: str) -> dict[str, Function]:
     return {
         content.name: content
         for path in sorted(TABLE.glob("*.txt"))
-        for only, content in read(path)
-        if isinstance(content, Function) and only in (None, level)
+        for levels, content in read(path)
+        if isinstance(content, Function) and level in levels
     }
 
 
@@ -99,8 +112,8 @@ def header(entries: list[Entry], level: str) -> str:
     """The opening comment and includes, then the rest with C linkage."""
     lines = [
         content if isinstance(content, str) else prototype(content)
-        for only, content in entries
-        if only in (None, level)
+        for levels, content in entries
+        if level in levels
     ]
     opening = next((i for i, line in enumerate(lines) if line == "---"), len(lines))
     return "\n".join(
@@ -145,34 +158,75 @@ def statements(function: Function) -> Iterator[str]:
     if verb == "do":
         yield f"{expression};"
         yield "return;" if function.returns == "void" else "return 0;"
+    elif verb == "status":
+        yield f"return {expression};"
     elif not results:
         yield f"return returned<{function.returns}>({expression});"
     elif len(results) == 1:
         yield f"return store(c_{results[0].name}, {expression});"
     else:
-        yield f"auto [first, second] = {expression};"
-        yield f"store(c_{results[0].name}, std::move(first));"
-        yield f"return store(c_{results[1].name}, std::move(second));"
+        values = [f"value_{i}" for i in range(len(results))]
+        yield f"auto [{', '.join(values)}] = {expression};"
+        for result, value in zip(results, values, strict=True):
+            yield f"store(c_{result.name}, std::move({value}));"
+        yield "return 0;"
 
 
-def wrapper(function: Function) -> str:
+def wrapper_name(function: Function, levels: list[str]) -> str:
+    """It tells apart the rows of one function."""
+    return f"treadle_{function.name}_{re.sub('[.-]', '_', levels[0])}"
+
+
+def wrapper(function: Function, levels: list[str]) -> str:
     listed = ", ".join(parameter.declare("c_") for parameter in function.parameters)
     gives_status = function.action.startswith("do") or function.results()
     failure = "" if function.returns == "void" else " 1" if gives_status else " {}"
     body = "".join(f"  {statement}\n" for statement in statements(function))
     return (
-        f"TREADLE_EXPORT_C {function.returns} {function.name}({listed}) try {{\n{body}"
-        f"}} catch (...) {{\n  report_exception(__func__);\n  return{failure};\n}}\n"
+        f"TREADLE_EXPORT_C {function.returns} {wrapper_name(function, levels)}({listed}) try {{\n"
+        f'{body}}} catch (...) {{\n  report_exception("{function.name}");\n  return{failure};\n}}\n'
     )
 
 
-def source(entries: list[Entry], level: str | None) -> str:
-    wrappers = [
-        wrapper(content)
-        for only, content in entries
-        if only == level and isinstance(content, Function) and content.action != "by hand"
+def wrapped(entries: list[Entry]) -> list[tuple[Function, list[str]]]:
+    return [
+        (content, levels)
+        for levels, content in entries
+        if isinstance(content, Function) and content.action != "by hand"
     ]
+
+
+def wrappers_source(entries: list[Entry]) -> str:
+    wrappers = [wrapper(function, levels) for function, levels in wrapped(entries)]
     return "\n".join(['#include "parts.h"\n', "namespace treadle::mlxc {\n", *wrappers, "}\n"])
+
+
+def forwarder(function: Function, index: int) -> str:
+    listed = ", ".join(parameter.declare() for parameter in function.parameters)
+    arguments = ", ".join(parameter.name for parameter in function.parameters)
+    return (
+        f"{function.returns} {function.name}({listed}) {{\n"
+        f"  return reinterpret_cast<decltype(&{function.name})>(wrappers[{index}])({arguments});\n"
+        "}\n"
+    )
+
+
+def level_source(entries: list[Entry], level: str) -> str:
+    """Each function of the level, as a jump to its wrapper."""
+    rows = [(function, levels) for function, levels in wrapped(entries) if level in levels]
+    return "\n".join(
+        [
+            '#include "loader.h"\n',
+            "static const char* const names[] = {",
+            *(f'    "{wrapper_name(function, levels)}",' for function, levels in rows),
+            "};",
+            f"static void* wrappers[{len(rows)}];\n",
+            "[[gnu::constructor]] static void load() {",
+            f"  treadle::mlxc::find_wrappers(TREADLE_WRAPPERS, names, wrappers, {len(rows)});",
+            "}\n",
+            *(forwarder(function, index) for index, (function, _) in enumerate(rows)),
+        ]
+    )
 
 
 def write(path: Path, text: str) -> None:
@@ -189,13 +243,13 @@ def main() -> None:
     output = parser.parse_args().output
     tables = {path.stem: list(read(path)) for path in sorted(TABLE.glob("*.txt"))}
     everything = [entry for entries in tables.values() for entry in entries]
-    write(output / "shared.cpp", source(everything, None))
+    write(output / "wrappers.cpp", wrappers_source(everything))
     for level in LEVELS:
-        write(output / level / "level.cpp", source(everything, level))
+        write(output / level / "level.cpp", level_source(everything, level))
         folder = output / level / "include/mlx/c"
         for name, entries in tables.items():
             write(folder / f"{name}.h", header(entries, level))
-        includes = "".join(f'#include "mlx/c/{name}.h"\n' for name in tables)
+        includes = "".join(f'#include "{name}.h"\n' for name in tables)
         write(folder / "mlx.h", f"#pragma once\n\n{includes}")
 
 

@@ -12,7 +12,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/bundle_lapack.cmake)
 
 add_custom_target(python_package ALL DEPENDS core)
 if(TREADLE_BUILD_MLX_C)
-  add_dependencies(python_package mlxc mlxc_0_6)
+  add_dependencies(python_package mlxc_levels)
 endif()
 if(TREADLE_BUILD_TORCH_C)
   add_dependencies(python_package treadle_torch)

@@ -69,7 +69,7 @@ def check_derivatives(c, folder):
     loss = c.closure(lambda x, y: [c.sum(c.multiply(x, y), False)])
     both = c.closure_value_and_grad_apply(c.value_and_grad(loss, [1]), [X, Y])
     c.same(both, [[(X * Y).sum()], [X]])
-    blocks = c.closure(lambda x: [c.gather_single(x, np.int32([0, 1]), 0, [2])])
+    blocks = c.closure(lambda x: [c.gather(x, [np.int32([0, 1])], [0], [2])])
     c.same(c.vjp(blocks, [ROW], [np.ones((2, 2), np.float32)])[1], [[1, 2, 1, 0]])
     with pytest.raises(Failure, match="a callback returned 1"):
         c.vjp(c.closure_new_func(lambda *_: 1), [X], [X])
@@ -129,7 +129,7 @@ def check_compiling(c, folder):
     def numbered(number, *constants):
         return runs(c.detail_compile(function, number, False, constants))
 
-    cache = [c.detail_compile_cache(into=c.compile_cache_new())] if c.level == "0.7" else []
+    cache = [c.detail_compile_cache(into=c.compile_cache_new())] if c.is_since("0.7") else []
     assert [numbered(1), numbered(1), numbered(1, 5), numbered(2)] == [1, 0, 1, 1]
     c.detail_compile_erase(*cache, 1)
     assert [numbered(1, 5), numbered(2)] == [1, 0]
@@ -163,6 +163,8 @@ def check_custom_kernels(c, folder):
         ("metal", "thread_position_in_grid.x", False),
         ("cuda", "blockIdx.x * blockDim.x + threadIdx.x", 0),
     ]:
+        if not c.has(f"fast_{language}_kernel_new"):
+            continue
         name = f"mlx_fast_{language}_kernel"
         source = f"int i = {position}; out[i] = T(DOUBLE ? twice(x[i]) : x[i]) + SHIFT;"
         header = "#define twice(v) (2 * (v))\n"

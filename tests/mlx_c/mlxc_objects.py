@@ -8,7 +8,8 @@ import threading
 import numpy as np
 import pytest
 
-from mlxc_client import BF16, CPU, DTYPES, F32, GPU, SCALARS, Failure, Handle, NotFound
+import treadle.core as mx
+from mlxc_client import BF16, CPU, DTYPES, F32, GPU, SCALARS, Failure, Handle, NotFound, needs
 from mlxc_ops import ROW, X, Y
 
 
@@ -64,6 +65,25 @@ def check_arrays(c, folder):
     c.same(c.random_bits([3], 4, None), first, 0)
 
 
+def check_slices(c, folder):
+    def strides(array):
+        return list((ct.c_int64 * 2).from_address(c.array_strides(array)))
+
+    part = c.array_set(c.slice(Y, [1, 1], [3, 4], [1, 2]))
+    first = (ct.c_float * 4).from_address(c.array_data_float32(part))
+    if c.is_since("0.6"):
+        assert strides(part) == [2, 1] and list(first) == list(Y[1:, 1::2].flat)
+    else:
+        assert strides(part) == [4, 2] and list(first) == list(Y.flat[5:9])
+        assert not c._array_is_row_contiguous(part)
+    # MLX would have no gaps in these, or run backward.
+    c.same(c.slice(c.tile(ROW[None, :1], [3, 4]), [0, 0], [2, 4], [1, 1]), np.full((2, 4), ROW[0]))
+    c.same(c.slice(c.transpose(Y), [0, 0], [2, 3], [1, 1]), Y.T[:2])
+    c.same(c.slice(Y, [2, 0], [0, 4], [-1, 1]), Y[:0:-1])
+    assert strides(c.array_set(Y, into=part)) == [4, 1]
+
+
+@needs("array_new_data_managed")
 def check_managed_data(c, folder):
     freed, address = [], Y.ctypes.data
     a = c.array_new_data_managed(address, Y.shape, F32, freed.append)
@@ -91,6 +111,8 @@ def check_vectors(c, folder):
         ("vector_array", ([X], [X, Y]), len),
         ("stream", (c.stream, c.stream_new_device(device)), c.stream_get_index),
     ]:
+        if not c.has(f"vector_{kind}_new"):
+            continue
 
         def call(verb, *values, into=None):
             return c.call(f"mlx_vector_{kind}_{verb}", *values, into=into)
@@ -133,13 +155,27 @@ def check_strings_and_maps(c, folder):
 
 def check_devices(c, folder):
     cpu, gpu = c.device_new_type(CPU, 0), c.device_set(c.device_new_type(GPU, 0))
-    assert c.device_new().value is None and c.device_info_new().value is None
+    assert c.device_new().value is None and not c.metal_is_available()
     assert (c.device_get_type(gpu), c.device_get_index(gpu)) == (GPU, 0)
     assert c.value(c.device_tostring(gpu)) == "Device(gpu, 0)" and not c.device_equal(cpu, gpu)
+    for device in (gpu, cpu):
+        c.set_default_device(device)
+        assert c.device_equal(c.get_default_device(), device)
+
+
+@needs("metal_device_info")
+def check_device_info_as_a_struct(c, folder):
+    info = c.metal_device_info()
+    assert info.architecture in (b"x86_64", b"aarch64")
+    assert 0 < info.max_recommended_working_set_size < info.max_buffer_length <= info.memory_size
+
+
+@needs("device_info_get")
+def check_device_info(c, folder):
+    gpu = c.device_new_type(GPU, 0)
     assert c.device_is_available(gpu) and not c.device_is_available(c.device_new_type(GPU, 1))
-    assert c.device_count(GPU) == 1 and not c.metal_is_available() and not c.cuda_is_available()
-    c.set_default_device(gpu)
-    assert c.device_equal(c.get_default_device(), cpu)
+    assert c.device_count(GPU) == 1 and not c.cuda_is_available()
+    assert c.device_info_new().value is None
     info = c.device_info_get(gpu)
     sizes = ["max_recommended_working_set_size", "memory_size"]
     assert c.value(c.device_info_get_keys(info)) == ["architecture", "device_name", *sizes]
@@ -153,19 +189,28 @@ def check_devices(c, folder):
 
 def check_streams(c, folder):
     gpu, first = c.device_new_type(GPU, 0), c.default_cpu_stream_new()
-    assert c.stream_new().value is None and c.stream_equal(first, c.stream)
+    assert c.stream_new().value is None and not c.stream_equal(first, c.stream)
     assert c.value(c.stream_tostring(first)) == "Stream(Device(cpu, 0), 0)"
-    other = c.stream_set(c.stream_new_thread_unsafe(gpu))
-    assert c.device_get_type(c.stream_get_device(other)) == CPU
-    c.set_default_stream(other)
-    assert c.stream_equal(c.get_default_stream(gpu), other) and not c.stream_equal(other, first)
-    c.set_default_stream(first)
+    assert c.value(c.stream_tostring(c.stream)) == "Stream(Device(gpu, 0), 0)"
+    other = c.stream_set(c.stream_new_device(gpu))
+    assert c.device_equal(c.stream_get_device(other), gpu) and c.stream_get_index(other) > 0
+    for stream in (other, c.stream):
+        c.set_default_stream(stream)
+        assert c.stream_equal(c.get_default_stream(gpu), stream)
+    assert not c.stream_equal(other, c.stream)
+
+
+@needs("get_streams")
+def check_streams_of_threads(c, folder):
+    gpu = c.device_new_type(GPU, 0)
+    other = c.stream_new_thread_unsafe(gpu)
     local = c.stream_thread_local_set(c.stream_thread_local_new(gpu))
     seen = [c.stream_from_thread_local(local), c.stream_from_thread_local(local)]
     thread = threading.Thread(target=lambda: seen.append(c.stream_from_thread_local(local)))
     thread.start()
     thread.join()
     assert c.stream_equal(seen[0], seen[1]) and not c.stream_equal(seen[0], seen[2])
+    assert c.device_equal(c.stream_get_device(seen[2]), gpu)
     for wait in (c.synchronize_default, lambda: c.synchronize_thread_local(local)):
         lazy = c.exp(Y)
         c.async_eval([lazy])
@@ -191,21 +236,32 @@ def check_memory_and_settings(c, folder):
     for setter in (c.set_cache_limit, c.set_memory_limit, c.set_wired_limit):
         assert setter(setter(1 << 33)) == 1 << 33
     assert c.set_memory_limit(c.get_memory_limit()) == c.get_memory_limit()
-    c.metal_set_metallib_path("mlx.metallib")
-    assert c.value(c.metal_get_metallib_path()) == "mlx.metallib"
+    if c.has("metal_set_metallib_path"):
+        c.metal_set_metallib_path("mlx.metallib")
+        assert c.value(c.metal_get_metallib_path()) == "mlx.metallib"
     c.metal_start_capture(folder / "trace.json")
     c.array_eval(c.matmul(X, Y.T))
     c.metal_stop_capture()
     assert "Matmul" in json.dumps(json.loads((folder / "trace.json").read_text()))
-    assert c.value(c.version()) == "0.32.2"
+    older = {"0.2.0": "0.25.1", "0.3.0": "0.29.1", "0.4.1": "0.30.1", "0.5.0": "0.30.6"}
+    older |= {"0.6.0": "0.31.1", "0.6": "0.31.2"}
+    assert c.value(c.version()) == older.get(c.level, "0.32.2")
 
 
 def check_a_group_of_one(c, folder):
-    assert not c.distributed_is_available("nccl") and c.distributed_group_new().value is None
-    group = c.distributed_group_split(c.distributed_init(False, None), 0, -1)
+    if c.is_since("0.6.0"):
+        assert not c.distributed_is_available("nccl")
+        world = c.distributed_init(False, None)
+    else:
+        assert c.distributed_is_available() == mx.distributed.is_available()
+        world = c.distributed_init(False)
+    if c.has("distributed_group_new"):
+        assert c.distributed_group_new().value is None
+    group = c.distributed_group_split(world, 0, -1)
     assert (c.distributed_group_rank(group), c.distributed_group_size(group)) == (0, 1)
     for name in ["all_gather", "all_max", "all_min", "all_sum", "sum_scatter"]:
-        c.same(c.call(f"mlx_distributed_{name}", Y, group), Y)
+        if c.has(f"distributed_{name}"):
+            c.same(c.call(f"mlx_distributed_{name}", Y, group), Y)
     c.same(c.distributed_all_sum(Y, None), Y)
     for name, *arguments in [("send", Y), ("recv_like", Y), ("recv", [2], F32)]:
         with pytest.raises(Failure, match=rf"\[{name[:4]}"):
@@ -221,6 +277,9 @@ def check_files(c, folder):
     c.same(c.map_string_to_array_get(arrays, "y"), Y)
     assert c.map_string_to_string_get(metadata, "by") == "test"
 
+
+@needs("io_gguf_new")
+def check_gguf_files(c, folder):
     gguf, notes = c.io_gguf_new(), {"array": ROW, "string": "p", "vector_string": ["p", "q"]}
     c.io_gguf_set_array(gguf, "y", Y)
     for kind, value in notes.items():
@@ -240,7 +299,7 @@ def check_files(c, folder):
 
 def channel(c, kind, file, limit=1 << 30, sought=lambda position: 0):
     """A reader or writer that owns a Python file, and moves at most `limit` bytes a call."""
-    label, counts, moved_all = ct.create_string_buffer(b"memory"), c.level == "0.7", [True]
+    label, counts, moved_all = ct.create_string_buffer(b"memory"), c.is_since("0.7"), [True]
 
     def moved(count, wanted):
         moved_all.append(counts or count == wanted)
@@ -282,7 +341,7 @@ def check_readers_and_writers(c, folder):
     with pytest.raises(Failure, match="cannot write to memory"):
         c.save_writer(channel(c, "writer", io.BytesIO(), limit=2), Y)
     c.same(c.load_reader(channel(c, "reader", io.BytesIO(file.getvalue()), sought=int)), Y)
-    if c.level == "0.7":
+    if c.is_since("0.7"):
         with pytest.raises(Failure, match="cannot seek in memory"):
             c.load_reader(channel(c, "reader", io.BytesIO(file.getvalue()), sought=lambda _: -1))
     start = file.seek(0, io.SEEK_END)
@@ -294,6 +353,45 @@ def check_readers_and_writers(c, folder):
     c.same(c.map_string_to_array_get(arrays, "x"), X)
 
 
+def endless_reader(c, data, seek_end_status):
+    """It cannot seek to its end, and passes over a read beyond that in silence where it can."""
+    counts = c.is_since("0.7")
+
+    def read_at(_, out, size, offset):
+        chunk = data[offset : offset + size] if offset + size <= len(data) else b""
+        ct.memmove(out, chunk, len(chunk))
+        return len(chunk)
+
+    def seek(_, offset, whence):
+        return seek_end_status if whence == io.SEEK_END else 0
+
+    status, count = ("int", "size_t") if counts else ("void", "void")
+    slots = [None] * 9
+    slots[2] = c.callback("size_t (*)(void*)", lambda _: 0)
+    slots[3] = c.callback(f"{status} (*)(void*, int64_t, int)", seek)
+    slots[5] = c.callback(f"{count} (*)(void*, void*, size_t, size_t)", read_at)
+    return c.io_reader_new(5, SCALARS["mlx_io_vtable"]((ct.c_void_p * 9)(*slots)))
+
+
+def check_readers_that_cannot_find_their_end(c, folder):
+    every_byte = {str(byte): np.uint8([1, byte]) for byte in range(256)}
+    c.save_safetensors(folder / "bytes.safetensors", every_byte, {})
+    c.save(folder / "y.npy", Y)
+    tensors, single = (folder / "bytes.safetensors").read_bytes(), (folder / "y.npy").read_bytes()
+    for status in (0, -1):
+        c.same(c.load_reader(endless_reader(c, single, status)), Y)
+    arrays, _ = c.load_safetensors_reader(endless_reader(c, tensors, 0))
+    for name, values in every_byte.items():
+        assert ct.string_at(
+            c.array_data_uint8(c.map_string_to_array_get(arrays, name)), 2
+        ) == bytes(values)
+    for load, data in [(c.load_reader, single), (c.load_safetensors_reader, tensors)]:
+        for length in (0, 20, len(data) - 1):
+            with pytest.raises(Failure, match="cannot read"):
+                load(endless_reader(c, data[:length], 0))
+
+
+@needs("node_namer_new")
 def check_graphs_as_text(c, folder):
     libc = ct.CDLL(None)
     libc.fopen.restype = ct.c_void_p
@@ -318,7 +416,6 @@ def check_errors(c, folder):
         (lambda: c.add(X, Y, None), "s must not be empty"),
         (lambda: c.add(X, Y.T), r"\[add\]"),
         (lambda: c.astype(X, -1), "dtype must be from 0 to 13, got -1"),
-        (lambda: c.fft_fft(X, 4, 0, 3), "norm must be from"),
         (lambda: c.device_new_type(2, 0), "type must be from"),
         (lambda: c.array_new_data(None, [2], F32), "data must not be"),
         (lambda: c.array_ndim(None), "arr must not be"),
@@ -327,16 +424,19 @@ def check_errors(c, folder):
         (lambda: c.load(None), "file must not be"),
         (lambda: c.load(folder / "missing.npy"), "missing.npy"),
         (lambda: c.array_eval(c.take(X, np.int32(12))), "12"),
-        (lambda: c.array_eval(c.gather_single(ROW, np.int32(-1), 0, [2])), "gather"),
-        (lambda: c.array_eval(c.gather_single(ROW, np.int32(3), 0, [2])), "gather"),
-        (lambda: c.gather_single(ROW, np.int32(0), 0, [5]), "do not fit"),
-        (lambda: c.scatter_single(ROW, np.int32([0, 1]), ROW[:1], 0), "indices' shape"),
+        (lambda: c.array_eval(c.gather(ROW, [np.int32(-1)], [0], [2])), "gather"),
+        (lambda: c.array_eval(c.gather(ROW, [np.int32(3)], [0], [2])), "gather"),
+        (lambda: c.gather(ROW, [np.int32(0)], [0], [5]), "do not fit"),
+        (lambda: c.scatter(ROW, [np.int32([0, 1])], ROW[:1], [0]), "indices' shape"),
         (lambda: c.pad(X, [2], [1], [1], 0.0, "constant"), "axis"),
         (lambda: c.random_bits([1], 3, None), "1, 2 or 4"),
         (lambda: c.metal_stop_capture(), "no capture"),
     ]:
         with pytest.raises(Failure, match=message):
             fail()
+    if c.is_since("0.6"):
+        with pytest.raises(Failure, match="norm must be from"):
+            c.fft_fft(X, 4, 0, 3)
     assert c.library.mlx_abs(None, c.array(X), c.stream) == 1 and "res must not be" in c.errors[-1]
     c.library._mlx_error(b"main.c", 3, b"%d apples", 4)
     c.called.add("_mlx_error")

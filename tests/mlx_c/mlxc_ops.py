@@ -285,12 +285,3 @@ def random():
 
 FAMILIES = [elementwise, reductions, creation, layout, indexing, products, quantized]
 FAMILIES += [fast, fourier, linalg, random]
-
-
-def changed_in_level_0_6():
-    for name in ["cummax", "cummin", "cumprod", "cumsum", "logcumsumexp"]:
-        yield name, (Y, 1, True, False), python_op(name, Y, 1, reverse=True, inclusive=False)
-    yield "median", (CUBE, [1], False), np.median(CUBE, 1)
-    yield "trace", (CUBE, 1, 1, 2, F32), np.trace(CUBE, 1, 1, 2)
-    name, arguments, expected = list(fast())[-1]
-    yield name, arguments[:-1], expected

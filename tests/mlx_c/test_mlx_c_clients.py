@@ -37,12 +37,12 @@ def check_training(program):
     assert losses[0] > 0.1 and losses[-1] < 0.01
 
 
-@pytest.mark.parametrize("level", ["0.7", "0.6"])
-def test_the_c_example_trains_when_built_with_cmake(level, tmp_path):
+@pytest.mark.parametrize(("level", "version"), [("0.7", "0.7"), ("0.6", "0.6"), ("0.6.0", "0.6")])
+def test_the_c_example_trains_when_built_with_cmake(level, version, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.25)
         project(client C)
-        find_package(MLXC {level} REQUIRED)
+        find_package(MLXC {version} REQUIRED)
         add_executable(client {EXAMPLES}/fit_curve.c)
         target_compile_options(client PRIVATE -std=c99 -pedantic -Wall -Wextra -Werror)
         target_link_libraries(client mlxc)""")

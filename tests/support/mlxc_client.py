@@ -15,7 +15,8 @@ import numpy as np
 import treadle.core as mx
 
 LIBDIR = Path(os.environ.get("TREADLE_TEST_LIBDIR") or Path(mx.__file__).parent / "lib")
-LIBRARIES = {"0.7": LIBDIR / "libmlxc.so", "0.6": LIBDIR / "mlxc-0.6/libmlxc.so"}
+LIBRARIES = {level: LIBDIR / f"mlxc-{level}/libmlxc.so" for level in generate.LEVELS}
+LIBRARIES["0.7"] = LIBDIR / "libmlxc.so"
 TABLES = {level: generate.functions(level) for level in LIBRARIES}
 DTYPES = ["bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"]
 DTYPES += ["float16", "float32", "float64", "bfloat16", "complex64"]
@@ -44,6 +45,12 @@ SCALARS = {
     "mlx_optional_int": structure(value=ct.c_int, has_value=ct.c_bool),
     "mlx_optional_dtype": structure(value=ct.c_int, has_value=ct.c_bool),
     "mlx_optional_float": structure(value=ct.c_float, has_value=ct.c_bool),
+    "mlx_metal_device_info_t": structure(
+        architecture=ct.c_char * 256,
+        max_buffer_length=ct.c_size_t,
+        max_recommended_working_set_size=ct.c_size_t,
+        memory_size=ct.c_size_t,
+    ),
     "mlx_io_vtable": structure(slots=ct.c_void_p * 9),
     "mlx_map_string_to_array_iterator": structure(ctx=ct.c_void_p, map_ctx=ct.c_void_p),
     "mlx_map_string_to_string_iterator": structure(ctx=ct.c_void_p, map_ctx=ct.c_void_p),
@@ -62,6 +69,16 @@ def ctype(type_):
 
 def is_handle(type_):
     return type_.startswith("mlx_") and type_ not in SCALARS and not type_.endswith("*")
+
+
+def needs(name):
+    """Marks a check as one for the levels that have the function `mlx_NAME`."""
+
+    def mark(check):
+        check.needs = name
+        return check
+
+    return mark
 
 
 class Failure(Exception):
@@ -91,7 +108,17 @@ class Client:
 
     def free(self, handle):
         self.owned = [other for other in self.owned if other is not handle]
-        self.call(f"{handle.kind}_free", handle)
+        name = f"{handle.kind}_free"
+        if name in self.table:
+            self.call(name, handle)
+        else:  # The older levels cannot free a group.
+            ct.CDLL(str(LIBRARIES["0.7"]))[name](handle)
+
+    def has(self, name):
+        return f"mlx_{name}" in self.table
+
+    def is_since(self, level):
+        return generate.LEVELS.index(self.level) >= generate.LEVELS.index(level)
 
     def own(self, kind, pointer=None):
         handle = Handle(pointer)

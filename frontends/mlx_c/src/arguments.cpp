@@ -66,6 +66,12 @@ fast::AttentionOptions attention_options(const std::string& mode, const Optional
   return {.causal = causal, .mask = mask, .sinks = sinks};
 }
 
+OptionalArray only_mask(const std::optional<Arrays>& masks) {
+  if (!masks || masks->empty()) return std::nullopt;
+  if (masks->size() > 1) refuse("there may be one mask, got " + std::to_string(masks->size()));
+  return masks->front();
+}
+
 Dtype unsigned_dtype(int bytes) {
   if (bytes != 1 && bytes != 2 && bytes != 4) {
     refuse("the width must be 1, 2 or 4 bytes, got " + std::to_string(bytes));
@@ -79,6 +85,11 @@ Arrays listed(const QuantizedArray& quantized) {
   Arrays parts{quantized.codes, quantized.scales};
   if (quantized.biases) parts.push_back(*quantized.biases);
   return parts;
+}
+
+std::array<Array, 3> affine_parts(const QuantizedArray& quantized) {
+  const Arrays parts = listed(quantized);
+  return {parts.at(0), parts.at(1), parts.at(2)};
 }
 
 std::pair<Array, Array> both_rows(const Array& array, Stream s) {

@@ -2,6 +2,8 @@
 
 // The arguments and results of ops whose C form differs from Treadle's.
 
+#include <array>
+
 #include "treadle/custom_kernel.h"
 #include "treadle/fast.h"
 #include "treadle/ops/indexing.h"
@@ -27,11 +29,13 @@ std::vector<std::pair<Index, Index>> pad_widths(const Array& array, const Axes& 
                                                 const Shape& before, const Shape& after);
 fast::AttentionOptions attention_options(const std::string& mode, const OptionalArray& mask,
                                          const OptionalArray& sinks);
+OptionalArray only_mask(const std::optional<Arrays>& masks);
 /// The unsigned dtype of `bytes` bytes.
 Dtype unsigned_dtype(int bytes);
 
 Arrays listed(const std::pair<Array, Array>& pair);
 Arrays listed(const QuantizedArray& quantized);
+std::array<Array, 3> affine_parts(const QuantizedArray& quantized);
 std::pair<Array, Array> both_rows(const Array& array, Stream s);
 
 /// The members of a struct of three arrays.

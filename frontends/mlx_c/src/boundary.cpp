@@ -1,6 +1,5 @@
 #include "boundary.h"
 
-#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -85,6 +84,16 @@ std::string checked(const char* text, const char* name) {
   return text;
 }
 
+bool checked(const bool& flag, const char* name) {
+  unsigned char byte = 0;
+  std::memcpy(&byte, &flag, sizeof byte);
+  if (byte > 1) {
+    refuse(std::string(name) + " must be true or false, got " + std::to_string(byte) +
+           ". The program may be written for another level of mlx-c; see `treadle config --match`");
+  }
+  return byte == 1;
+}
+
 Dtype checked(const mlx_dtype& dtype, const char* name) {
   static_assert(static_cast<int>(Dtype::complex64) == MLX_COMPLEX64);
   return static_cast<Dtype>(checked_enum(dtype, dtype_count, name));
@@ -132,15 +141,6 @@ AxisSet axis_set_from(const int* items, std::size_t count, const char* name) {
   return items != nullptr ? AxisSet(axes_from(items, count, name)) : AxisSet();
 }
 
-TREADLE_EXPORT_C void _mlx_error(const char* file, const int line, const char* fmt, ...) {
-  char text[3072];
-  std::va_list values;
-  va_start(values, fmt);
-  std::vsnprintf(text, sizeof text, fmt != nullptr ? fmt : "an error", values);
-  va_end(values);
-  char message[4096];
-  std::snprintf(message, sizeof message, "%s at %s:%d", text, file != nullptr ? file : "?", line);
-  report(message);
-}
+TREADLE_EXPORT_C void treadle_mlxc_report(const char* message) { report(message); }
 
 }  // namespace treadle::mlxc

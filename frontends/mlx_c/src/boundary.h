@@ -8,12 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "mlx/c/mlx.h"
 #include "treadle/array.h"
 #include "treadle/fft.h"
-
-#pragma GCC visibility push(default)
-#include "mlx/c/mlx.h"
-#pragma GCC visibility pop
 
 #define TREADLE_EXPORT_C extern "C" [[gnu::visibility("default")]]
 
@@ -67,6 +64,8 @@ T* checked(T* pointer, const char* name) {
 }
 
 std::string checked(const char* text, const char* name);
+/// A call with another level's signature may put any number in a bool's place.
+bool checked(const bool& flag, const char* name);
 Dtype checked(const mlx_dtype& dtype, const char* name);
 DeviceType checked(const mlx_device_type& type, const char* name);
 fft::Norm checked(const mlx_fft_norm& norm, const char* name);

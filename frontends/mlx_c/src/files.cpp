@@ -26,24 +26,40 @@ class ChannelReader final : public ByteReader {
       return static_cast<Index>(checked(channel.tell, "tell")(channel.descriptor.get()));
     };
     start_ = position();
-    require_good(channel, start_ >= 0 && channel.seek(0, SEEK_END), "seek in");
-    end_ = position();
-    require_good(channel, end_ >= start_ && channel.seek(start_, SEEK_SET) && position() == start_,
-                 "seek in");
+    require_good(channel, start_ >= 0, "seek in");
+    const Index end = channel.seek(0, SEEK_END) ? position() : start_;
+    if (end > start_) size_ = end - start_;
+    require_good(channel, channel.seek(start_, SEEK_SET) && position() == start_, "seek in");
   }
 
   std::string name() const override { return channel_.name(); }
-  Index size() const override { return end_ - start_; }
+  Index size() const override { return size_.value_or(endless); }
   void read(void* out, Index offset, Index bytes) const override {
     if (bytes == 0) return;
-    require_good(channel_, channel_.read_at(static_cast<char*>(out), bytes, start_ + offset),
-                 "read");
+    char* data = static_cast<char*>(out);
+    char& last = data[bytes - 1];
+    // Past its end, a client may leave the buffer alone and say nothing. That shows in the last
+    // byte, which then keeps each of two marks.
+    last = first_mark;
+    fill(data, offset, bytes);
+    if (size_ || last != first_mark) return;
+    last = second_mark;
+    fill(&last, offset + bytes - 1, 1);
+    require_good(channel_, last == first_mark, "read");
   }
 
  private:
+  static constexpr Index endless = Index{1} << 62;
+  static constexpr char first_mark = 0x5a;
+  static constexpr char second_mark = 0x25;
+
+  void fill(char* data, Index offset, Index bytes) const {
+    require_good(channel_, channel_.read_at(data, bytes, start_ + offset), "read");
+  }
+
   Channel channel_;
   Index start_ = 0;
-  Index end_ = 0;
+  std::optional<Index> size_;
 };
 
 class ChannelWriter final : public ByteWriter {

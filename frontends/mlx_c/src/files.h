@@ -2,13 +2,27 @@
 
 // A client's own readers and writers, exported functions, and graphs as text.
 
+#include <bit>
 #include <cstdio>
 
 #include "closures.h"
 
 namespace treadle::mlxc {
 
-/// A client's descriptor with its callbacks, in one form for both levels of the interface.
+/// `mlx_io_vtable` before mlx-c 0.7, when no callback could say that it had failed.
+struct VoidVtable {
+  bool (*is_open)(void*);
+  bool (*good)(void*);
+  std::size_t (*tell)(void*);
+  void (*seek)(void*, std::int64_t, int);
+  void (*read)(void*, char*, std::size_t);
+  void (*read_at_offset)(void*, char*, std::size_t, std::size_t);
+  void (*write)(void*, const char*, std::size_t);
+  const char* (*label)(void*);
+  void (*free)(void*);
+};
+
+/// A client's descriptor with its callbacks, in one form for all levels of the interface.
 struct Channel {
   Owner descriptor;
   bool (*is_open)(void*);
@@ -55,7 +69,8 @@ Channel channel_of(void* descriptor, Vtable table) {
           }};
 }
 
-/// The bytes from the channel's position to its end. They are read on the calling thread.
+/// The bytes from the channel's position to its end, or as far as they are asked for if `seek`
+/// cannot find that. They are read on the calling thread.
 std::shared_ptr<const ByteReader> reader_of(const Channel& channel);
 void save_to(const Channel& channel, const Array& array);
 void save_to(const Channel& channel, const NamedArrays& arrays, const Metadata& metadata);

@@ -13,7 +13,8 @@ namespace {
 
 struct Settings {
   std::mutex mutex;
-  std::vector<Stream> streams;
+  std::vector<HeldStream> streams;
+  Device named_default;
   std::size_t wired_limit = 0;
   std::string metallib_path;
   std::atomic<bool> is_capturing = false;
@@ -25,6 +26,13 @@ Settings& settings() {
   return *shared;
 }
 
+DeviceProperties served_properties(Device device) {
+  if (!is_available(serving(device))) refuse("there is no " + describe(device));
+  return properties_of(serving(device));
+}
+
+std::size_t working_set(const DeviceProperties& device) { return device.memory_size / 4 * 3; }
+
 }  // namespace
 
 Device serving(Device device) {
@@ -35,12 +43,21 @@ Device serving(Device device) {
 int served_count(DeviceType type) { return device_count(serving({type}).type); }
 
 DeviceInfo info_of(Device device) {
-  if (!is_available(serving(device))) refuse("there is no " + describe(device));
-  const DeviceProperties properties = properties_of(serving(device));
+  const DeviceProperties properties = served_properties(device);
   return {{"architecture", properties.architecture},
           {"device_name", properties.name},
           {"memory_size", properties.memory_size},
-          {"max_recommended_working_set_size", properties.memory_size / 4 * 3}};
+          {"max_recommended_working_set_size", working_set(properties)}};
+}
+
+mlx_metal_device_info_t gpu_info() {
+  const DeviceProperties properties = served_properties({DeviceType::gpu});
+  mlx_metal_device_info_t info{.architecture = {},
+                               .max_buffer_length = properties.memory_size,
+                               .max_recommended_working_set_size = working_set(properties),
+                               .memory_size = properties.memory_size};
+  properties.architecture.copy(info.architecture, sizeof info.architecture - 1);
+  return info;
 }
 
 std::string describe(Device device) {
@@ -48,20 +65,34 @@ std::string describe(Device device) {
   return start + std::to_string(device.index) + ")";
 }
 
-std::string describe(Stream stream) {
-  return "Stream(" + describe(stream.device()) + ", " + std::to_string(stream.index()) + ")";
+std::string describe(const HeldStream& stream) {
+  return "Stream(" + describe(stream.named_device()) + ", " + std::to_string(stream.index()) + ")";
 }
 
-Stream remembered(Stream stream) {
+void use_as_default(Device device) {
+  set_default_device(serving(device));
   const std::lock_guard lock(settings().mutex);
-  std::vector<Stream>& streams = settings().streams;
+  settings().named_default = device;
+}
+
+Device reported_default_device() {
+  const Device actual = default_device();
+  const std::lock_guard lock(settings().mutex);
+  return serving(settings().named_default) == actual ? settings().named_default : actual;
+}
+
+HeldStream default_stream_on(Device device) { return {default_stream(serving(device)), device}; }
+
+HeldStream remembered(const HeldStream& stream) {
+  const std::lock_guard lock(settings().mutex);
+  std::vector<HeldStream>& streams = settings().streams;
   const auto place = std::ranges::lower_bound(streams, stream.index(), {}, &Stream::index);
-  if (place == streams.end() || *place != stream) streams.insert(place, stream);
+  if (place == streams.end() || place->index() != stream.index()) streams.insert(place, stream);
   return stream;
 }
 
-std::vector<Stream> known_streams() {
-  remembered(Stream().resolved());
+std::vector<HeldStream> known_streams() {
+  remembered(default_stream_on(reported_default_device()));
   const std::lock_guard lock(settings().mutex);
   return settings().streams;
 }

@@ -10,24 +10,49 @@ namespace treadle::mlxc {
 
 using DeviceInfo = std::map<std::string, std::variant<std::string, std::size_t>>;
 
+/// A stream, with the device that the client asked for it on, for which the CPU may stand in.
+class HeldStream : public Stream {
+ public:
+  HeldStream(Stream stream, Device named) : Stream(stream), named_(named) {}
+  Device named_device() const { return named_; }
+
+  friend bool operator==(const HeldStream& a, const HeldStream& b) {
+    return a.index() == b.index() && a.named_ == b.named_;
+  }
+
+ private:
+  Device named_;
+};
+
+struct HeldLocalStream {
+  ThreadLocalStream streams;
+  Device device;
+};
+
 TREADLE_HANDLE(mlx_device, Device);
 TREADLE_HANDLE(mlx_device_info, DeviceInfo);
-TREADLE_HANDLE(mlx_stream, Stream);
-TREADLE_HANDLE(mlx_stream_thread_local, ThreadLocalStream);
-TREADLE_HANDLE(mlx_vector_stream, std::vector<Stream>);
+TREADLE_HANDLE(mlx_stream, HeldStream);
+TREADLE_HANDLE(mlx_stream_thread_local, HeldLocalStream);
+TREADLE_HANDLE(mlx_vector_stream, std::vector<HeldStream>);
 TREADLE_HANDLE(mlx_distributed_group, distributed::Group);
 
 /// The device that does the work of `device`: the CPU stands in for a machine's missing GPU.
 Device serving(Device device);
 int served_count(DeviceType type);
 DeviceInfo info_of(Device device);
+mlx_metal_device_info_t gpu_info();
 std::string describe(Device device);
-std::string describe(Stream stream);
+std::string describe(const HeldStream& stream);
+
+void use_as_default(Device device);
+/// The default device, under the name that it was given to `use_as_default`.
+Device reported_default_device();
+HeldStream default_stream_on(Device device);
 
 /// Adds `stream` to `known_streams`.
-Stream remembered(Stream stream);
+HeldStream remembered(const HeldStream& stream);
 /// The default stream, and those made since `forget_streams`.
-std::vector<Stream> known_streams();
+std::vector<HeldStream> known_streams();
 void forget_streams();
 
 // Settings that only macOS acts on. They are kept for the client to read back.

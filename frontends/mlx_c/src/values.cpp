@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "treadle/extension/strides.h"
+#include "treadle/ops/indexing.h"
 #include "treadle/ops/layout.h"
 
 namespace treadle::mlxc {
@@ -27,31 +28,38 @@ void require_data(const void* data, const Shape& shape) {
   if (data == nullptr && std::ranges::count(shape, 0) == 0) refuse_null("data");
 }
 
-template <class Map, class Value, class Iterator>
-int step(const char* function, const char** key, Value* value, Iterator iterator) try {
-  checked(key, "key");
-  checked(value, "value");
-  auto& last = *static_cast<LastKey*>(checked(iterator.ctx, "it"));
-  const auto& map = *static_cast<const Map*>(checked(iterator.map_ctx, "it"));
-  const auto next = last ? map.upper_bound(*last) : map.begin();
-  if (next == map.end()) return not_found;
-  last = next->first;
-  *key = next->first.c_str();
-  return store(value, Found<typename Map::mapped_type>{&next->second});
-} catch (...) {
-  report_exception(function);
-  return 1;
+// The strides of axes of one element say nothing.
+bool lies_as(const Array& array, const Strides& strides) {
+  for (int axis = 0; axis < array.ndim(); ++axis) {
+    if (array.shape(axis) > 1 && array.strides()[axis] != strides[axis]) return false;
+  }
+  return true;
+}
+
+// Each axis advances by its step through row-major memory of `shape`.
+Strides stepped_strides(const Shape& shape, const Shape& steps = {}) {
+  Strides strides(shape.size(), 1);
+  std::uint64_t count = 1;  // Wraps only for what no array can have.
+  for (std::size_t axis = shape.size(); axis-- > 0; count *= shape[axis]) {
+    strides[axis] = static_cast<Index>(count * (steps.empty() ? 1 : steps[axis]));
+  }
+  return strides;
 }
 
 }  // namespace
 
-HeldArray::HeldArray(HeldArray&& other) noexcept : Array(static_cast<Array&&>(other)) {
+HeldArray::HeldArray(Array array, Strides allowed)
+    : Array(std::move(array)), allowed_(std::make_shared<const Strides>(std::move(allowed))) {}
+
+HeldArray::HeldArray(HeldArray&& other) noexcept
+    : Array(static_cast<Array&&>(other)), allowed_(std::move(other.allowed_)) {
   swap_unshared(int_shape_, other.int_shape_);
   swap_unshared(exposed_, other.exposed_);
 }
 
 HeldArray& HeldArray::operator=(HeldArray&& other) noexcept {
   std::swap<Array>(*this, other);
+  allowed_.swap(other.allowed_);
   swap_unshared(int_shape_, other.int_shape_);
   swap_unshared(exposed_, other.exposed_);
   return *this;
@@ -71,7 +79,7 @@ const int* HeldArray::int_shape() const {
 
 const Array& HeldArray::exposed() const {
   if (const Array* known = exposed_) return *known;
-  if (is_row_major(*this)) return *this;
+  if (is_row_major(*this) || (allowed_ && lies_as(*this, *allowed_))) return *this;
   return publish(exposed_, contiguous(*this));
 }
 
@@ -90,12 +98,14 @@ Array managed_array(const void* data, const Shape& shape, Dtype dtype, Owner own
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(dtype) != 0) {
     return Array::copy_of(data, shape, dtype);
   }
-  Strides strides(shape.size(), 1);
-  std::uint64_t count = 1;  // Wraps for a shape that `view_of` refuses.
-  for (std::size_t axis = shape.size(); axis-- > 0; count *= shape[axis]) {
-    strides[axis] = static_cast<Index>(count);
-  }
-  return Array::view_of(data, shape, strides, dtype, std::move(owner));
+  return Array::view_of(data, shape, stepped_strides(shape), dtype, std::move(owner));
+}
+
+HeldArray slice_in_place(const Array& array, const Shape& start, const Shape& stop,
+                         const Shape& steps, Stream s) {
+  Array part = slice(array, start, stop, steps, s);
+  if (std::ranges::any_of(steps, [](Index step) { return step < 0; })) return part;
+  return {std::move(part), stepped_strides(array.shape(), steps)};
 }
 
 Array complex_array(float real, float imaginary) {
@@ -123,16 +133,6 @@ bool is_column_major(const Array& array) {
 void require_entry(std::size_t index, std::size_t size) {
   if (index < size) return;
   refuse("index " + std::to_string(index) + " is outside a vector of " + std::to_string(size));
-}
-
-TREADLE_EXPORT_C int mlx_map_string_to_array_iterator_next(const char** key, mlx_array* value,
-                                                           mlx_map_string_to_array_iterator it) {
-  return step<NamedArrays>(__func__, key, value, it);
-}
-
-TREADLE_EXPORT_C int mlx_map_string_to_string_iterator_next(const char** key, const char** value,
-                                                            mlx_map_string_to_string_iterator it) {
-  return step<Metadata>(__func__, key, value, it);
 }
 
 }  // namespace treadle::mlxc

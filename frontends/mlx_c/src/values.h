@@ -14,17 +14,20 @@ namespace treadle::mlxc {
 class HeldArray : public Array {
  public:
   HeldArray(Array array) noexcept : Array(std::move(array)) {}
-  HeldArray(const HeldArray& other) noexcept : Array(other) {}
+  /// One that is exposed with no copy if it turns out to have the strides `allowed`.
+  HeldArray(Array array, Strides allowed);
+  HeldArray(const HeldArray& other) noexcept : Array(other), allowed_(other.allowed_) {}
   HeldArray(HeldArray&& other) noexcept;
   HeldArray& operator=(HeldArray&& other) noexcept;
   ~HeldArray();
 
   const int* int_shape() const;
-  /// The evaluated array in row-major memory. Clients read many results as such without asking,
-  /// since MLX lays them out so, where Treadle may give a view.
+  /// The evaluated array in row-major memory, or with its allowed strides. Clients read many
+  /// results as row-major without asking, since MLX lays them out so where Treadle gives a view.
   const Array& exposed() const;
 
  private:
+  std::shared_ptr<const Strides> allowed_;
   // Each is made on first use, by whichever thread comes first.
   mutable std::atomic<const Axes*> int_shape_ = nullptr;
   mutable std::atomic<const Array*> exposed_ = nullptr;
@@ -46,6 +49,9 @@ OptionalArray if_present(mlx_array array);
 Array copied_array(const void* data, const Shape& shape, Dtype dtype);
 /// Uses `data` in place, unless it is misaligned.
 Array managed_array(const void* data, const Shape& shape, Dtype dtype, Owner owner);
+/// A slice that is exposed as MLX does it, in place, if it runs forward through a row-major source.
+HeldArray slice_in_place(const Array& array, const Shape& start, const Shape& stop,
+                         const Shape& steps, Stream s);
 Array complex_array(float real, float imaginary);
 int int_length(Index length);
 bool is_row_major(const Array& array);
@@ -112,6 +118,18 @@ using LastKey = std::optional<std::string>;
 template <class Iterator, class Map>
 Iterator iterate(Map& map) {
   return {new LastKey, &map};
+}
+
+/// Steps an iterator, and gives the status.
+template <class Map>
+int next_entry(auto iterator, const char** key, auto* value) {
+  auto& last = *static_cast<LastKey*>(checked(iterator.ctx, "it"));
+  const auto& map = *static_cast<const Map*>(checked(iterator.map_ctx, "it"));
+  const auto next = last ? map.upper_bound(*last) : map.begin();
+  if (next == map.end()) return not_found;
+  last = next->first;
+  *key = next->first.c_str();
+  return store(value, Found<typename Map::mapped_type>{&next->second});
 }
 
 template <class Iterator>

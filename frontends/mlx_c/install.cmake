@@ -1,0 +1,52 @@
+# The versions for which find_package(MLXC) takes a level, as a regular expression.
+function(requests_of level version minor_version result)
+  set(requests ${level} ${version})
+  if(NOT minor_version IN_LIST level_names)
+    list(APPEND requests ${minor_version})
+  endif()
+  list(JOIN requests "|" pattern)
+  string(REGEX REPLACE "[.+]" "[\\0]" pattern "${pattern}")
+  if(level STREQUAL default_level)
+    string(APPEND pattern "|")  # No version at all.
+  endif()
+  set(${result} "${pattern}" PARENT_SCOPE)
+endfunction()
+
+# Installs one level of libmlxc, with its packages for CMake, pkg-config and Swift, which may be
+# moved with it: under the prefix, and inside the Python package. `folder` sets a level apart.
+function(install_level target level version source folder headers)
+  set(library mlxc)
+  set(description "The interface of ${source}, on Treadle")
+  set(requires "")
+  set(pc_name ${target})
+  string(REGEX MATCH "^[0-9]+[.][0-9]+" minor_version ${version})
+  requests_of(${level} ${version} ${minor_version} requests)
+
+  set(components native python)
+  set(library_dirs ${CMAKE_INSTALL_LIBDIR} treadle/lib)
+  set(header_dirs ${CMAKE_INSTALL_INCLUDEDIR} treadle/include)
+  foreach(component libdir includedir IN ZIP_LISTS components library_dirs header_dirs)
+    if(component STREQUAL python AND NOT TREADLE_BUILD_PYTHON)
+      continue()
+    endif()
+    set(from ${libdir})
+    set(to ${includedir})
+    cmake_path(ABSOLUTE_PATH from BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    cmake_path(ABSOLUTE_PATH to BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    cmake_path(RELATIVE_PATH to BASE_DIRECTORY ${from} OUTPUT_VARIABLE libdir_to_includedir)
+
+    # These lie in `made` as they will in the folder of libraries.
+    set(made ${CMAKE_CURRENT_BINARY_DIR}/packages/${component}/${level})
+    foreach(file MLXCConfig.cmake MLXCConfigVersion.cmake)
+      configure_file(${PROJECT_SOURCE_DIR}/cmake/${file}.in ${made}/cmake/${target}/${file} @ONLY)
+    endforeach()
+    configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${made}/pkgconfig/${target}.pc @ONLY)
+    foreach(file Package.swift Sources/Cmlx/module.modulemap Sources/CmlxLinking/Linking.swift)
+      configure_file(swift/${file} ${made}/mlxc-swift/${level}/Cmlx/${file} @ONLY)
+    endforeach()
+
+    install(TARGETS ${target} LIBRARY DESTINATION ${libdir}${folder} COMPONENT ${component})
+    install(DIRECTORY ${headers}/ DESTINATION ${includedir}${folder} COMPONENT ${component})
+    install(DIRECTORY ${made}/ DESTINATION ${libdir} COMPONENT ${component})
+  endforeach()
+endfunction()

@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import public_python
+import treadle
+from treadle._c_headers import declarations, enumerators, without_names
+from treadle._mlxc_levels import Levels
 
 STORED = Path(__file__).resolve().parents[1] / "tests/data/promises.txt"
 HEADING = "# What every later version keeps. `./dev promise` adds to it; no line is ever taken out."
-# The library and the headers of each C interface, in the package's folder.
-C_INTERFACES = {
-    "libmlxc-0.6": ("lib/mlxc-0.6/libmlxc.so", "include/mlxc-0.6/mlx/c/*.h"),
-    "libmlxc-0.7": ("lib/libmlxc.so", "include/mlx/c/*.h"),
-    "libtreadle_torch": ("lib/libtreadle_torch.so", "include/treadle_torch.h"),
-}
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
@@ -45,27 +42,17 @@ def python_promises(with_inherited: bool) -> Iterator[Promise]:
                         yield Promise(module, entry.name, f" is a {base.__name__}")
 
 
-def _c_declarations(header: str) -> Iterator[str]:
-    text = re.sub(r"/\*.*?\*/|//[^\n]*", "", header, flags=re.DOTALL)
-    text = re.sub(r'^(#.*|extern "C" \{|\})$|\bconst\b|__extension__', "", text, flags=re.MULTILINE)
-    for declaration in re.findall(r"(?:[^;{]|\{[^}]*\})+;", text):
-        yield re.sub(r"(?<=\() | (?=[*,)])", "", " ".join(declaration[:-1].split()))
-
-
 def c_promises(scope: str, header: str, symbols: Iterable[str]) -> Iterator[Promise]:
     """The types, and each symbol with its prototype. Parameters' names and `const` are left out."""
     prototypes = {}
-    for declaration in _c_declarations(header):
+    for declaration in declarations(header):
         if match := re.fullmatch(r"typedef enum \w* ?\{(.*)\} (\w+)", declaration):
-            value = -1
-            for case, given in re.findall(r"(\w+)(?: = (-?\w+))?", match[1]):
-                value = int(given, 0) if given else value + 1
+            for case, value in enumerators(match[1]):
                 yield Promise(scope, f"{match[2]}.{case}", f" = {value}")
         elif match := re.fullmatch(r"typedef struct \w* ?(\{.*\}) (\w+)", declaration):
             yield Promise(scope, match[2], f" {match[1]}")
         elif match := re.fullmatch(r"([\w *]+?) ?\b(\w+)(\(.*\))", declaration):
-            types = re.sub(r"(?<=[\w*])( \w+|(?<=\*)\w+)(?=[,)\[])", "", match[3])
-            prototypes[match[2]] = f": {match[1]}{types}"
+            prototypes[match[2]] = f": {match[1]}{without_names(match[3])}"
         elif match := re.fullmatch(r"typedef (.*)\(\*(\w+)\)(.*)", declaration):
             yield Promise(scope, match[2], f": {match[1]}(*){match[3]}")
     yield from (Promise(scope, symbol, prototypes.get(symbol, "")) for symbol in symbols)
@@ -76,15 +63,24 @@ def exported_symbols(library: Path) -> list[str]:
     return [line.split()[-1] for line in listing.splitlines()]
 
 
+def c_interfaces() -> Iterator[tuple[str, Path, Iterable[Path]]]:
+    """The name, the library and the headers of each."""
+    package = Path(treadle.__file__).parent
+    levels = Levels(package)
+    for level in levels.names:
+        folders = levels.folders(level)
+        headers = folders["includedir"].glob("mlx/c/*.h")
+        yield f"libmlxc-{level}", folders["libdir"] / "libmlxc.so", headers
+    header = package / "include/treadle_torch.h"
+    yield "libtreadle_torch", package / "lib/libtreadle_torch.so", [header]
+
+
 def offered(with_inherited: bool = True) -> set[Promise]:
     """All that the built package has."""
-    import treadle
-
-    folder = Path(treadle.__file__).parent
     promises = set(python_promises(with_inherited))
-    for scope, (library, headers) in C_INTERFACES.items():
-        header = "".join(path.read_text(encoding="utf-8") for path in folder.glob(headers))
-        promises.update(c_promises(scope, header, exported_symbols(folder / library)))
+    for scope, library, headers in c_interfaces():
+        header = "".join(path.read_text(encoding="utf-8") for path in headers)
+        promises.update(c_promises(scope, header, exported_symbols(library)))
     return promises
 
 

@@ -40,7 +40,8 @@ def test_the_package_keeps_its_promises():
     promised, present = promises.read(promises.STORED), promises.offered()
     assert broken(promised, present) == []
     scopes = {promise.scope for promise in promised}
-    assert scopes >= {"MLCompute", "treadle.core.fast", "treadle.nn", *promises.C_INTERFACES}
+    assert scopes >= {"MLCompute", "treadle.core.fast", "treadle.nn"}
+    assert scopes >= {"libmlxc-0.6", "libmlxc-0.7", "libtreadle_torch"}
 
 
 @pytest.fixture

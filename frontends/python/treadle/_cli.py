@@ -12,12 +12,14 @@ from pathlib import Path
 import treadle
 import treadle.core as mx
 from treadle import _launch
+from treadle._mlxc_levels import DEFAULT, Levels
 
 _FOLDERS = {
-    "--libdir": ("lib", "libmlxc.so"),
-    "--includedir": ("include", "mlx/c/mlx.h"),
-    "--cmakedir": ("lib/cmake", "the CMake package MLXC"),
-    "--libtorch": (".", "lib/libtreadle_torch.so and include/treadle_torch.h, for LIBTORCH"),
+    "libdir": "libmlxc.so",
+    "includedir": "mlx/c/mlx.h",
+    "cmakedir": "the CMake package MLXC",
+    "swiftdir": "the Swift package Cmlx",
+    "libtorch": "lib/libtreadle_torch.so and include/treadle_torch.h, for LIBTORCH",
 }
 
 
@@ -55,17 +57,25 @@ def _info() -> None:
         print(f"{label:<17}{value}")
 
 
-def _config(folder: str, level: str) -> None:
-    if folder == ".":
-        library = Path(mx.__file__).parent / "lib/libtreadle_torch.so"
+def _config(args: argparse.Namespace) -> None:
+    package = Path(mx.__file__).parent
+    if args.folder == "libtorch":
+        library = package / "lib/libtreadle_torch.so"
         if not library.is_file():
             raise RuntimeError(f"this installation has no libtreadle_torch: {library} is missing")
-        return print(library.parent.parent)
-    current = "mlxc" if folder == "lib/cmake" else ""
-    path = Path(mx.__file__).parent / folder / (current if level == "0.7" else f"mlxc-{level}")
-    if not path.is_dir():
-        raise RuntimeError(f"this installation has no libmlxc: {path} is missing")
-    print(path)
+        return print(package)
+    levels = Levels(package)
+    if args.client is not None:
+        level = levels.of_client(args.client)
+    elif args.match is not None:
+        level = levels.matching(args.match)
+    elif args.level is not None:
+        level = levels.named(args.level)
+    elif args.folder is not None:
+        level = DEFAULT
+    else:
+        raise ValueError("config needs a folder to print, such as --libdir, or --client or --match")
+    print(levels.folders(level)[args.folder] if args.folder else level)
 
 
 def _convert(args: argparse.Namespace) -> None:
@@ -103,12 +113,23 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("info", help=summary, description=summary)
     summary = "show where the C interfaces, libmlxc and libtreadle_torch, are installed"
     config = commands.add_parser("config", help=summary, description=summary)
-    wanted = config.add_mutually_exclusive_group(required=True)
-    for option, (folder, contents) in _FOLDERS.items():
+    wanted = config.add_mutually_exclusive_group()
+    for folder, contents in _FOLDERS.items():
         wanted.add_argument(
-            option, dest="folder", action="store_const", const=folder, help=f"holds {contents}"
+            f"--{folder}",
+            dest="folder",
+            action="store_const",
+            const=folder,
+            help=f"holds {contents}",
         )
-    config.add_argument("--level", choices=["0.7", "0.6"], default="0.7", help="of mlx-c")
+    level = config.add_argument_group(
+        "the level of mlx-c", "With no folder asked for, its name is printed."
+    ).add_mutually_exclusive_group()
+    level.add_argument("--client", metavar="NAME", help="that of mlx-swift, ollama or another")
+    level.add_argument(
+        "--match", type=Path, metavar="FOLDER", help="that which a client's mlx/c headers fit"
+    )
+    level.add_argument("--level", help=f"by its name (default: {DEFAULT})")
     summary = "turn a GGUF model into a folder that mlx-lm loads, without quantizing it again"
     convert = commands.add_parser("convert", help=summary, description=summary)
     convert.add_argument("model", type=Path, help="a .gguf file, or any part of a split one")
@@ -142,7 +163,7 @@ def main() -> int:
         if args.command == "info":
             _info()
         elif args.command == "config":
-            _config(args.folder, args.level)
+            _config(args)
         elif args.command == "convert":
             _convert(args)
         elif args.command == "demo":

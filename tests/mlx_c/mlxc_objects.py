@@ -158,7 +158,8 @@ def check_devices(c, folder):
     assert c.device_new().value is None and not c.metal_is_available()
     assert (c.device_get_type(gpu), c.device_get_index(gpu)) == (GPU, 0)
     assert c.value(c.device_tostring(gpu)) == "Device(gpu, 0)" and not c.device_equal(cpu, gpu)
-    for device in (gpu, cpu):
+    assert c.device_equal(c.get_default_device(), gpu)
+    for device in (cpu, gpu):
         c.set_default_device(device)
         assert c.device_equal(c.get_default_device(), device)
 

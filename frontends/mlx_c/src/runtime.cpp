@@ -14,7 +14,7 @@ namespace {
 struct Settings {
   std::mutex mutex;
   std::vector<HeldStream> streams;
-  Device named_default;
+  Device named_default{DeviceType::gpu};  // As in MLX, wherever a GPU is available.
   std::size_t wired_limit = 0;
   std::string metallib_path;
   std::atomic<bool> is_capturing = false;

@@ -45,7 +45,7 @@ std::string describe(Device device);
 std::string describe(const HeldStream& stream);
 
 void use_as_default(Device device);
-/// The default device, under the name that it was given to `use_as_default`.
+/// The default device, which is called the GPU if the CPU stands in for that.
 Device reported_default_device();
 HeldStream default_stream_on(Device device);
 

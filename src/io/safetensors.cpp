@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/shape.h"
@@ -21,6 +22,15 @@ constexpr const char* metadata_key = "__metadata__";
 constexpr const char* dtype_names[dtype_count] = {"BOOL", "U8",  "U16",  "U32", "U64",
                                                   "I8",   "I16", "I32",  "I64", "F16",
                                                   "F32",  "F64", "BF16", "C64"};
+
+// Floats that no dtype holds. They load as their bytes, as F8_E4M3 does in MLX.
+struct NarrowFloat {
+  std::string_view name;
+  int bits;
+};
+constexpr NarrowFloat narrow_floats[] = {{"F4", 4},          {"F6_E2M3", 6}, {"F6_E3M2", 6},
+                                         {"F8_E4M3", 8},     {"F8_E5M2", 8}, {"F8_E4M3FNUZ", 8},
+                                         {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}};
 
 bool nests_too_deep(std::string_view json) {
   int depth = 0;
@@ -81,21 +91,38 @@ class HeaderReader {
     return values;
   }
 
-  Dtype dtype_of_entry(const std::string& tensor_name, const Json& entry) const {
+  // Rows that end within a byte are given as one.
+  Shape shape_of_bytes(const std::string& tensor_name, Shape shape, int bits) const {
+    const int common = std::gcd(bits, 8);
+    const int run_elements = 8 / common;
+    const int run_bytes = bits / common;
+    if (run_elements == 1) return shape;
+    const Index count = input_.element_count(shape, tensor_name);
+    input_.check(count % run_elements == 0,
+                 "{} has {} elements of {} bits, which end within a byte", tensor_name, count,
+                 bits);
+    if (shape.back() % run_elements != 0) shape = {count};
+    shape.back() = shape.back() / run_elements * run_bytes;
+    return shape;
+  }
+
+  Spec spec_of(const std::string& tensor_name, const Json& entry) const {
     const auto found = entry.find("dtype");
     input_.check(found != entry.end() && found->is_string(), "{} has no valid dtype", tensor_name);
     const auto text = found->get<std::string>();
-    if (text == "F8_E4M3" || text == "F8_E8M0") return Dtype::uint8;  // Their bytes, as in MLX.
+    const Shape shape = numbers(tensor_name, entry, "shape");
+    const auto* narrow = std::ranges::find(narrow_floats, text, &NarrowFloat::name);
+    if (narrow != std::end(narrow_floats))
+      return {shape_of_bytes(tensor_name, shape, narrow->bits), Dtype::uint8};
     const auto* known = std::ranges::find(dtype_names, text);
     input_.check(known != std::end(dtype_names), "{} has the unsupported dtype {}", tensor_name,
                  text);
-    return static_cast<Dtype>(known - std::begin(dtype_names));
+    return {shape, static_cast<Dtype>(known - std::begin(dtype_names))};
   }
 
   Array tensor(const std::string& name, const Json& entry) const {
     const std::string label = "tensor '" + name + "'";
-    const Dtype dtype = dtype_of_entry(label, entry);
-    const Shape shape = numbers(label, entry, "shape");
+    const auto [shape, dtype] = spec_of(label, entry);
     const Shape range = numbers(label, entry, "data_offsets");
     const Index bytes = input_.element_count(shape, label) * static_cast<Index>(size_of(dtype));
     input_.check(range.size() == 2 && range[1] - range[0] == bytes,

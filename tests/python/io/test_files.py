@@ -74,6 +74,36 @@ def test_agrees_with_the_safetensors_library(path):
         check(loaded[name], x, dtype=getattr(mx, name))
 
 
+@pytest.mark.parametrize(
+    "name", ["8_e4m3fn", "8_e4m3fnuz", "8_e5m2", "8_e5m2fnuz", "8_e8m0fnu", "4_e2m1fn_x2"]
+)
+def test_pytorchs_narrow_floats_load_as_their_bytes(path, name):
+    torch = pytest.importorskip("torch")
+    codes = torch.arange(256, dtype=torch.uint8).reshape(2, 128)
+    save_file = pytest.importorskip("safetensors.torch").save_file
+    save_file({"w": codes.view(getattr(torch, "float" + name))}, path)
+    check(mx.load(path)["w"], codes.numpy(), dtype=mx.uint8)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "expected"),
+    [
+        ("F8_E5M2", [], ()),
+        ("F4", [3, 4], (3, 2)),
+        ("F4", [4, 3], (6,)),
+        ("F4", [0, 4], (0, 2)),
+        ("F6_E2M3", [2, 4], (2, 3)),
+        ("F6_E3M2", [4, 2], (6,)),
+    ],
+)
+def test_rows_of_narrow_floats_stay_rows_if_they_are_whole_bytes(path, dtype, shape, expected):
+    codes = np.arange(np.prod(expected), dtype=np.uint8).reshape(expected)
+    header = entry(dtype=dtype, shape=shape, data_offsets=[0, codes.size])
+    path.write_bytes(contents(header, codes.tobytes()))
+    assert safetensors.deserialize(path.read_bytes())[0][1]["shape"] == shape
+    check(mx.load(path)["w"], codes, dtype=mx.uint8)
+
+
 def test_nothing_is_a_valid_file(path):
     mx.save_safetensors(path, {})
     assert mx.load(path, return_metadata=True) == ({}, {})
@@ -279,6 +309,8 @@ DAMAGED = {
     "a number for an entry": contents({"w": 3}),
     "missing fields": contents({"w": {"dtype": "F32"}}),
     "an unknown dtype": contents(entry(dtype="F128")),
+    "half a byte": contents(entry(dtype="F4", shape=[17])),
+    "half a byte with no axis": contents(entry(dtype="F4", shape=[], data_offsets=[0, 0])),
     "a number for a dtype": contents(entry(dtype=4)),
     "negative lengths": contents(entry(shape=[-1, -2])),
     "a fractional length": contents(entry(shape=[2.5])),

@@ -83,8 +83,13 @@ void save_safetensors(const std::string& path, const NamedArrays& arrays,
                       const Metadata& metadata = {});
 void save_safetensors(ByteWriter& writer, const NamedArrays& arrays, const Metadata& metadata = {});
 
+struct GgufLists;
 /// An array here has at most one axis, and is bool, integer, float32 or float64.
-using GgufValue = std::variant<Array, std::string, std::vector<std::string>>;
+using GgufValue = std::variant<Array, std::string, std::vector<std::string>, GgufLists>;
+/// A list of lists. It is read but never written, since ggml does not read it.
+struct GgufLists {
+  std::vector<GgufValue> items;
+};
 using GgufMetadata = std::map<std::string, GgufValue>;
 
 struct Gguf {
@@ -93,10 +98,12 @@ struct Gguf {
 };
 
 /// A Q4_0, Q4_1 or Q8_0 tensor "x.weight" comes as "x.weight", "x.scales" and "x.biases", affine in
-/// groups of 32. Other quantized tensors come as float16.
+/// groups of 32. Other quantized tensors come as float16. Any part of a split model gives all of
+/// it, if that part is a path or comes from `open_file`.
 Gguf load_gguf(const std::string& path);
 Gguf load_gguf(std::shared_ptr<const ByteReader> reader);
-/// The arrays must be of a floating or signed integer dtype.
+/// The arrays must be of a floating or signed integer dtype, with at most 4 axes and names of at
+/// most 63 bytes.
 void save_gguf(const std::string& path, const NamedArrays& arrays,
                const GgufMetadata& metadata = {});
 void save_gguf(ByteWriter& writer, const NamedArrays& arrays, const GgufMetadata& metadata = {});

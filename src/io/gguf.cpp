@@ -1,75 +1,49 @@
-// A GGUF file is a mark, a version, the counts of tensors and of metadata entries, those entries,
-// each tensor's name, shape, type and offset, and then the aligned data. Shapes list the last axis
-// first.
+// Reading GGUF files, and models that are split into several.
+
+#include "io/gguf.h"
+
+#include <strings.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "base/shape.h"
+#include "io/file.h"
 #include "io/gguf_blocks.h"
-#include "io/output.h"
 
 namespace treadle {
 namespace {
 
-using U32 = std::uint32_t;
-using U64 = std::uint64_t;
+using namespace gguf;
 
-constexpr std::string_view mark = "GGUF";
-constexpr U32 newest_version = 3;
-constexpr const char* alignment_key = "general.alignment";
-constexpr Index default_alignment = 32;
-constexpr Index most_alignment = 1 << 24;
+constexpr int most_nesting = 16;
+constexpr const char* part_number_key = "split.no";
+constexpr const char* part_count_key = "split.count";
+constexpr const char* tensor_total_key = "split.tensors.count";
 
-struct TypeId {
-  U32 id;
-  Dtype dtype;
-};
-
-constexpr U32 string_id = 8;
-constexpr U32 list_id = 9;
-constexpr TypeId value_types[] = {{0, Dtype::uint8},   {1, Dtype::int8},    {2, Dtype::uint16},
-                                  {3, Dtype::int16},   {4, Dtype::uint32},  {5, Dtype::int32},
-                                  {6, Dtype::float32}, {7, Dtype::bool_},   {10, Dtype::uint64},
-                                  {11, Dtype::int64},  {12, Dtype::float64}};
-constexpr TypeId tensor_types[] = {{0, Dtype::float32},  {1, Dtype::float16},  {24, Dtype::int8},
-                                   {25, Dtype::int16},   {26, Dtype::int32},   {27, Dtype::int64},
-                                   {28, Dtype::float64}, {30, Dtype::bfloat16}};
-
-std::optional<Dtype> dtype_with_id(std::span<const TypeId> types, U32 id) {
-  const auto found = std::ranges::find(types, id, &TypeId::id);
-  return found != types.end() ? std::optional(found->dtype) : std::nullopt;
-}
-
-std::optional<U32> id_of_dtype(std::span<const TypeId> types, Dtype dtype) {
-  const auto found = std::ranges::find(types, dtype, &TypeId::dtype);
-  return found != types.end() ? std::optional(found->id) : std::nullopt;
-}
-
-// Nothing if the metadata gives an alignment that is not valid.
-std::optional<Index> alignment_in(const GgufMetadata& metadata) {
-  const auto found = metadata.find(alignment_key);
-  if (found == metadata.end()) return default_alignment;
-  const auto* value = std::get_if<Array>(&found->second);
-  if (value == nullptr || value->ndim() != 0 || !is_integer(value->dtype())) return std::nullopt;
-  const auto alignment = value->item<Index>();
-  return alignment > 0 && alignment <= most_alignment ? std::optional(alignment) : std::nullopt;
-}
-
-class HeaderReader {
+// A file whose header has been read.
+class File {
  public:
-  explicit HeaderReader(std::shared_ptr<const ByteReader> reader)
-      : input_(std::move(reader), FileFormat::gguf) {}
+  explicit File(std::shared_ptr<const ByteReader> reader)
+      : input_(std::move(reader), FileFormat::gguf) {
+    read_header();
+  }
 
-  Gguf read() {
-    NamedArrays arrays;
-    for (const Tensor& tensor : read_header()) {
+  const Input& input() const { return input_; }
+  GgufMetadata& metadata() { return metadata_; }
+  Index tensor_count() const { return std::ssize(tensors_); }
+  Index integer(const char* key, Index otherwise) const {
+    return integer_in(metadata_, key, otherwise).value_or(otherwise);
+  }
+
+  void add_to(NamedArrays& arrays) const {
+    for (const Tensor& tensor : tensors_) {
       const auto [offset, dtype, blocks] = locate(tensor);
       if (blocks == nullptr) {
         add(arrays, tensor.name, input_.array(offset, {tensor.shape, dtype}, is_big_endian_));
         continue;
       }
-      input_.check(blocks->decode != nullptr, "tensor '{}' has the unsupported type {}",
-                   tensor.name, blocks->name);
       const Arrays parts = read_blocks(input_, offset, tensor.shape, *blocks);
       add(arrays, tensor.name, parts[0]);
       if (parts.size() == 1) continue;
@@ -78,12 +52,10 @@ class HeaderReader {
       add(arrays, stem + ".scales", parts[1]);
       add(arrays, stem + ".biases", parts[2]);
     }
-    return {std::move(arrays), std::move(metadata_)};
   }
 
-  GgufCodes read_with_codes() {
-    std::map<std::string, GgufTensor> tensors;
-    for (const Tensor& tensor : read_header()) {
+  void add_to(std::map<std::string, GgufTensor>& tensors) const {
+    for (const Tensor& tensor : tensors_) {
       const auto [offset, dtype, blocks] = locate(tensor);
       if (blocks != nullptr) {
         add(tensors, tensor.name, read_codes(input_, offset, tensor.shape, *blocks));
@@ -92,7 +64,6 @@ class HeaderReader {
         add(tensors, tensor.name, GgufTensor{"", tensor.shape, {elements}});
       }
     }
-    return {std::move(tensors), std::move(metadata_)};
   }
 
  private:
@@ -110,21 +81,19 @@ class HeaderReader {
     const BlockType* blocks = nullptr;
   };
 
-  std::vector<Tensor> read_header() {
+  void read_header() {
     read_version();
-    const auto tensor_count = number<U64>();
+    const auto count = number<U64>();
     for (auto left = number<U64>(); left > 0; --left) {
       const std::string key = text();
       const bool is_new = metadata_.emplace(key, value(key)).second;
       input_.check(is_new, "it has the key '{}' twice", key);
     }
-    std::vector<Tensor> tensors;
-    while (tensors.size() < tensor_count) tensors.push_back(describe_tensor());
+    while (tensors_.size() < count) tensors_.push_back(describe_tensor());
     const std::optional<Index> alignment = alignment_in(metadata_);
     input_.check(alignment.has_value(), "its {} is no integer from 1 to {}", alignment_key,
                  most_alignment);
     data_start_ = round_up(position_, *alignment);
-    return tensors;
   }
 
   // The next bytes, which last until the next call.
@@ -169,21 +138,37 @@ class HeaderReader {
   }
 
   GgufValue value(const std::string& key) {
-    auto type = number<U32>();
+    const auto type = number<U32>();
     if (type == string_id) return text();
-    const bool is_list = type == list_id;
-    if (is_list) type = number<U32>();
-    const U64 count = is_list ? number<U64>() : 1;
-    input_.check(type != list_id, "the value of '{}' nests lists, and the limit is one level", key);
+    if (type == list_id) return list(key, 1);
+    const Dtype dtype = value_dtype(key, type);
+    return Array::copy_of(take_numbers(1, dtype), {}, dtype);
+  }
+
+  GgufValue list(const std::string& key, int depth) {
+    input_.check(depth <= most_nesting, "the value of '{}' nests lists more than {} deep", key,
+                 most_nesting);
+    const auto type = number<U32>();
+    const auto count = number<U64>();
     if (type == string_id) {
       std::vector<std::string> texts;
       while (texts.size() < count) texts.push_back(text());
       return texts;
     }
+    if (type == list_id) {
+      GgufLists lists;
+      while (lists.items.size() < count) lists.items.push_back(list(key, depth + 1));
+      return lists;
+    }
+    const Dtype dtype = value_dtype(key, type);
+    const char* elements = take_numbers(count, dtype);
+    return Array::copy_of(elements, {static_cast<Index>(count)}, dtype);
+  }
+
+  Dtype value_dtype(const std::string& key, U32 type) const {
     const std::optional<Dtype> dtype = dtype_with_id(value_types, type);
     input_.check(dtype.has_value(), "the value of '{}' has the unknown type {}", key, type);
-    const char* elements = take_numbers(count, *dtype);
-    return Array::copy_of(elements, is_list ? Shape{static_cast<Index>(count)} : Shape(), *dtype);
+    return *dtype;
   }
 
   Tensor describe_tensor() {
@@ -236,93 +221,80 @@ class HeaderReader {
   Index data_start_ = 0;
   bool is_big_endian_ = false;
   GgufMetadata metadata_;
+  std::vector<Tensor> tensors_;
 };
 
-constexpr const char* save_op = "save_gguf";
-
-void add_text(Record& header, const std::string& text) {
-  header.number<U64>(text.size()).text(text);
+// As in "-00002-of-00003.gguf", for the part with the number 1.
+std::string ending_of_part(Index number, Index count) {
+  char ending[64];
+  std::snprintf(ending, sizeof ending, "-%05lld-of-%05lld.gguf", static_cast<long long>(number) + 1,
+                static_cast<long long>(count));
+  return ending;
 }
 
-void add_numbers(Record& header, const std::string& key, const Array& numbers) {
-  const std::optional<U32> type = id_of_dtype(value_types, numbers.dtype());
-  require(type && numbers.ndim() <= 1, save_op,
-          "an array in the metadata must have at most one axis and be bool, integer, float32 or "
-          "float64, got {} of shape {} for '{}'",
-          numbers.dtype(), numbers.shape(), key);
-  if (numbers.ndim() == 1) header.number<U32>(list_id);
-  header.number<U32>(*type);
-  if (numbers.ndim() == 1) header.number<U64>(numbers.size());
-  header.text(bytes_of(in_row_major_order(numbers)));
-}
+// Adds the tensors of all parts of the model that `named` belongs to, and gives its metadata.
+GgufMetadata read_parts(const File& named, const std::string& path, Index count, auto& tensors) {
+  const Input& input = named.input();
+  const Index own_number = named.integer(part_number_key, -1);
+  input.check(own_number >= 0 && own_number < count, "it is one of {} parts, and has no valid {}",
+              count, part_number_key);
+  const std::string ending = ending_of_part(own_number, count);
+  const std::size_t stem_bytes = path.size() - std::min(path.size(), ending.size());
+  input.check(strcasecmp(path.c_str() + stem_bytes, ending.c_str()) == 0,
+              "it is part {} of {}, so its name must end in {}", own_number + 1, count, ending);
 
-void add_value(Record& header, const std::string& key, const GgufValue& value) {
-  if (const auto* numbers = std::get_if<Array>(&value)) return add_numbers(header, key, *numbers);
-  if (const auto* text = std::get_if<std::string>(&value))
-    return add_text(header.number<U32>(string_id), *text);
-  const auto& texts = std::get<std::vector<std::string>>(value);
-  header.number<U32>(list_id).number<U32>(string_id).number<U64>(texts.size());
-  for (const std::string& text : texts) add_text(header, text);
-}
-
-Record header_for(const NamedArrays& arrays, const GgufMetadata& metadata, Index alignment) {
-  Record header;
-  header.text(mark).number<U32>(newest_version);
-  header.number<U64>(arrays.size()).number<U64>(metadata.size());
-  for (const auto& [key, value] : metadata) {
-    add_text(header, key);
-    // Other readers take the alignment in this one type.
-    add_value(header, key, key == alignment_key ? Array(alignment, Dtype::uint32) : value);
+  const Index total = named.integer(tensor_total_key, -1);
+  GgufMetadata metadata;
+  Index found = 0;
+  for (Index number = 0; number < count; ++number) {
+    const std::string place = ending_of_part(number, count);
+    std::string part_path = path;  // The rest of the ending keeps its case.
+    part_path.replace(stem_bytes, ending.find('-', 1), place, 0, place.find('-', 1));
+    input.check(access(part_path.c_str(), F_OK) == 0, "part {} of {} is missing: {}", number + 1,
+                count, part_path);
+    File part(open_file(part_path));
+    input.check(part.integer(part_number_key, -1) == number &&
+                    part.integer(part_count_key, 1) == count &&
+                    part.integer(tensor_total_key, -1) == total,
+                "{} is not part {} of this model", part_path, number + 1);
+    part.add_to(tensors);
+    found += part.tensor_count();
+    if (number == 0) metadata = std::move(part.metadata());
   }
-  Index offset = 0;
-  for (const auto& [name, array] : arrays) {
-    const std::optional<U32> type = id_of_dtype(tensor_types, array.dtype());
-    require(type.has_value(), save_op,
-            "an array must be of a floating or signed integer dtype, got {} for '{}'",
-            array.dtype(), name);
-    add_text(header, name);
-    header.number<U32>(array.ndim());
-    for (int axis = array.ndim() - 1; axis >= 0; --axis) header.number<U64>(array.shape()[axis]);
-    header.number<U32>(*type).number<U64>(offset);
-    offset += round_up(static_cast<Index>(array.nbytes()), alignment);
+  input.check(found == total, "its parts hold {} tensors, and its {} is {}", found,
+              tensor_total_key, total);
+  // With these, a file that is saved from the result would claim to be a part.
+  for (const char* key : {part_number_key, part_count_key, tensor_total_key}) metadata.erase(key);
+  return metadata;
+}
+
+GgufMetadata read_model(const std::shared_ptr<const ByteReader>& reader, auto& tensors) {
+  File file(reader);
+  const Index count = file.integer(part_count_key, 1);
+  if (count <= 1) {
+    file.add_to(tensors);
+    return std::move(file.metadata());
   }
-  require(header.size() <= most_header_bytes, save_op,
-          "the header takes {} bytes, and the limit is {}", header.size(), most_header_bytes);
-  return header;
+  file.input().check(dynamic_cast<const InputFile*>(reader.get()) != nullptr,
+                     "it is one of {} parts; pass its path, so that the others can be found",
+                     count);
+  return read_parts(file, reader->name(), count, tensors);
 }
 
 }  // namespace
 
 Gguf load_gguf(std::shared_ptr<const ByteReader> reader) {
-  return HeaderReader(std::move(reader)).read();
+  Gguf model;
+  model.metadata = read_model(reader, model.arrays);
+  return model;
 }
 
 Gguf load_gguf(const std::string& path) { return load_gguf(open_file(path)); }
 
 GgufCodes load_gguf_codes(std::shared_ptr<const ByteReader> reader) {
-  return HeaderReader(std::move(reader)).read_with_codes();
-}
-
-void save_gguf(ByteWriter& writer, const NamedArrays& arrays, const GgufMetadata& metadata) {
-  const std::optional<Index> alignment = alignment_in(metadata);
-  require(alignment.has_value(), save_op, "{} must be a 0-d integer array from 1 to {}",
-          alignment_key, most_alignment);
-  const Record header = header_for(arrays, metadata, *alignment);
-  eval_values(arrays);
-  const auto pad_after = [&](Index bytes) {
-    Record().text(std::string(round_up(bytes, *alignment) - bytes, '\0')).write_to(writer);
-  };
-  header.write_to(writer);
-  pad_after(header.size());
-  for (const auto& [name, array] : arrays) {
-    write_elements(writer, array);
-    pad_after(static_cast<Index>(array.nbytes()));
-  }
-}
-
-void save_gguf(const std::string& path, const NamedArrays& arrays, const GgufMetadata& metadata) {
-  write_file(save_op, with_extension(path, FileFormat::gguf),
-             [&](ByteWriter& file) { save_gguf(file, arrays, metadata); });
+  GgufCodes model;
+  model.metadata = read_model(reader, model.tensors);
+  return model;
 }
 
 }  // namespace treadle

@@ -4,52 +4,11 @@
 #include <cmath>
 
 #include "base/shape.h"
+#include "io/gguf_decoding.h"
 #include "kernels/reader.h"
 
-namespace treadle {
-
-// An element is its level times its group's scale, plus that group's bias.
-struct DecodedBlock {
-  static constexpr int most_elements = 256;
-  static constexpr int most_groups = 16;
-
-  std::int8_t levels[most_elements];
-  float scales[most_groups];
-  float biases[most_groups];
-};
-
+namespace treadle::gguf {
 namespace {
-
-using Byte = std::uint8_t;
-
-float half_at(const Byte* bytes) { return number_at<Float16>(bytes); }
-
-// Nearly every type packs its fields alike: a stripe of `width` bytes holds `width` consecutive
-// fields in its lowest bits, the next `width` fields above those, and so on.
-template <int Bits, int Width>
-void unpack(const Byte* bytes, int count, Byte* fields) {
-  for (int first = 0; first < count; bytes += Width) {
-    for (int shift = 0; shift < 8; shift += Bits, first += Width) {
-      for (int i = 0; i < Width; ++i) fields[first + i] = bytes[i] >> shift & ((1 << Bits) - 1);
-    }
-  }
-}
-
-template <int Count, int Bits, int Width>
-struct Fields {
-  explicit Fields(const Byte* bytes) { unpack<Bits, Width>(bytes, Count, values); }
-  int operator[](int i) const { return values[i]; }
-
-  Byte values[Count];
-};
-
-template <int Size>
-void write_group(DecodedBlock& out, int group, float scale, float bias, const auto& level) {
-  out.scales[group] = scale;
-  out.biases[group] = bias;
-  for (int i = group * Size; i < (group + 1) * Size; ++i)
-    out.levels[i] = static_cast<std::int8_t>(level(i));
-}
 
 // For a block of `Count` elements with one scale.
 template <int Count>
@@ -223,15 +182,15 @@ constexpr BlockType block_types[] = {
     {13, "Q5_K", 256, 176, decode_q5_k, 32, 5, 0},
     {14, "Q6_K", 256, 210, decode_q6_k, 16, 6, 32},
     {15, "Q8_K"},
-    {16, "IQ2_XXS", 256, 66},
-    {17, "IQ2_XS", 256, 74},
-    {18, "IQ3_XXS", 256, 98},
-    {19, "IQ1_S", 256, 50},
+    {16, "IQ2_XXS", 256, 66, decode_iq2_xxs, 32, 8, 128},
+    {17, "IQ2_XS", 256, 74, decode_iq2_xs, 16, 8, 128},
+    {18, "IQ3_XXS", 256, 98, decode_iq3_xxs, 32, 8, 128},
+    {19, "IQ1_S", 256, 50, decode_iq1_s, 32, 8, 128},
     {20, "IQ4_NL", 32, 18, decode_iq4_nl, 32, 8, 128},
-    {21, "IQ3_S", 256, 110},
-    {22, "IQ2_S", 256, 82},
+    {21, "IQ3_S", 256, 110, decode_iq3_s, 32, 8, 128},
+    {22, "IQ2_S", 256, 82, decode_iq2_s, 16, 8, 128},
     {23, "IQ4_XS", 256, 136, decode_iq4_xs, 32, 8, 128},
-    {29, "IQ1_M", 256, 56},
+    {29, "IQ1_M", 256, 56, decode_iq1_m, 16, 8, 128},
     {34, "TQ1_0", 256, 54, decode_tq1_0, 32, 8, 128},
     {35, "TQ2_0", 256, 66, decode_tq2_0, 32, 8, 128},
     {39, "MXFP4", 32, 17, decode_mxfp4, 32, 8, 128},
@@ -345,12 +304,8 @@ Arrays read_blocks(const Input& input, Index offset, const Shape& shape, const B
 }
 
 GgufTensor read_codes(const Input& input, Index offset, const Shape& shape, const BlockType& type) {
-  const Index blocks = shape.back() / type.elements;
-  if (type.decode == nullptr) {
-    const Spec bytes = rows_of(shape, blocks * type.bytes, Dtype::uint8);
-    return {type.name, shape, {input.array(offset, bytes)}};
-  }
   if (type.decode == decode_mxfp4) {
+    const Index blocks = shape.back() / type.elements;
     const std::vector<Spec> specs{rows_of(shape, 4 * blocks, Dtype::uint32),
                                   rows_of(shape, blocks, Dtype::uint8)};
     return {type.name, shape, stored(input, offset, shape, type, specs, store_mxfp4),
@@ -361,4 +316,4 @@ GgufTensor read_codes(const Input& input, Index offset, const Shape& shape, cons
           Quantization{type.group_size, type.bits}};
 }
 
-}  // namespace treadle
+}  // namespace treadle::gguf

@@ -5,7 +5,7 @@
 #include "io/input.h"
 #include "treadle/extension/gguf.h"
 
-namespace treadle {
+namespace treadle::gguf {
 
 struct DecodedBlock;
 
@@ -15,7 +15,6 @@ struct BlockType {
   /// Zero for a type that is not read.
   Index elements = 0;
   Index bytes = 0;
-  /// Null for a type that is read only as its bytes.
   void (*decode)(const std::uint8_t* block, DecodedBlock& out) = nullptr;
   /// The affine format that holds the type: its groups, its bits, and the code of level zero.
   int group_size = 0;
@@ -27,9 +26,9 @@ struct BlockType {
 const BlockType* block_type(std::uint32_t id);
 
 /// The blocks at `offset` as `load_gguf` gives them: float16 elements, or affine codes with float16
-/// scales and biases. The last axis of `shape` is a multiple of the block, and the type decodes.
+/// scales and biases. The last axis of `shape` is a multiple of the block.
 Arrays read_blocks(const Input& input, Index offset, const Shape& shape, const BlockType& type);
-/// The same blocks as `load_gguf_codes` gives them. The type need not decode.
+/// The same blocks as `load_gguf_codes` gives them.
 GgufTensor read_codes(const Input& input, Index offset, const Shape& shape, const BlockType& type);
 
-}  // namespace treadle
+}  // namespace treadle::gguf

@@ -27,10 +27,14 @@ std::string encoded(const char* op, nb::handle text, const char* what) {
 nb::object value_to_python(const GgufValue& value) {
   if (const auto* array = std::get_if<Array>(&value)) return nb::cast(Array(*array));
   if (const auto* text = std::get_if<std::string>(&value)) return decoded(*text);
-  nb::list texts;
+  nb::list items;
+  if (const auto* lists = std::get_if<GgufLists>(&value)) {
+    for (const GgufValue& list : lists->items) items.append(value_to_python(list));
+    return items;
+  }
   for (const std::string& text : std::get<std::vector<std::string>>(value))
-    texts.append(decoded(text));
-  return texts;
+    items.append(decoded(text));
+  return items;
 }
 
 template <class Map>

@@ -13,8 +13,7 @@ struct GgufTensor {
   std::string type;
   Shape shape;
   /// With a `format`, the codes, the scales and any biases, which give its values to float32.
-  /// Affine scales and biases are float32. Without one, the elements, or for the IQ1, IQ2 and IQ3
-  /// families the bytes of each row.
+  /// Affine scales and biases are float32. Without one, the elements.
   Arrays parts;
   std::optional<Quantization> format = std::nullopt;
 };
@@ -25,7 +24,7 @@ struct GgufCodes {
 };
 
 /// As `load_gguf`, but widens no tensor to float16. Q4_0 to Q8_0, the K-quants and MXFP4 keep their
-/// number of bits. The other types that have a format take 8.
+/// number of bits. The other types take 8.
 GgufCodes load_gguf_codes(std::shared_ptr<const ByteReader> reader);
 
 }  // namespace treadle

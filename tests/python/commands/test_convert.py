@@ -15,12 +15,11 @@ from mlx_lm import generate, load
 from mlx_lm.utils import load_model
 
 from tiny_gguf import Type, make
-from treadle._convert import run, shards, tensor
+from treadle._convert import run, shards
 
 ARCHITECTURES = ["llama", "qwen3", "qwen35", "gemma3"]
 KEPT = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K MXFP4"
-WIDENED = "IQ4_NL IQ4_XS TQ1_0 TQ2_0 NVFP4"
-ROUNDED = "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S"
+WIDENED = "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS TQ1_0 TQ2_0 NVFP4"
 TOKENS = np.random.default_rng(0).integers(0, 256, (1, 24))
 DOWN = "model.layers.0.mlp.down_proj"
 LINEAR = {"rope.scaling.type": "linear", "rope.scaling.factor": 8.0}
@@ -199,14 +198,10 @@ def test_blocks_keep_their_codes(tmp_path, capsys, name, dtype, bound):
     assert capsys.readouterr().err == ""
 
 
-@pytest.mark.parametrize(
-    ("name", "bound"),
-    [(name, 2**-22) for name in WIDENED.split()] + [(name, 2 / 255) for name in ROUNDED.split()],
-)
-def test_other_blocks_take_eight_bits(tmp_path, capsys, monkeypatch, name, bound):
-    monkeypatch.setattr(tensor, "_DECODED_AT_ONCE", 5000)
+@pytest.mark.parametrize("name", WIDENED.split())
+def test_other_blocks_take_eight_bits(tmp_path, capsys, name):
     blocks = random_blocks(Type[name])
     values, form = converted_matrix(tmp_path, blocks, Type[name], "float32")
     assert form["bits"] == 8
-    assert largest_error(values, gguf.dequantize(blocks, Type[name])) <= bound
+    assert largest_error(values, gguf.dequantize(blocks, Type[name])) <= 2**-22
     assert f"{name} is stored at 8 bits" in capsys.readouterr().err

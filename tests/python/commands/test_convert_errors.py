@@ -137,17 +137,12 @@ def test_a_download_that_was_cut_short_is_refused(tmp_path, model):
     assert names_in(tmp_path) == ["model.gguf"]
 
 
-def test_each_part_of_a_split_model_is_checked(tmp_path):
+def test_a_split_model_needs_all_its_parts(tmp_path):
     make("llama")[1].write(tmp_path / "model.gguf", split_max_tensors=8)
-    first, second, third = sorted(tmp_path.iterdir())
-    second.write_bytes(third.read_bytes())
-    with pytest.raises(ValueError, match="00002-of-00003.gguf is not part 2"):
-        run(first, tmp_path / "folder")
+    first, second, _ = sorted(tmp_path.iterdir())
     second.unlink()
-    with pytest.raises(ValueError, match="part 2 of 3 is missing: .*00002-of-00003.gguf"):
+    with pytest.raises(OSError, match="part 2 of 3 is missing: .*00002-of-00003.gguf"):
         run(first, tmp_path / "folder")
-    with pytest.raises(ValueError, match="one of 3 parts"):
-        run(first.rename(tmp_path / "model.gguf"), tmp_path / "folder")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ Type = gguf.GGMLQuantizationType
 PLAIN = ["float16", "float32", "float64", "int8", "int16", "int32", "int64"]
 AFFINE = {"Q4_0": 4, "Q4_1": 4, "Q8_0": 8}
 EXPANDED = "Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4 NVFP4"
+GRIDS = "IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S"
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def write_random_blocks(path, kind, name="layer.weight", rows=40):
     writer.add_tensor(name, blocks, raw_dtype=kind)
     finish(writer)
     with np.errstate(all="ignore"):
-        return gguf.dequantize(blocks, kind) if kind != Type.IQ2_XXS else None
+        return gguf.dequantize(blocks, kind)
 
 
 @pytest.mark.parametrize("order", list(gguf.GGUFEndian))
@@ -95,6 +96,14 @@ def test_blocks_become_float16(path, name):
         check(mx.load(path)["layer.weight"], expected.astype(np.float16), dtype=mx.float16)
 
 
+@pytest.mark.parametrize("name", GRIDS.split())
+def test_points_of_a_grid_become_float16(path, name):
+    """So many blocks name each point of the largest grid about 25 times."""
+    expected = write_random_blocks(path, Type[name], rows=800)
+    with np.errstate(all="ignore"):
+        check(mx.load(path)["layer.weight"], expected.astype(np.float16), dtype=mx.float16)
+
+
 @pytest.mark.parametrize("name", AFFINE)
 @pytest.mark.parametrize("tensor", ["layer.weight", "layer"])
 def test_simple_blocks_stay_quantized(path, name, tensor):
@@ -121,9 +130,65 @@ def test_q1_0_and_q2_0_have_their_codes_in_order(path, kind, bits, levels):
 
 
 def test_an_unsupported_type_is_named(path):
-    write_random_blocks(path, Type.IQ2_XXS)
-    with pytest.raises(mx.FileError, match="layer.weight.*IQ2_XXS"):
+    path.write_bytes(contents([tensor([256], Type.Q8_K)]))
+    with pytest.raises(mx.FileError, match="tensor 'x'.*Q8_K"):
         mx.load(path)
+
+
+def write_nested_lists(path, order=gguf.GGUFEndian.LITTLE):
+    writer = gguf.GGUFWriter(path, "test", endianess=order)
+    writer.add_array("numbers", [[1, 2], [3]])
+    writer.add_array("mixed", [[["a"], ["b", "c"]], [0.5]])
+    writer.add_tensor("w", np.ones(3, np.float32))
+    finish(writer)
+
+
+@pytest.mark.parametrize("order", list(gguf.GGUFEndian))
+def test_lists_may_nest(path, order):
+    write_nested_lists(path, order)
+    arrays, metadata = mx.load(path, return_metadata=True)
+    check(arrays["w"], [1, 1, 1])
+    assert [row.tolist() for row in metadata["numbers"]] == [[1, 2], [3]]
+    assert metadata["mixed"][0] == [["a"], ["b", "c"]]
+    check(metadata["mixed"][1], [0.5], dtype=mx.float32)
+
+
+def write_parts(folder, tensors=5, **options):
+    folder.mkdir(exist_ok=True)
+    writer = gguf.GGUFWriter(folder / "model.gguf", "test", split_max_tensors=2, **options)
+    for i in range(tensors):
+        writer.add_tensor(f"t{i}", np.full(3, i, np.float32))
+    finish(writer)
+    return sorted(folder.glob("model-*"))
+
+
+@pytest.mark.parametrize("small_first_shard", [False, True])
+def test_any_part_gives_all_of_a_split_model(tmp_path, small_first_shard):
+    expected = {f"t{i}": [i] * 3 for i in range(5)}
+    for part in write_parts(tmp_path, small_first_shard=small_first_shard):
+        arrays, metadata = mx.load(part, return_metadata=True)
+        assert {name: x.tolist() for name, x in arrays.items()} == expected
+        assert metadata == {"general.architecture": "test"}
+
+
+def test_each_part_of_a_split_model_is_checked(tmp_path):
+    def check_refused(file, words):
+        with pytest.raises(mx.FileError, match=words):
+            mx.load(file)
+
+    first, second, third = write_parts(tmp_path)
+    check_refused(io.BytesIO(first.read_bytes()), "one of 3 parts; pass its path")
+    whole = second.read_bytes()
+    second.write_bytes(whole.replace(b"t2", b"t0"))
+    check_refused(first, "00002-of-00003.gguf.*the name 't0' twice")
+    second.write_bytes(whole[:8] + struct.pack("<Q", 1) + whole[16:])
+    check_refused(first, "its parts hold 4 tensors")
+    for stranger in (third, write_parts(tmp_path / "other", tensors=6)[1]):
+        second.write_bytes(stranger.read_bytes())
+        check_refused(first, "00002-of-00003.gguf is not part 2")
+    second.unlink()
+    check_refused(third, "part 2 of 3 is missing: .*00002-of-00003.gguf")
+    check_refused(first.rename(tmp_path / "m.gguf"), "must end in -00001-of-00003.gguf")
 
 
 def contents(tensors=(), values=(), version=3):
@@ -152,8 +217,14 @@ DAMAGED = [
     (contents(values=[struct.pack("<IQ", 8, 2**64 - 1)]), "limit"),
     (contents(values=[struct.pack("<IIQ", 9, 10, 2**61)]), "limit"),
     (contents(values=[struct.pack("<IIQ", 9, 8, 2**61)]), "truncated"),
-    (contents(values=[struct.pack("<IIQ", 9, 9, 1)]), "nests"),
+    (contents(values=[struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 16]), "nests"),
+    (contents(values=[struct.pack("<IIQ", 9, 9, 2**61)]), "truncated"),
 ]
+
+
+def test_the_largest_name_and_rank_are_written(path):
+    mx.save_gguf(path, {"x" * 63: mx.zeros((1, 2, 3, 4))})
+    assert mx.load(path)["x" * 63].shape == (1, 2, 3, 4)
 
 
 def test_the_undamaged_file_loads():
@@ -175,10 +246,16 @@ def test_a_damaged_file_is_refused_at_once(path, data, words):
         ({}, {"x": mx.zeros(2, mx.float16)}),
         ({}, {"x": 3}),
         ({}, {"x": ["a", 3]}),
+        ({}, {"x": [["a"]]}),
+        ({}, {"": "a"}),
         ({}, {"general.alignment": mx.array(0)}),
+        ({}, {"general.alignment": mx.array(24)}),
+        ({"x": mx.zeros((1,) * 5)}, {}),
+        ({"é" * 32: mx.zeros(1)}, {}),
+        ({"a\0b": mx.zeros(1)}, {}),
     ],
 )
 def test_what_the_format_cannot_hold_is_refused(path, arrays, metadata):
-    with pytest.raises(ValueError, match=r"^\[save_gguf\].*('x'|alignment)"):
+    with pytest.raises(ValueError, match=r"^\[save_gguf\].*('x'|alignment|key|63 bytes|null)"):
         mx.save_gguf(path, arrays, metadata)
     assert list(path.parent.iterdir()) == []

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import reprlib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +12,6 @@ from treadle.core import _gguf
 
 T = TypeVar("T", bool, int, float, str)
 
-_PART = re.compile(r"(.*)-\d{5}-of-\d{5}(\.gguf)", re.IGNORECASE | re.DOTALL)
 _KINDS = {bool: "a flag", int: "an integer", float: "a finite number", str: "text"}
 
 
@@ -80,41 +78,11 @@ class Metadata:
         return kind(value)
 
 
-def _read_one(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
+def read(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
+    """`path` may be any part of a split model, whose others lie beside it."""
     entries, values = _gguf.load_codes(os.fsencode(path))
     tensors = {
         name: Tensor(name, block_type, tuple(shape), parts, form and Format(*form))
         for name, (block_type, shape, parts, form) in entries.items()
     }
     return Metadata(values), tensors
-
-
-def read(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
-    """`path` may be any part of a split model, whose others lie beside it."""
-    metadata, tensors = _read_one(path)
-    count = metadata.get("split.count", int, 1)
-    if count <= 1:
-        return metadata, tensors
-    name = _PART.fullmatch(path.name)
-    if name is None:
-        raise ValueError(
-            f"{path} is one of {count} parts, so its name must end as in -00001-of-{count:05}.gguf"
-        )
-    total = metadata.get("split.tensors.count", int)
-    tensors = {}
-    for index in range(count):
-        part = path.with_name(f"{name[1]}-{index + 1:05}-of-{count:05}{name[2]}")
-        if not part.exists():
-            raise ValueError(f"part {index + 1} of {count} is missing: {part}")
-        own, more = _read_one(part)
-        place = [own.get(f"split.{key}", int, -1) for key in ("no", "count", "tensors.count")]
-        if place != [index, count, total] or more.keys() & tensors.keys():
-            raise ValueError(f"{part} is not part {index + 1} of the model in {path}")
-        if index == 0:
-            metadata = own
-        tensors |= more
-    if len(tensors) != total:
-        raise ValueError(
-            f"the parts of {path} hold {len(tensors)} tensors, and should hold {total}"
-        )
-    return metadata, tensors

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import treadle.core as mx
 
 KEPT_TYPES = {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "MXFP4"} | {f"Q{n}_K" for n in range(2, 7)}
-_DECODED_AT_ONCE = 1 << 22  # Elements, which take four bytes each and several copies.
 
 
 class Format(NamedTuple):
@@ -24,10 +23,10 @@ class Tensor:
     name: str
     block_type: str  # Empty if it is not quantized.
     shape: tuple[int, ...]
-    # With a format, codes, scales and any biases. Without, the elements or the bytes of each row.
+    # With a format, codes, scales and any biases. Without, the elements.
     parts: list[mx.array]
     format: Format | None
-    # The order to give to equal runs of columns. Bytes must be decoded before that.
+    # The order to give to equal runs of columns.
     column_order: Sequence[int] | None = None
     # For a tensor that does not take the model's dtype.
     dtype: mx.Dtype | None = None
@@ -51,9 +50,7 @@ class Tensor:
 
     def stored(self, model_dtype: mx.Dtype) -> "Tensor":
         """The evaluated tensor, as the folder holds it."""
-        tensor = self._from_bytes() if self.block_type and self.format is None else self
-        if self.column_order is not None:
-            tensor = tensor._with_columns(self.column_order)
+        tensor = self if self.column_order is None else self._with_columns(self.column_order)
         dtype = self.dtype or model_dtype
         parts = [part.astype(dtype) if is_floating(part) else part for part in tensor.parts]
         mx.eval(parts)
@@ -65,22 +62,6 @@ class Tensor:
                 )
             raise ValueError(f"tensor {self.name!r} is damaged: it has NaN or infinite values")
         return replace(tensor, parts=parts)
-
-    def _from_bytes(self) -> "Tensor":
-        import gguf
-        import numpy as np
-
-        kind = gguf.GGMLQuantizationType[self.block_type]
-        eight_bits = Format(32, 8, "affine")
-        blocks = np.asarray(self.parts[0])
-        step = max(1, _DECODED_AT_ONCE // self.shape[1])
-        pieces = []
-        for first in range(0, len(blocks), step):
-            values = mx.array(gguf.dequantize(blocks[first : first + step], kind))
-            pieces.append(mx.quantize(values, eight_bits.group_size, eight_bits.bits))
-            mx.eval(pieces[-1])
-        parts = [mx.concatenate(list(part)) for part in zip(*pieces, strict=True)]
-        return replace(self, parts=parts, format=eight_bits)
 
     def _with_columns(self, order: Sequence[int]) -> "Tensor":
         rows, run = self.shape[0], self.shape[1] // len(order)

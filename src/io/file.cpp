@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "io/file_access.h"
 
 namespace treadle {
 namespace {
@@ -35,6 +36,11 @@ std::string without_links(std::filesystem::path path) {
   }
   return path;
 }
+
+std::string folder_of(std::filesystem::path path) { return path.replace_filename("."); }
+
+// Some file systems cannot sync.
+bool make_durable(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL; }
 
 // The only path by which a file with no name can be given one.
 std::string link_to(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
@@ -156,19 +162,20 @@ OutputFile::OutputFile(const char* op, const std::string& path)
   check(replaces ? faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0 : errno == ENOENT);
   require<FileError>(!replaces || S_ISREG(old.st_mode), op,
                      "cannot write '{}': it is not a regular file", path_);
-  open_unnamed();
+  // Until it has the older file's access, nobody else may open the new one.
+  const mode_t mode = replaces ? 0600 : 0666;
+  open_unnamed(mode);
   if (descriptor_ < 0) {
-    take_temporary_path([this](const char* free_path) {
-      descriptor_ = open(free_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    take_temporary_path([this, mode](const char* free_path) {
+      descriptor_ = open(free_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
       return descriptor_ >= 0;
     });
   }
-  if (replaces) fchmod(descriptor_, old.st_mode & 0777);
+  if (replaces) copy_access(path_, old, descriptor_);
 }
 
-void OutputFile::open_unnamed() {
-  const std::string folder = std::filesystem::path(path_).replace_filename(".");
-  descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+void OutputFile::open_unnamed(mode_t mode) {
+  descriptor_ = open(folder_of(path_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
   if (descriptor_ >= 0 && access(link_to(descriptor_).c_str(), F_OK) != 0)
     close(std::exchange(descriptor_, -1));
 }
@@ -200,7 +207,7 @@ void OutputFile::write(const void* data, std::size_t bytes) {
 }
 
 void OutputFile::commit() {
-  check(fsync(descriptor_) == 0 || errno == EINVAL);  // Some file systems cannot sync.
+  check(make_durable(descriptor_));
   if (temporary_path_.empty()) {  // A link cannot replace a file, as a rename does.
     const std::string unnamed = link_to(descriptor_);
     take_temporary_path([&](const char* free_path) {
@@ -210,6 +217,16 @@ void OutputFile::commit() {
   check(close(std::exchange(descriptor_, -1)) == 0);
   check(rename(temporary_path_.c_str(), path_.c_str()) == 0);
   temporary_path_.clear();
+  sync_folder();
+}
+
+// Without this, a crash of the machine could undo the rename.
+void OutputFile::sync_folder() {
+  descriptor_ = open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor_ < 0 && errno == EACCES) return;  // It may be written to, but not read.
+  if (descriptor_ < 0 || !make_durable(descriptor_))
+    fail<FileError>(op_, "'{}' is written, but its folder cannot be synced: {}", path_,
+                    last_error());
 }
 
 void OutputFile::check(bool succeeded) const {

@@ -51,7 +51,8 @@ class OutputFile final : public ByteWriter {
   void commit();
 
  private:
-  void open_unnamed();
+  void open_unnamed(mode_t mode);
+  void sync_folder();
   /// Calls `create`, which fails with EEXIST if its path is taken, until it finds a free one.
   void take_temporary_path(const std::function<bool(const char* path)>& create);
   void check(bool succeeded) const;

@@ -22,6 +22,14 @@ def tool(name):
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
 
+def build_library(path, source, *options):
+    """Compiles C text into a shared library."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".c").write_text(source)
+    run(tool("cc"), "-shared", "-fPIC", path.with_suffix(".c"), "-o", path, *options)
+    return path
+
+
 def build_with_cmake(folder, *options):
     ninja = f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"
     run(tool("cmake"), "-S", folder, "-B", folder / "build", "-GNinja", ninja, *options)

@@ -10,7 +10,8 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
-/// The members of an archive, stored or deflated. Each is checked against its checksum when read.
+/// The members of an archive, stored or deflated. Each is checked against its checksum when read,
+/// unless that is zero, which PyTorch writes when it is told to compute none.
 class ZipArchive {
  public:
   explicit ZipArchive(std::shared_ptr<const ByteReader> reader);

@@ -229,7 +229,7 @@ void ZipMember::read(char* out, Index bytes) {
     checksum_ = checksum_of(checksum_, std::string_view(out + done, length));
   }
   left_ -= bytes;
-  input_.check(left_ > 0 || checksum_ == entry_.checksum,
+  input_.check(left_ > 0 || !entry_.has_checksum || checksum_ == entry_.checksum,
                "member '{}' is damaged: its checksum is wrong", entry_.name);
 }
 

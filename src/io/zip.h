@@ -15,6 +15,7 @@ struct ZipEntry {
   std::string name;
   bool is_deflated = false;
   std::uint32_t checksum = 0;
+  bool has_checksum = true;
   Index size = 0;
   Index packed_size = 0;
   /// Of its local header.

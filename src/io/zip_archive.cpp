@@ -10,7 +10,10 @@ struct ZipArchive::Directory {
   explicit Directory(std::shared_ptr<const ByteReader> reader)
       : input(std::move(reader), FileFormat::npz, "a zip archive"),
         entries(read_zip_directory(input)) {
-    for (const ZipEntry& entry : entries) by_name[entry.name] = &entry;
+    for (ZipEntry& entry : entries) {
+      entry.has_checksum = entry.checksum != 0;
+      by_name[entry.name] = &entry;
+    }
   }
 
   const ZipEntry& at(const std::string& name) const {

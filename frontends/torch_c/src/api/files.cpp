@@ -17,13 +17,13 @@ std::vector<NamedTensor> tensors_in(const char* filename) {
 }
 
 Tensors load_named(const char* filename, std::span<const char* const> names) {
-  std::map<std::string, Tensor> held;
-  for (const NamedTensor& entry : tensors_in(filename)) held[entry.name] = entry.tensor;
+  std::map<std::string, NamedTensor> held;
+  for (const NamedTensor& entry : tensors_in(filename)) held[entry.name] = entry;
   Tensors found;
   for (const char* name : names) {
     const auto entry = held.find(text_of(name, "a name"));
     require(entry != held.end(), "'{}' has no tensor named '{}'", filename, name);
-    found.push_back(entry->second);
+    found.push_back(entry->second.checked());
   }
   return found;
 }
@@ -102,6 +102,9 @@ void at_load_callback(char* filename, void (*f)(char*, tensor)) {
     end_visits_from(frame);
     std::vector<NamedTensor> entries = tensors_in(filename);
     std::erase_if(entries, [](const NamedTensor& entry) { return !entry.is_parameter; });
+    // A tensor that cannot be given is an error, but only after all others.
+    std::ranges::stable_partition(
+        entries, [](const NamedTensor& entry) { return entry.unreadable.empty(); });
     std::ranges::reverse(entries);
     return visits.emplace_back(std::make_unique<Visit>(frame, std::move(entries))).get();
   });
@@ -111,7 +114,7 @@ void at_load_callback(char* filename, void (*f)(char*, tensor)) {
     const NamedTensor entry = std::move(visit->remaining.back());
     visit->remaining.pop_back();
     visit->current_name = entry.name;
-    return new_handle(entry.tensor);
+    return new_handle(entry.checked());
   };
   while (const tensor next = guarded(__func__, take_next)) f(visit->current_name.data(), next);
   end_visits_from(frame);

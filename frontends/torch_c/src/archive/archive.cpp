@@ -5,7 +5,6 @@
 #include <set>
 
 #include "archive/pickle.h"
-#include "graph.h"
 #include "script/objects.h"
 #include "treadle/error.h"
 
@@ -43,33 +42,67 @@ script::Definitions read_code(const Archive& archive) {
   return definitions;
 }
 
+Contents read_zip(std::shared_ptr<const ByteReader> file) {
+  Archive archive(std::move(file));
+  if (archive.has("model.json")) return read_legacy_archive(archive);
+  require(archive.has("data.pkl"), "it has neither data.pkl nor model.json");
+  Contents contents;
+  contents.version = version_of(archive);
+  contents.is_from_pytorch_2 = archive.has("byteorder");
+  contents.definitions = read_code(archive);
+  if (archive.has("constants.pkl"))
+    contents.constants = read_pickle(archive, "constants", contents.definitions).items();
+  contents.root = read_pickle(archive, "data", contents.definitions);
+  return contents;
+}
+
+bool is_saved_tensor(const Value& value) {
+  return script::is_tensor(value) || as<Unreadable>(value) != nullptr;
+}
+
 class TensorCollector {
  public:
   explicit TensorCollector(const script::Definitions& definitions) : definitions_(definitions) {}
 
   void visit(const Value& value, const std::string& prefix) {
+    if (script::is_sequence(value)) {
+      for (Index i = 0; i < std::ssize(value.items()); ++i)
+        visit_entry(prefix, Value(i), value.items()[i], nullptr);
+      return;
+    }
     const Instance* instance = as<Instance>(value);
     const Dict* entries = instance != nullptr ? &instance->attributes : as<Dict>(value);
-    if (entries == nullptr) return;
-    for (std::size_t i = 0; i < entries->keys().size(); ++i) {
-      const std::string key = script::to_string(entries->keys()[i]);
-      const Value& entry = entries->values()[i];
-      // A module that is shared at each level has any number of names.
-      bytes_ += std::ssize(prefix) + std::ssize(key) + 1;
-      require(bytes_ <= most_text_bytes, "its names take over {} bytes", most_text_bytes);
-      if (script::is_tensor(entry)) {
-        const bool is_parameter = instance == nullptr || parameters_of(*instance).contains(key);
-        found.push_back({prefix + key, entry.to_tensor(), is_parameter});
-      } else if (entry.tag() == Value::Tag::object &&
-                 (instance == nullptr || as<Instance>(entry))) {
-        visit(entry, prefix + key + ".");
-      }
-    }
+    for (std::size_t i = 0; entries != nullptr && i < entries->keys().size(); ++i)
+      visit_entry(prefix, entries->keys()[i], entries->values()[i], instance);
   }
 
   std::vector<NamedTensor> found;
 
  private:
+  // `owner` is null outside a module.
+  void visit_entry(const std::string& prefix, const Value& key, const Value& entry,
+                   const Instance* owner) {
+    const bool is_collection = script::is_sequence(entry) || as<Dict>(entry) != nullptr;
+    const bool is_branch = as<Instance>(entry) != nullptr || (owner == nullptr && is_collection);
+    if (!is_branch && !is_saved_tensor(entry)) return count_name_bytes(1);
+    const std::string own_name = script::to_string(key);
+    const std::string name = prefix + own_name;
+    count_name_bytes(std::ssize(name) + 1);
+    if (is_branch) return visit(entry, name + ".");
+    const bool is_parameter = owner == nullptr || parameters_of(*owner).contains(own_name);
+    if (const Unreadable* unreadable = as<Unreadable>(entry)) {
+      found.push_back({name, {}, is_parameter, unreadable->description});
+    } else {
+      found.push_back({name, entry.to_tensor(), is_parameter});
+    }
+  }
+
+  // A module that is shared at each level has any number of names.
+  void count_name_bytes(Index bytes) {
+    bytes_ += bytes;
+    require(bytes_ <= most_text_bytes, "its names take over {} bytes", most_text_bytes);
+  }
+
   const std::set<std::string>& parameters_of(const Instance& instance) {
     const auto [entry, is_new] = parameters_.try_emplace(instance.type);
     const auto& constants = definitions_.classes.at(instance.type).constants;
@@ -87,26 +120,12 @@ class TensorCollector {
 
 }  // namespace
 
-std::span<const StoredType> stored_types() {
-  static constexpr StoredType types[] = {
-      {Type::uint8, "ByteStorage", "UINT8"},
-      {Type::int8, "CharStorage", "INT8"},
-      {Type::int16, "ShortStorage", "INT16"},
-      {Type::int32, "IntStorage", "INT32"},
-      {Type::int64, "LongStorage", "INT64"},
-      {Type::float16, "HalfStorage", "FLOAT16"},
-      {Type::float32, "FloatStorage", "FLOAT"},
-      {Type::float64, "DoubleStorage", "DOUBLE"},
-      {Type::bool_, "BoolStorage", "BOOL"},
-      {Type::bfloat16, "BFloat16Storage", "BFLOAT16"},
-      {Type::complex64, "ComplexFloatStorage", "COMPLEX64"},
-  };
-  return types;
-}
-
-Archive::Archive(const std::string& path) : zip_(open_file(path)) {
+Archive::Archive(std::shared_ptr<const ByteReader> file) : zip_(std::move(file)) {
   const std::vector<std::string> names = zip_.names();
   if (!names.empty()) top_ = names[0].substr(0, names[0].find('/') + 1);
+  const std::string order = has("byteorder") ? text("byteorder") : "little";
+  is_big_endian_ = order == "big";
+  require(is_big_endian_ || order == "little", "its byte order is neither little nor big");
 }
 
 std::string Archive::text(const std::string& member) const {
@@ -121,49 +140,18 @@ std::vector<std::string> Archive::members_in(const std::string& folder) const {
   return members;
 }
 
-Tensor Archive::tensor(const StoredElements& elements, const Geometry& window, bool requires_grad) {
-  const auto& [member, dtype, count, device] = elements;
-  const DeviceScope scope(device.starts_with("cuda") && has_gpu() ? 0 : cpu);
-  const std::optional<Index> bytes = zip_.size_of(top_ + member);
-  if (!bytes) fail("it has no member '{}'", member);
-  const Index capacity = *bytes / static_cast<Index>(size_of(dtype));
-  require(count.value_or(capacity) == capacity,
-          "'{}' should hold {} elements of {}, and has {} bytes", member, count.value_or(0), dtype,
-          *bytes);
-  require(window.end() <= capacity,
-          "a tensor of sizes {}, strides {} and offset {} reaches beyond the {} elements of '{}'",
-          window.sizes, window.strides, window.offset, capacity, member);
+std::optional<Index> Archive::bytes_in(const std::string& member) const {
+  return zip_.size_of(top_ + member);
+}
 
-  std::shared_ptr<Storage>& storage = storages_[member];
-  if (!storage) {
-    // A storage that has its tensor's shape is read without a view, and may change its layout.
-    const bool is_whole = window.is_contiguous() && window.count() == capacity;
-    storage = std::make_shared<Storage>(
-        zip_.array(top_ + member, is_whole ? window.sizes : Shape{capacity}, dtype));
-  }
-  require(storage->value().dtype() == dtype, "'{}' is said to hold both {} and {}", member,
-          storage->value().dtype(), dtype);
-  Tensor made(storage, window, dtype);
-  settle(made);
-  if (requires_grad) set_requires_grad(made, true);
-  return made;
+Array Archive::array(const std::string& member, const Shape& shape, Dtype dtype) const {
+  return zip_.array(top_ + member, shape, dtype);
 }
 
 Contents read_archive(const std::string& path) {
-  Archive archive(path);
+  const std::shared_ptr<const ByteReader> file = open_file(path);
   try {
-    if (archive.has("model.json")) return read_legacy_archive(archive);
-    require(archive.has("data.pkl"), "it has neither data.pkl nor model.json");
-    require(!archive.has("byteorder") || archive.text("byteorder") == "little",
-            "its numbers are big-endian");
-    Contents contents;
-    contents.version = version_of(archive);
-    contents.is_from_pytorch_2 = archive.has("byteorder");
-    contents.definitions = read_code(archive);
-    if (archive.has("constants.pkl"))
-      contents.constants = read_pickle(archive, "constants", contents.definitions).items();
-    contents.root = read_pickle(archive, "data", contents.definitions);
-    return contents;
+    return is_stream(*file) ? read_stream(*file) : read_zip(file);
   } catch (const FileError&) {
     throw;
   } catch (const std::bad_alloc&) {
@@ -173,10 +161,15 @@ Contents read_archive(const std::string& path) {
   }
 }
 
+const Tensor& NamedTensor::checked() const {
+  require(unreadable.empty(), "'{}' is {}, which is not supported", name, unreadable);
+  return tensor;
+}
+
 std::vector<NamedTensor> named_tensors(const Contents& contents) {
-  if (script::is_tensor(contents.root)) return {{"0", contents.root.to_tensor()}};
+  const Value& root = contents.root;
   TensorCollector collector(contents.definitions);
-  collector.visit(contents.root, "");
+  collector.visit(is_saved_tensor(root) ? Value::list({root}) : root, "");
   return std::move(collector.found);
 }
 

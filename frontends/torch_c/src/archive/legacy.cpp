@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "archive/pickle.h"
+#include "graph.h"
 #include "script/objects.h"
 
 namespace treadle::torch {
@@ -42,12 +43,15 @@ Shape integers_at(const Json& object, const char* key) {
 Tensor read_tensor(Archive& archive, const Json& json) {
   const std::string type = json.value("dataType", "FLOAT");
   const auto stored = std::ranges::find(stored_types(), type, &StoredType::legacy_name);
-  require(stored != stored_types().end(), "the data type {} is not supported", type);
-  const StoredElements elements{json.at("data").at("key").get<std::string>(),
-                                to_dtype(stored->type), std::nullopt, json.value("device", "cpu")};
+  require(!type.empty() && stored != stored_types().end(), "the data type {} is not supported",
+          type);
+  const StoredElements elements{json.at("data").at("key").get<std::string>(), &*stored,
+                                std::nullopt, json.value("device", "cpu")};
   const Geometry window = Geometry::checked(integers_at(json, "dims"), integers_at(json, "strides"),
                                             integer_at(json, "offset"));
-  return archive.tensor(elements, window, json.value("requiresGrad", false));
+  Tensor tensor = archive.tensor(elements, *stored, window);
+  set_requires_grad(tensor, json.value("requiresGrad", false));
+  return tensor;
 }
 
 const Value& numbered(const Value::Items& items, Index number, const char* what) {

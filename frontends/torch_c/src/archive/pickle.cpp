@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "graph.h"
-#include "script/objects.h"
+#include "archive/rebuilding.h"
 
 namespace treadle::torch {
 namespace {
@@ -14,17 +13,7 @@ using script::Dict;
 using script::Instance;
 
 constexpr Index most_values = 5'000'000;
-
-// A class or a function. It is only ever compared by name.
-struct Global final : Value::Object {
-  explicit Global(std::string full_name) : name(std::move(full_name)) {}
-  std::string name;
-};
-
-struct Elements final : Value::Object {
-  explicit Elements(StoredElements given) : stored(std::move(given)) {}
-  StoredElements stored;
-};
+constexpr std::size_t longest_spelled_key = 10'000;
 
 // A value on the stack or in the memo.
 struct Cell {
@@ -36,43 +25,49 @@ struct Cell {
 };
 using Cells = std::vector<std::shared_ptr<Cell>>;
 
-template <class T>
-const T& expect(const Value& value, const char* what) {
-  const T* object = as<T>(value);
-  if (object == nullptr) fail("expected {}, got {}", what, value.type_name());
-  return *object;
-}
-
-const Value::Items& items_of(const Value& tuple, std::size_t least) {
-  require(tuple.items().size() >= least, "expected {} arguments, got {}", least,
-          tuple.items().size());
-  return tuple.items();
-}
+// These only give a type to their first argument, if there is one.
+constexpr std::string_view wrappers[] = {
+    "_codecs.encode",
+    "builtins.bytearray",
+    "builtins.bytes",
+    "builtins.set",
+    "collections.Counter",
+    "torch.Size",
+    "torch.device",
+    "torch.jit._pickle.build_boollist",
+    "torch.jit._pickle.build_doublelist",
+    "torch.jit._pickle.build_intlist",
+    "torch.jit._pickle.build_tensorlist",
+    "torch.jit._pickle.restore_type_tag",
+    "torch.serialization._get_layout",
+};
 
 class Reader {
  public:
-  Reader(Archive& archive, const std::string& name, const script::Definitions& definitions,
-         std::span<const Value> tensors)
-      : archive_(archive),
-        name_(name),
+  // Messages call it `name`. `folder` goes before the key of a storage. Without `storages`, tensors
+  // are None.
+  Reader(std::string_view bytes, std::string name, std::string folder, Storages* storages,
+         const script::Definitions& definitions, std::span<const Value> tensors = {})
+      : bytes_(bytes),
+        name_(std::move(name)),
+        folder_(std::move(folder)),
+        storages_(storages),
         definitions_(definitions),
-        tensors_(tensors),
-        bytes_(archive.text(name + ".pkl")) {}
+        tensors_(tensors) {}
 
-  Value read() {
+  PickleOutline read() {
     for (Opcode op = opcode(); op != Opcode::stop; op = opcode()) step(op);
-    return pop(1)[0]->value;
+    return {pop(1)[0]->value, bytes_.substr(0, position_), std::move(storage_types_)};
   }
 
  private:
   std::string_view take(std::size_t count) {
-    require(count <= bytes_.size() - position_, "{}.pkl is truncated", name_);
+    require(count <= bytes_.size() - position_, "{} is truncated", name_);
     position_ += count;
-    return std::string_view(bytes_).substr(position_ - count, count);
+    return bytes_.substr(position_ - count, count);
   }
   Opcode opcode() { return static_cast<Opcode>(take(1)[0]); }
   std::uint64_t number(std::size_t width) {
-    require(width <= 8, "an integer takes {} bytes, and the limit is 8", width);
     std::uint64_t value = 0;
     take(width).copy(reinterpret_cast<char*>(&value), width);
     return value;
@@ -81,6 +76,15 @@ class Reader {
     const std::size_t spare = 64 - 8 * width;
     return width == 0 ? 0 : static_cast<Index>(number(width) << (spare % 64)) >> (spare % 64);
   }
+  // One of over 64 bits, such as a generator's state, becomes a real.
+  Value long_integer(std::size_t width) {
+    if (width <= sizeof(Index)) return Value(signed_number(width));
+    const std::string_view digits = take(width);
+    double value = static_cast<signed char>(digits.back()) < 0 ? -1 : 0;
+    for (std::size_t i = width; i-- > 0;)
+      value = value * 256 + static_cast<std::uint8_t>(digits[i]);
+    return Value(value);
+  }
   std::string line() {
     std::string text(take(bytes_.find('\n', position_) - position_));
     take(1);
@@ -88,7 +92,7 @@ class Reader {
   }
 
   void count_value() {
-    require(++values_ <= most_values, "{}.pkl has over {} values", name_, most_values);
+    require(++values_ <= most_values, "{} has over {} values", name_, most_values);
   }
   void push(Value value, const Cells& parts = {}) {
     count_value();
@@ -97,12 +101,11 @@ class Reader {
   }
   void deepen(Cell& cell, const Cells& parts) const {
     for (const auto& part : parts) cell.depth = std::max(cell.depth, part->depth + 1);
-    require(cell.depth <= deepest_nesting, "{}.pkl nests more than {} deep", name_,
-            deepest_nesting);
+    require(cell.depth <= deepest_nesting, "{} nests more than {} deep", name_, deepest_nesting);
   }
   void require_items(std::size_t count) const {
     require(count + (marks_.empty() ? 0 : marks_.back()) <= stack_.size(),
-            "{}.pkl is damaged: a value is missing at byte {}", name_, position_);
+            "{} is damaged: a value is missing at byte {}", name_, position_);
   }
   Cells pop(std::size_t count) {
     require_items(count);
@@ -111,7 +114,7 @@ class Reader {
     return popped;
   }
   Cells pop_to_mark() {
-    require(!marks_.empty(), "{}.pkl is damaged: a mark is missing at byte {}", name_, position_);
+    require(!marks_.empty(), "{} is damaged: a mark is missing at byte {}", name_, position_);
     Cells popped = pop(stack_.size() - marks_.back());
     marks_.pop_back();
     return popped;
@@ -119,7 +122,7 @@ class Reader {
   // The top value, into which `parts` are about to go.
   Value& to_fill(const Cells& parts) {
     require_items(1);
-    require(!stack_.back()->is_shared, "{}.pkl has a value that contains itself", name_);
+    require(!stack_.back()->is_shared, "{} has a value that contains itself", name_);
     deepen(*stack_.back(), parts);
     return stack_.back()->value;
   }
@@ -134,14 +137,16 @@ class Reader {
       case Opcode::uint8: return push(Value(static_cast<Index>(number(1))));
       case Opcode::uint16: return push(Value(static_cast<Index>(number(2))));
       case Opcode::int32: return push(Value(signed_number(4)));
-      case Opcode::long_integer: return push(Value(signed_number(number(1))));
+      case Opcode::long_integer: return push(long_integer(number(1)));
       case Opcode::real: return push(Value(std::bit_cast<double>(__builtin_bswap64(number(8)))));
+      case Opcode::short_text: return push(Value(std::string(take(number(1)))));
       case Opcode::text: return push(Value(std::string(take(number(4)))));
       case Opcode::empty_tuple: return push_tuple({});
       case Opcode::tuple_1: return push_tuple(pop(1));
       case Opcode::tuple_2: return push_tuple(pop(2));
       case Opcode::tuple_3: return push_tuple(pop(3));
       case Opcode::tuple: return push_tuple(pop_to_mark());
+      case Opcode::empty_set:
       case Opcode::empty_list: return push(Value::list({}));
       case Opcode::append: return append(pop(1));
       case Opcode::append_all: return append(pop_to_mark());
@@ -158,7 +163,7 @@ class Reader {
       case Opcode::new_object: return push_instance(pop(2)[0]->value);
       case Opcode::build: return build(pop(1));
       default:
-        fail("{}.pkl has the opcode {} at byte {}, which PyTorch does not write", name_,
+        fail("{} has the opcode {} at byte {}, which PyTorch does not write", name_,
              static_cast<int>(op), position_ - 1);
     }
   }
@@ -170,7 +175,7 @@ class Reader {
   }
   void get(std::uint64_t key) {
     count_value();
-    require(memo_.contains(key), "{}.pkl is damaged: it has no value number {}", name_, key);
+    require(memo_.contains(key), "{} is damaged: it has no value number {}", name_, key);
     stack_.push_back(memo_[key]);
     stack_.back()->is_shared = true;
   }
@@ -187,14 +192,38 @@ class Reader {
   }
   void set_items(const Cells& parts) {
     Dict* dict = as<Dict>(to_fill(parts));
-    if (dict == nullptr || parts.size() % 2 != 0) fail("{}.pkl has a damaged dict", name_);
+    if (dict == nullptr || parts.size() % 2 != 0) fail("{} has a damaged dict", name_);
     for (std::size_t i = 0; i < parts.size(); i += 2)
       set(*dict, parts[i]->value, parts[i + 1]->value);
   }
   // A key that comes from the memo costs two bytes of the pickle, whatever its length.
   void set(Dict& dict, const Value& key, const Value& value) {
-    count_name(script::is_text(key) ? key.to_text() : "");
-    dict.set(key, value);
+    if (script::is_text(key) || script::is_number(key) || script::is_tensor(key)) {
+      count_name(script::is_text(key) ? key.to_text() : "");
+      return dict.set(key, value);
+    }
+    std::string spelling;
+    spell(key, spelling);
+    dict.set(Value(count_name(spelling)), value);
+  }
+  // Python has more kinds of key than TorchScript. They become text, such as "(0, None)".
+  void spell(const Value& key, std::string& text) {
+    count_value();
+    require(text.size() <= longest_spelled_key, "{} has a key of over {} bytes", name_,
+            longest_spelled_key);
+    if (script::is_sequence(key)) {
+      text += '(';
+      for (const Value& item : key.items()) {
+        if (&item != key.items().data()) text += ", ";
+        spell(item, text);
+      }
+      text += ')';
+    } else if (const Global* global = as<Global>(key)) {
+      text += global->name;
+    } else {
+      const bool is_plain = key.is_none() || script::is_text(key) || script::is_number(key);
+      text += is_plain ? script::to_string(key) : key.type_name();
+    }
   }
   const std::string& count_name(const std::string& name) {
     name_bytes_ += std::ssize(name) + 1;
@@ -203,29 +232,28 @@ class Reader {
   }
 
   void push_global() {
-    const std::string module = line();
+    std::string module = line();
+    if (module == "__builtin__") module = "builtins";  // Protocol 2 uses the names of Python 2.
     push(Value(std::make_shared<Global>(module + "." + line())));
   }
 
-  // ("storage", its class, its key, its device, its number of elements)
+  // ("storage", its class, its key, its device, its number of elements). A stream adds None, or for
+  // a part of that storage, (another key, its offset, its number of elements).
   void push_elements(const Value& id) {
     const Value::Items& fields = items_of(id, 5);
     const std::string& storage_class = expect<Global>(fields[1], "a storage's class").name;
-    const auto stored = std::ranges::find_if(stored_types(), [&](const StoredType& candidate) {
-      return storage_class == std::string("torch.") + candidate.storage_class;
-    });
-    require(stored != stored_types().end(), "{} is not supported", storage_class);
-    push(Value(std::make_shared<Elements>(
-        StoredElements{name_ + "/" + count_name(fields[2].to_text()), to_dtype(stored->type),
-                       fields[4].to_integer(), count_name(fields[3].to_text())})));
-  }
-
-  Value rebuilt_tensor(const Value::Items& fields) {
-    const Geometry window =
-        Geometry::checked(fields[2].to_integers(), fields[3].to_integers(), fields[1].to_integer());
-    require(fields.size() <= 6, "a tensor with a conjugate or negative bit is not supported");
-    return Value(archive_.tensor(expect<Elements>(fields[0], "a storage").stored, window,
-                                 fields[4].to_boolean()));
+    const std::string_view own_name =
+        std::string_view(storage_class).substr(storage_class.rfind('.') + 1);
+    const auto type = std::ranges::find(stored_types(), own_name, &StoredType::storage_class);
+    require(
+        storage_class.starts_with("torch.") && !own_name.empty() && type != stored_types().end(),
+        "{} is not supported", storage_class);
+    StoredElements elements{folder_ + count_name(fields[2].to_text()), &*type,
+                            fields[4].to_integer(), count_name(fields[3].to_text())};
+    if (fields.size() > 5 && !fields[5].is_none())
+      elements.first = count_of({items_of(fields[5], 2)[1].to_integer()});
+    storage_types_.emplace(elements.member, elements.type);
+    push(Value(std::make_shared<Elements>(std::move(elements))));
   }
 
   const Value& numbered_tensor(const Value& number) const {
@@ -237,33 +265,37 @@ class Reader {
   void reduce(const Cells& parts) {
     const std::string& name = expect<Global>(parts[0]->value, "a function").name;
     const Value& arguments = parts[1]->value;
-    if (name == "torch._utils._rebuild_tensor_v2")
-      return push(rebuilt_tensor(items_of(arguments, 5)));
-    if (name == "torch._utils._rebuild_parameter") {
-      const Value::Items& fields = items_of(arguments, 2);
-      set_requires_grad(fields[0].to_tensor(), fields[1].to_boolean());
-      return push(fields[0]);
-    }
-    if (name == "collections.OrderedDict" && arguments.items().empty())
-      return push(Value(std::make_shared<Dict>()));
+    if (const Rebuild rebuild = rebuild_named(name))
+      return push(storages_ != nullptr ? rebuild(*storages_, arguments) : Value());
+    if (name == "collections.OrderedDict") return push_ordered_dict(parts[1]);
+    if (name == "builtins.complex") return push_part_of(*parts[1], arguments);
     if (name == "torch.jit._pickle.build_tensor_from_id")
       return push(numbered_tensor(items_of(arguments, 1)[0]));
     if (const auto found = definitions_.classes.find(name); found != definitions_.classes.end())
       return push_enum_member(found->first, found->second, arguments);
-    // These only give a type to their first argument.
-    constexpr std::string_view wrappers[] = {
-        "torch.device",
-        "torch.jit._pickle.build_boollist",
-        "torch.jit._pickle.build_doublelist",
-        "torch.jit._pickle.build_intlist",
-        "torch.jit._pickle.build_tensorlist",
-        "torch.jit._pickle.restore_type_tag",
-    };
-    require(std::ranges::count(wrappers, name) > 0, "{}.pkl calls {}, which is not supported",
-            name_, name);
-    push(items_of(arguments, 1)[0]);
-    stack_.back()->depth = parts[1]->depth;
+    require(std::ranges::count(wrappers, name) > 0, "{} calls {}, which is not supported", name_,
+            name);
+    push_part_of(*parts[1], arguments.items().empty() ? Value() : arguments.items()[0]);
+  }
+
+  // It cannot be filled, since `whole` may hold it too.
+  void push_part_of(const Cell& whole, const Value& part) {
+    push(part);
+    stack_.back()->depth = whole.depth;
     stack_.back()->is_shared = true;
+  }
+
+  // Python 3 gives it no argument, and Python 2 a list of pairs.
+  void push_ordered_dict(const std::shared_ptr<Cell>& arguments) {
+    auto dict = std::make_shared<Dict>();
+    for (const Value& pairs : arguments->value.items()) {
+      count_value();
+      for (const Value& pair : pairs.items()) {
+        count_value();
+        set(*dict, items_of(pair, 2)[0], pair.items()[1]);
+      }
+    }
+    push(Value(std::move(dict)), {arguments});
   }
 
   void push_enum_member(const std::string& name, const script::Class& type, const Value& value) {
@@ -271,7 +303,7 @@ class Reader {
       if (type.base == "Enum" && script::is_equal(constant.value, value))
         return push(script::enum_member(count_name(name), count_name(member), constant.value));
     }
-    fail("{}.pkl calls {}, which is not supported", name_, name);
+    fail("{} calls {}, which is not supported", name_, name);
   }
 
   void push_instance(const Value& type) {
@@ -299,11 +331,13 @@ class Reader {
     }
   }
 
-  Archive& archive_;
-  const std::string& name_;
+  std::string_view bytes_;
+  std::string name_;
+  std::string folder_;
+  Storages* storages_;
   const script::Definitions& definitions_;
   std::span<const Value> tensors_;
-  std::string bytes_;
+  std::map<std::string, const StoredType*> storage_types_;
   std::size_t position_ = 0;
   Index values_ = 0;
   Index name_bytes_ = 0;
@@ -316,7 +350,16 @@ class Reader {
 
 Value read_pickle(Archive& archive, const std::string& name, const script::Definitions& definitions,
                   std::span<const Value> tensors) {
-  return Reader(archive, name, definitions, tensors).read();
+  const std::string bytes = archive.text(name + ".pkl");
+  return Reader(bytes, name + ".pkl", name + "/", &archive, definitions, tensors).read().value;
+}
+
+Value read_pickle(Storages& storages, std::string_view bytes) {
+  return Reader(bytes, "its pickle", "", &storages, {}).read().value;
+}
+
+PickleOutline outline_pickle(std::string_view bytes) {
+  return Reader(bytes, "its pickle", "", nullptr, {}).read();
 }
 
 }  // namespace treadle::torch

@@ -17,6 +17,7 @@ enum class Opcode : std::uint8_t {
   none = 'N',
   persistent_id = 'Q',
   reduce = 'R',
+  short_text = 'U',
   text = 'X',
   empty_list = ']',
   append = 'a',
@@ -39,6 +40,7 @@ enum class Opcode : std::uint8_t {
   true_ = 0x88,
   false_ = 0x89,
   long_integer = 0x8a,
+  empty_set = 0x8f,
 };
 
 /// The value in the member `name`.pkl, whose storages are in the folder `name`. It builds plain
@@ -46,5 +48,17 @@ enum class Opcode : std::uint8_t {
 /// refers to `tensors` by number.
 Value read_pickle(Archive& archive, const std::string& name, const script::Definitions& definitions,
                   std::span<const Value> tensors = {});
+/// The same for a pickle that is no member of an archive. Its storages are named by their keys.
+Value read_pickle(Storages& storages, std::string_view bytes);
+
+/// What a pickle holds, but for its tensors, which are None.
+struct PickleOutline {
+  Value value;
+  std::string_view bytes;
+  /// By key.
+  std::map<std::string, const StoredType*> storage_types;
+};
+/// Of the pickle with which `bytes` start.
+PickleOutline outline_pickle(std::string_view bytes);
 
 }  // namespace treadle::torch

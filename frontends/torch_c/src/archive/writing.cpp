@@ -90,10 +90,10 @@ class StorageWriter {
           is_alone ? own : tensor.storage().read(Geometry::contiguous({capacity}), tensor.dtype()));
     }
     const Geometry window = is_alone ? Geometry::contiguous(tensor.sizes()) : tensor.geometry();
-    const auto stored = std::ranges::find(stored_types(), tensor.type(), &StoredType::type);
+    const auto stored = std::ranges::find(stored_types(), tensor.dtype(), &StoredType::dtype);
 
     pickle.global("torch._utils", "_rebuild_tensor_v2").add(Opcode::mark);
-    pickle.add(Opcode::mark).text("storage").global("torch", stored->storage_class);
+    pickle.add(Opcode::mark).text("storage").global("torch", std::string(stored->storage_class));
     pickle.text(std::to_string(entry->second)).text(tensor.device() == cpu ? "cpu" : "cuda:0");
     pickle.integer(arrays[entry->second].size()).add(Opcode::tuple).add(Opcode::persistent_id);
     pickle.integer(window.offset).integers(window.sizes).integers(window.strides);

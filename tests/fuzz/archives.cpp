@@ -1,4 +1,5 @@
 #include <array>
+#include <fstream>
 #include <numeric>
 #include <vector>
 
@@ -48,8 +49,12 @@ void read_and_free(tensor loaded) {
 }  // namespace
 
 bool pickle(std::string_view input) {
-  if (!save_as_archive(input)) return false;
   std::string path = scratch_path();
+  if (input.starts_with('\x80')) {
+    std::ofstream(path, std::ios::binary) << input;
+  } else if (!save_as_archive(input)) {
+    return false;
+  }
   at_load_callback(path.data(), [](char* /*name*/, tensor loaded) { read_and_free(loaded); });
   return succeeded();
 }

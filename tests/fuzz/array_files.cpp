@@ -1,4 +1,6 @@
+#include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "targets.h"
 #include "treadle/extension/gguf.h"
@@ -29,9 +31,13 @@ class InputReader final : public ByteReader {
 };
 
 // The input's length decides whether arrays are read at once or on demand.
-bool accepts(std::string_view input, void (*use)(const Reader&)) {
+Reader reader_of(std::string_view input) {
+  return std::make_shared<InputReader>(input, input.size() % 2 == 0);
+}
+
+bool accepts(const Reader& reader, void (*use)(const Reader&)) {
   try {
-    use(std::make_shared<InputReader>(input, input.size() % 2 == 0));
+    use(reader);
     return true;
   } catch (const FileError&) {
     return false;
@@ -40,8 +46,32 @@ bool accepts(std::string_view input, void (*use)(const Reader&)) {
   }
 }
 
+bool accepts(std::string_view input, void (*use)(const Reader&)) {
+  return accepts(reader_of(input), use);
+}
+
 void read_all(const NamedArrays& arrays) {
   for (const auto& [name, array] : arrays) eval({contiguous(array)});
+}
+
+void read_value(const GgufValue& value) {
+  if (const auto* array = std::get_if<Array>(&value)) read_all({{"", *array}});
+  if (const auto* lists = std::get_if<GgufLists>(&value)) {
+    for (const GgufValue& item : lists->items) read_value(item);
+  }
+}
+
+bool accepts_gguf(const Reader& first_part) {
+  accepts(first_part, [](const Reader& reader) {
+    for (const auto& [name, tensor] : load_gguf_codes(reader).tensors) {
+      for (const Array& part : tensor.parts) read_all({{name, part}});
+    }
+  });
+  return accepts(first_part, [](const Reader& reader) {
+    const Gguf file = load_gguf(reader);
+    read_all(file.arrays);
+    for (const auto& [name, value] : file.metadata) read_value(value);
+  });
 }
 
 }  // namespace
@@ -63,18 +93,15 @@ bool zip(std::string_view input) {
 }
 
 bool gguf(std::string_view input) {
-  accepts(input, [](const Reader& reader) {
-    for (const auto& [name, tensor] : load_gguf_codes(reader).tensors) {
-      for (const Array& part : tensor.parts) read_all({{name, part}});
-    }
-  });
-  return accepts(input, [](const Reader& reader) {
-    const Gguf file = load_gguf(reader);
-    read_all(file.arrays);
-    for (const auto& [name, value] : file.metadata) {
-      if (const auto* array = std::get_if<Array>(&value)) read_all({{name, *array}});
-    }
-  });
+  const std::size_t second = input.find("GGUF", 1);
+  if (second == std::string_view::npos) return accepts_gguf(reader_of(input));
+  const std::string paths[] = {scratch_path() + "-00001-of-00002.gguf",
+                               scratch_path() + "-00002-of-00002.gguf"};
+  std::ofstream(paths[0], std::ios::binary) << input.substr(0, second);
+  std::ofstream(paths[1], std::ios::binary) << input.substr(second);
+  const bool is_accepted = accepts_gguf(open_file(paths[0]));
+  for (const std::string& path : paths) std::remove(path.c_str());
+  return is_accepted;
 }
 
 }  // namespace treadle::fuzz

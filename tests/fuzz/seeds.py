@@ -22,7 +22,7 @@ import gguf  # noqa: E402
 import numpy as np  # noqa: E402
 import torch_client  # noqa: E402
 from test_contractions import EQUATIONS  # noqa: E402
-from test_gguf import AFFINE, EXPANDED, finish  # noqa: E402
+from test_gguf import AFFINE, EXPANDED, GRIDS, finish, write_nested_lists, write_parts  # noqa: E402
 from test_mlc_files import everything  # noqa: E402
 
 import mlc_support  # noqa: E402
@@ -67,25 +67,33 @@ def zip_(folder):
     for save in (mx.savez, mx.savez_compressed):
         for x in ARRAYS[-5:]:
             yield written(folder / "a.npz", save, a=x, größe=X)
-    yield saved_tensors(folder, [[1.0, 2.0]])
+    yield (file := saved_tensors(folder, [[1.0, 2.0]]))
+    for member in zipfile.ZipFile(io.BytesIO(file)).infolist():
+        file = file.replace(member.CRC.to_bytes(4, "little"), bytes(4))
+    yield file
 
 
 def safetensors(folder):
     for x in ARRAYS:
         yield written(folder / "a.safetensors", mx.save_safetensors, {"a": x, "b": X}, {"é": "\n"})
+    for dtype, shape in [("F8_E5M2", [6]), ("F4", [3, 4]), ("F4", [4, 3]), ("F6_E2M3", [2, 4])]:
+        header = json.dumps({"a": {"dtype": dtype, "shape": shape, "data_offsets": [0, 6]}})
+        yield len(header).to_bytes(8, "little") + header.encode() + bytes(6)
 
 
 def gguf_(folder):
     metadata = {"general.alignment": mx.array(8), "name": "é", "tokens": ["a", "bc"], "x": X[0]}
     for dtype in (mx.float16, mx.bfloat16, mx.float64, mx.int8):
         yield written(folder / "a.gguf", mx.save_gguf, {"a": X.astype(dtype), "b": X}, metadata)
-    for name in [*AFFINE, *EXPANDED.split()]:
+    for name in [*AFFINE, *EXPANDED.split(), *GRIDS.split()]:
         kind = gguf.GGMLQuantizationType[name]
         blocks = np.ones((2, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
         writer = gguf.GGUFWriter(folder / "a.gguf", "a")
         writer.add_tensor("a.weight", blocks, raw_dtype=kind)
         finish(writer)
         yield (folder / "a.gguf").read_bytes()
+    yield written(folder / "a.gguf", write_nested_lists)
+    yield b"".join(part.read_bytes() for part in write_parts(folder, tensors=3))
 
 
 def image(x):
@@ -179,7 +187,20 @@ def pickle_(folder):
     yield joined({"version": "3", "data.pkl": pickle.dumps(plain, 2)})
     if torch := pytorch():
         state = torch.nn.BatchNorm1d(2).state_dict(keep_vars=True) | {"t": torch.eye(3)[1:].t()}
-        yield joined(members_of(written(folder / "a.pt", lambda path: torch.save(state, path))))
+        yield from checkpoints(folder / "a.pt", torch, state)
+
+
+def checkpoints(path, torch, state):
+    tests = importlib.import_module("test_torch_checkpoints")
+    names = ["uint16", "uint32", "complex32", "complex128", "float8_e5m2", "float8_e4m3fn"]
+    tensors = [torch.ones(2, 2).to(getattr(torch, name)) for name in names]
+    for make in (tests.noted_tensors, tests.sparse_tensors, tests.quantized_tensors):
+        tensors += make().values()
+    for value in [state, tests.training_state(), tests.plain_values(), *tensors]:
+        members = members_of(tests.save(value, path).read_bytes())
+        yield from (joined(members), joined(members | {"byteorder": "big"}))
+        yield tests.save(value, path, is_zip=False).read_bytes()
+    yield tests.stream_with_a_part_of_a_storage()
 
 
 BODIES = [
@@ -221,7 +242,7 @@ MAKERS = [safetensors, npy, zip_, gguf_, pickle_, torchscript, function, graph, 
 def write_seeds(maker, folder):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="torch")
+        warnings.simplefilter("ignore", UserWarning)  # PyTorch calls much of what it saves new.
         for number, seed in enumerate(maker(Path(scratch))):
             (folder / f"seed-{number}").write_bytes(seed)
 

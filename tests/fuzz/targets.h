@@ -17,6 +17,7 @@ Target target_named(std::string_view name);
 bool safetensors(std::string_view input);
 bool npy(std::string_view input);
 bool zip(std::string_view input);
+/// It may also be the two parts of a split model, one after the other.
 bool gguf(std::string_view input);
 
 // The input is a safetensors header without its length, a zero byte, and the data.
@@ -24,6 +25,7 @@ bool exported_function(std::string_view input);
 bool saved_graph(std::string_view input);
 
 // The input is an archive's members, without checksums: each is "\n@@", its name, "\n", its bytes.
+/// An input that starts as a pickle does is instead a whole checkpoint from before PyTorch 1.6.
 bool pickle(std::string_view input);
 bool torchscript(std::string_view input);
 

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import treadle.core as mx
 from treadle.core import _distributed, _optim
-from treadle.utils import _leaves, tree_map
+from treadle.nn.layers.base import Module
+from treadle.utils import _leaves, tree_flatten, tree_map, tree_reduce, tree_unflatten
 
-if TYPE_CHECKING:
-    from treadle.nn.layers.base import Module
-
-__all__ = ["average_gradients", "checkpoint", "clip_grad_norm_sharded", "value_and_grad"]
+# Programs for MLX also reach `Module` and the functions on trees through this module.
+__all__ = [
+    "Module",
+    "average_gradients",
+    "checkpoint",
+    "clip_grad_norm_sharded",
+    "tree_flatten",
+    "tree_map",
+    "tree_reduce",
+    "tree_unflatten",
+    "value_and_grad",
+]
 
 
 def _with_parameters(

@@ -10,9 +10,11 @@ from typing import Any
 
 import treadle.core as mx
 from treadle.core import _optim
+from treadle.nn.layers.base import Module
 from treadle.optimizers.base import MultiOptimizer, Optimizer, _Rate
-from treadle.utils import _leaves, tree_map
+from treadle.utils import _leaves, tree_flatten, tree_map, tree_merge, tree_reduce, tree_unflatten
 
+# Programs for MLX also reach `Module` and the functions on trees through this module.
 __all__ = [
     "SGD",
     "AdaDelta",
@@ -22,11 +24,17 @@ __all__ = [
     "AdamW",
     "Adamax",
     "Lion",
+    "Module",
     "MultiOptimizer",
     "Muon",
     "Optimizer",
     "RMSprop",
     "clip_grad_norm",
+    "tree_flatten",
+    "tree_map",
+    "tree_merge",
+    "tree_reduce",
+    "tree_unflatten",
 ]
 
 

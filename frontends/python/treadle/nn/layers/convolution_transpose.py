@@ -2,9 +2,10 @@
 
 import treadle.core as mx
 from treadle.nn.layers._windows import Lengths, for_each_axis
+from treadle.nn.layers.base import Module
 from treadle.nn.layers.convolution import _Convolution
 
-__all__ = ["ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+__all__ = ["ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "Module"]
 
 
 class ConvTranspose1d(_Convolution):

@@ -9,13 +9,15 @@ from typing import Any, TypeVar, cast
 import treadle.core as mx
 from treadle.core import _distributed, _nn
 from treadle.nn.layers.base import Module, _is_floating
+from treadle.nn.layers.linear import Linear
 from treadle.nn.layers.quantized import QuantizedLinear, _QuantizedAffine
 from treadle.nn.utils import _or_world
-from treadle.utils import _leaves, tree_flatten, tree_map, tree_map_with_path
+from treadle.utils import _leaves, tree_flatten, tree_map, tree_map_with_path, tree_unflatten
 
 __all__ = [
     "AllToShardedLinear",
     "FullyShardedModule",
+    "Linear",
     "QuantizedAllToShardedLinear",
     "QuantizedShardedToAllLinear",
     "ShardedToAllLinear",
@@ -23,6 +25,7 @@ __all__ = [
     "shard_inplace",
     "shard_linear",
     "sum_gradients",
+    "tree_unflatten",
 ]
 
 _Group = mx.distributed.Group

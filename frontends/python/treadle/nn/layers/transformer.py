@@ -10,7 +10,7 @@ from treadle.nn.layers.base import Module
 from treadle.nn.layers.dropout import Dropout
 from treadle.nn.layers.linear import Linear
 from treadle.nn.layers.normalization import LayerNorm
-from treadle.nn.utils import checkpoint as _checkpointed
+from treadle.nn.utils import checkpoint
 
 __all__ = [
     "MultiHeadAttention",
@@ -177,7 +177,7 @@ class _Stack(Module):
 
     def _run(self, x: mx.array, *context: _Mask) -> mx.array:
         for layer in self["layers"]:
-            x = (_checkpointed(layer) if self.checkpoint else layer)(x, *context)
+            x = (checkpoint(layer) if self.checkpoint else layer)(x, *context)
         return self.ln(x)
 
 

@@ -6,7 +6,7 @@ import treadle.core as mx
 from treadle.core import _nn
 from treadle.nn.layers.base import Module
 
-__all__ = ["Upsample", "interpolate"]
+__all__ = ["Upsample", "interpolate", "upsample_cubic", "upsample_linear", "upsample_nearest"]
 
 _MODES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 
@@ -37,6 +37,38 @@ def interpolate(
 
 def _scales(factor: float | Sequence[float], rank: int) -> Sequence[float]:
     return factor if isinstance(factor, Sequence) else (factor,) * rank
+
+
+def _upsample(
+    x: mx.array, factor: float | Sequence[float], mode: str, align_corners: bool, antialias: bool
+) -> mx.array:
+    scales = _scales(factor, x.ndim - 2)
+    return _nn.resize(x, (), scales, mode, bool(align_corners), bool(antialias), True)
+
+
+def upsample_nearest(x: mx.array, scale_factor: float | Sequence[float]) -> mx.array:
+    """What `Upsample` computes in the mode "nearest"."""
+    return _upsample(x, scale_factor, "nearest", False, False)
+
+
+def upsample_linear(
+    x: mx.array,
+    scale_factor: float | Sequence[float],
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> mx.array:
+    """What `Upsample` computes in the mode "linear"."""
+    return _upsample(x, scale_factor, "linear", align_corners, antialias)
+
+
+def upsample_cubic(
+    x: mx.array,
+    scale_factor: float | Sequence[float],
+    align_corners: bool = False,
+    antialias: bool = False,
+) -> mx.array:
+    """What `Upsample` computes in the mode "cubic"."""
+    return _upsample(x, scale_factor, "cubic", align_corners, antialias)
 
 
 class Upsample(Module):
@@ -72,7 +104,4 @@ class Upsample(Module):
         )
 
     def __call__(self, x: mx.array) -> mx.array:
-        scales = _scales(self.scale_factor, x.ndim - 2)
-        return _nn.resize(
-            x, (), scales, self.mode, bool(self.align_corners), bool(self.antialias), True
-        )
+        return _upsample(x, self.scale_factor, self.mode, self.align_corners, self.antialias)

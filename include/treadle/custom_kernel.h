@@ -69,5 +69,21 @@ CustomKernel metal_kernel(KernelSource source, bool atomic_outputs = false,
 /// `shared_memory` is the bytes of each block's `extern __shared__` array.
 CustomKernel cuda_kernel(KernelSource source, Index shared_memory = 0);
 
+struct PrecompiledKernel {
+  /// The kernel's symbol in `code`.
+  std::string name;
+  /// PTX, a cubin or a fatbin.
+  std::string code;
+  Index shared_memory = 0;
+  bool ensure_row_contiguous = false;
+};
+
+/// The lazy outputs of a kernel whose parameters are a pointer for each input, a pointer for each
+/// output, and `scalars`. Each scalar takes the width of its parameter. Throws `std::runtime_error`
+/// unless `s` is on an NVIDIA GPU.
+Arrays precompiled_cuda_kernel(PrecompiledKernel kernel, const Arrays& inputs,
+                               std::vector<Scalar> scalars, const KernelLaunch& launch,
+                               Stream s = {});
+
 }  // namespace treadle::fast
 TREADLE_PUBLIC_END

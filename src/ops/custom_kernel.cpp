@@ -51,6 +51,11 @@ KnownKernels& known_kernels() {
   return *known;
 }
 
+void check_shared_memory(const char* op, Index bytes) {
+  require(bytes >= 0 && bytes <= most_shared_memory, op,
+          "shared_memory must be from 0 to {} bytes, got {}", most_shared_memory, bytes);
+}
+
 CustomKernel define(KernelSource text, jit::Language language, bool atomic_outputs,
                     fast::MathMode math_mode, Index shared_memory) {
   const char* op = jit::op_name(language);
@@ -58,15 +63,14 @@ CustomKernel define(KernelSource text, jit::Language language, bool atomic_outpu
   check_names(op, text, {});
   require((text.name + text.header + text.source).find('\0') == std::string::npos, op,
           "a kernel's name, header and source must hold no zero byte");
-  require(shared_memory >= 0 && shared_memory <= most_shared_memory, op,
-          "shared_memory must be from 0 to {} bytes, got {}", most_shared_memory, shared_memory);
+  check_shared_memory(op, shared_memory);
   const std::lock_guard lock(known_kernels().mutex);
   known_kernels().texts.insert(flattened(text));
   return CustomKernel(std::shared_ptr<const Definition>(
       new Definition{std::move(text), language, atomic_outputs, math_mode, shared_memory}));
 }
 
-void check_launch(const char* op, const KernelSource& text, const Arrays& inputs,
+void check_counts(const char* op, const KernelSource& text, const Arrays& inputs,
                   const KernelLaunch& launch) {
   require(inputs.size() == text.input_names.size(), op,
           "kernel '{}' has {} input_names, got {} inputs", text.name, text.input_names.size(),
@@ -75,6 +79,9 @@ void check_launch(const char* op, const KernelSource& text, const Arrays& inputs
   require(launch.output_shapes.size() == outputs && launch.output_dtypes.size() == outputs, op,
           "kernel '{}' has {} output_names, got {} output_shapes and {} output_dtypes", text.name,
           outputs, launch.output_shapes.size(), launch.output_dtypes.size());
+}
+
+void check_threads(const char* op, const KernelLaunch& launch) {
   jit::check_grid(op, {launch.grid, launch.threadgroup});
   const bool has_threads = std::ranges::count(launch.grid, 0) == 0;
   for (const Shape& shape : launch.output_shapes) {
@@ -82,6 +89,17 @@ void check_launch(const char* op, const KernelSource& text, const Arrays& inputs
             "the grid {} has no threads to write an output of shape {}",
             Shape(launch.grid.begin(), launch.grid.end()), shape);
   }
+}
+
+std::vector<Spec> output_specs(const KernelLaunch& launch) {
+  std::vector<Spec> specs;
+  for (std::size_t i = 0; i < launch.output_shapes.size(); ++i)
+    specs.push_back({launch.output_shapes[i], launch.output_dtypes[i]});
+  return specs;
+}
+
+[[noreturn]] void refuse_derivative(const char* op, const std::string& name) {
+  fail(op, "kernel '{}' has no derivative; give it one with custom_function", name);
 }
 
 bool is_scalar(const Definition& definition, const Array& input) {
@@ -291,14 +309,18 @@ Recipe KernelCall::recipe(const Site& /*site*/) const {
 }
 
 Arrays KernelCall::decompose(const Inputs& /*inputs*/) const {
-  fail(jit::op_name(definition->language),
-       "kernel '{}' has no derivative; give it one with custom_function", definition->text.name);
+  refuse_derivative(jit::op_name(definition->language), definition->text.name);
+}
+
+Arrays PrecompiledCall::decompose(const Inputs& /*inputs*/) const {
+  refuse_derivative("precompiled_cuda_kernel", kernel.name);
 }
 
 Arrays fast::CustomKernel::operator()(const Arrays& inputs, const KernelLaunch& launch,
                                       Stream s) const {
   const char* op = jit::op_name(definition_->language);
-  check_launch(op, definition_->text, inputs, launch);
+  check_counts(op, definition_->text, inputs, launch);
+  check_threads(op, launch);
   auto call = std::make_shared<KernelCall>();
   call->definition = definition_;
   call->variant = variant_for(*definition_, inputs, launch);
@@ -318,10 +340,8 @@ Arrays fast::CustomKernel::operator()(const Arrays& inputs, const KernelLaunch& 
                 code.c_str());
     std::fflush(stdout);
   }
-  std::vector<Spec> specs;
-  for (std::size_t i = 0; i < launch.output_shapes.size(); ++i)
-    specs.push_back({launch.output_shapes[i], launch.output_dtypes[i]});
-  return make_arrays(specs, std::move(call), Inputs(inputs.begin(), inputs.end()), s);
+  return make_arrays(output_specs(launch), std::move(call), Inputs(inputs.begin(), inputs.end()),
+                     s);
 }
 
 CustomKernel fast::metal_kernel(KernelSource source, bool atomic_outputs, MathMode math_mode) {
@@ -330,6 +350,34 @@ CustomKernel fast::metal_kernel(KernelSource source, bool atomic_outputs, MathMo
 
 CustomKernel fast::cuda_kernel(KernelSource source, Index shared_memory) {
   return define(std::move(source), jit::Language::cuda, false, MathMode::safe, shared_memory);
+}
+
+Arrays fast::precompiled_cuda_kernel(PrecompiledKernel kernel, const Arrays& inputs,
+                                     std::vector<Scalar> scalars, const KernelLaunch& launch,
+                                     Stream s) {
+  constexpr const char* op = "precompiled_cuda_kernel";
+  require(!kernel.code.empty(), op, "kernel '{}' has no code", kernel.name);
+  require(launch.template_arguments.empty(), op, "compiled code takes no template arguments");
+  require(
+      !launch.output_shapes.empty() && launch.output_shapes.size() == launch.output_dtypes.size(),
+      op,
+      "there must be an output, and a dtype for each; got {} output_shapes and {} output_dtypes",
+      launch.output_shapes.size(), launch.output_dtypes.size());
+  require(std::ranges::count(scalars, Scalar::Kind::complex, &Scalar::kind) == 0, op,
+          "a scalar must be a bool, an integer or a real number, got a complex one");
+  check_shared_memory(op, kernel.shared_memory);
+  check_threads(op, launch);
+  const bool has_gpu = is_available({DeviceType::gpu});
+  require<std::runtime_error>(
+      has_gpu && s.device().type == DeviceType::gpu, op,
+      "kernel '{}' is code for an NVIDIA GPU, and {}; cuda_kernel runs CUDA source on the CPU too",
+      kernel.name, has_gpu ? "the stream is the CPU's" : "none is in use");
+  auto call = std::make_shared<PrecompiledCall>();
+  call->kernel = std::move(kernel);
+  call->scalars = std::move(scalars);
+  call->launch = launch;
+  return make_arrays(output_specs(launch), std::move(call), Inputs(inputs.begin(), inputs.end()),
+                     s);
 }
 
 }  // namespace treadle

@@ -39,6 +39,16 @@ struct KernelCall final : Primitive {
   fast::KernelLaunch launch;
 };
 
+/// One launch of a GPU's machine code. Its result is always a tuple.
+struct PrecompiledCall final : Primitive {
+  const char* name() const override { return "PrecompiledKernel"; }
+  Arrays decompose(const Inputs& inputs) const override;
+
+  fast::PrecompiledKernel kernel;
+  std::vector<Scalar> scalars;
+  fast::KernelLaunch launch;
+};
+
 struct fast::CustomKernel::Definition {
   KernelSource text;
   jit::Language language;

@@ -43,6 +43,7 @@ TREADLE_DRIVER_CALLS(CHECK)
 TREADLE_NVRTC_CALLS(CHECK)
 TREADLE_BLAS_CALLS(CHECK)
 
+static_assert(invalid_value == CUDA_ERROR_INVALID_VALUE);
 static_assert(out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(not_ready == CUDA_ERROR_NOT_READY);
 static_assert(multiprocessor_count == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);

@@ -13,6 +13,7 @@ using Handle = void*;
 
 inline constexpr int oldest_driver = 12040;
 
+inline constexpr Status invalid_value = 1;
 inline constexpr Status out_of_memory = 2;
 inline constexpr Status not_ready = 600;
 
@@ -109,6 +110,7 @@ struct Heuristic {
   X(cuEventSynchronize, Status, Handle)                                                       \
   X(cuModuleLoadData, Status, Handle*, const void*)                                           \
   X(cuModuleGetFunction, Status, Handle*, Handle, const char*)                                \
+  X(cuFuncGetParamInfo, Status, Handle, std::size_t, std::size_t*, std::size_t*)              \
   X(cuFuncSetAttribute, Status, Handle, int, int)                                             \
   X(cuLaunchKernelEx, Status, const LaunchConfig*, Handle, void**, void**)                    \
   X(cuStreamBeginCapture_v2, Status, Handle, int)                                             \

@@ -13,8 +13,8 @@ constexpr std::size_t most_overlapping_threads = 1 << 19;
 
 // The `extra` list of a launch.
 struct PackedArguments {
-  explicit PackedArguments(std::span<const Word> words)
-      : bytes(words.size_bytes()),
+  PackedArguments(std::span<const Word> words, std::size_t byte_count)
+      : bytes(byte_count),
         list{reinterpret_cast<void*>(api::parameter_buffer), const_cast<Word*>(words.data()),
              reinterpret_cast<void*>(api::parameter_size), &bytes, nullptr} {}
 
@@ -39,13 +39,13 @@ void Segment::send(const Command& command, Handle stream) const {
   const auto& [blocks, threads, shared_bytes] = command.grid;
   const api::LaunchConfig config{blocks, threads, shared_bytes,
                                  stream, &early,  command.starts_early ? 1U : 0U};
-  PackedArguments packed(arguments(command));
+  PackedArguments packed(arguments(command), command.byte_count);
   check(driver().cuLaunchKernelEx(&config, command.kernel->function, nullptr, packed.list),
         "launch a kernel");
 }
 
 void Segment::update(const Command& command, Handle executable, Handle node) const {
-  PackedArguments packed(arguments(command));
+  PackedArguments packed(arguments(command), command.byte_count);
   const auto& [blocks, threads, shared_bytes] = command.grid;
   const api::KernelNode launch{command.kernel->function,
                                blocks,
@@ -75,7 +75,8 @@ void Commands::add(Command command, const void* parameters, std::size_t bytes, c
   static_assert(sizeof(Ordering) == sizeof(Word));
   const std::size_t header = is_ordered(command) ? 1 : 0;
   command.first_word = segment_.words.size();
-  command.word_count = header + bytes / sizeof(Word);
+  command.byte_count = header * sizeof(Word) + bytes;
+  command.word_count = (command.byte_count + sizeof(Word) - 1) / sizeof(Word);
   segment_.words.resize(command.first_word + command.word_count);
   std::memcpy(&segment_.words[command.first_word + header], parameters, bytes);
   segment_.commands.push_back(std::move(command));

@@ -36,6 +36,8 @@ struct Command {
   /// Where its arguments lie among the segment's words.
   std::size_t first_word = 0;
   std::size_t word_count = 0;
+  /// The driver is told of just these bytes, though the last word may hold more.
+  std::size_t byte_count = 0;
   /// Above that of each earlier command that it must follow.
   std::uint64_t level = 0;
   /// It may start before the command in front of it has ended.
@@ -67,7 +69,7 @@ class Commands {
   explicit Commands(Handle stream);
   ~Commands();
 
-  /// `parameters` are whole words. An ordered kernel gets its `Ordering` in front of them.
+  /// An ordered kernel gets its `Ordering` in front of `parameters`.
   void add(Command command, const void* parameters, std::size_t bytes, const Uses& uses);
   /// The first segments of a batch are short, so that the GPU starts soon.
   bool is_full() const { return segment_.commands.size() >= 32U << std::min(segments_sent_, 3U); }

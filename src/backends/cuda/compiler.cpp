@@ -84,6 +84,20 @@ void append_instance(std::string& text, const char* name, std::initializer_list<
 
 }  // namespace
 
+Kernel load(const std::string& name, const std::string& code, int shared_bytes) {
+  Handle loaded = nullptr;
+  Kernel result;
+  check(driver().cuModuleLoadData(&loaded, code.data()),
+        ("load the code of kernel '" + name + "'").c_str());
+  check(driver().cuModuleGetFunction(&result.function, loaded, name.c_str()),
+        ("find kernel '" + name + "' in its code").c_str());
+  if (shared_bytes > 0) {
+    check(driver().cuFuncSetAttribute(result.function, api::dynamic_shared_limit, shared_bytes),
+          "give a kernel its shared memory");
+  }
+  return result;
+}
+
 Kernel compile(const char* op, const std::string& name, const std::string& source,
                const std::vector<std::string>& options, int shared_bytes) {
   const std::string target =
@@ -91,16 +105,7 @@ Kernel compile(const char* op, const std::string& name, const std::string& sourc
   std::vector<std::string> all{"--gpu-architecture=" + target, "--std=c++20",
                                "--device-as-default-execution-space"};
   all.insert(all.end(), options.begin(), options.end());
-  const std::string code = cached_machine_code(op, name, source, all);
-  Handle loaded = nullptr;
-  Kernel result;
-  check(driver().cuModuleLoadData(&loaded, code.data()), "load a kernel");
-  check(driver().cuModuleGetFunction(&result.function, loaded, name.c_str()), "load a kernel");
-  if (shared_bytes > 0) {
-    check(driver().cuFuncSetAttribute(result.function, api::dynamic_shared_limit, shared_bytes),
-          "give a kernel its shared memory");
-  }
-  return result;
+  return load(name, cached_machine_code(op, name, source, all), shared_bytes);
 }
 
 Kernel compile_function(const std::string& definitions, const std::string& function,

@@ -19,6 +19,9 @@ struct Kernel {
   bool is_ordered = true;
 };
 
+/// The kernel `name` of PTX or a cubin. Throws `std::runtime_error` with the driver's reason.
+Kernel load(const std::string& name, const std::string& code, int shared_bytes);
+
 /// `source` may include the files of kernels/, and defines the `extern "C"` kernel `name`. Throws
 /// `std::runtime_error` with the compiler's log.
 Kernel compile(const char* op, const std::string& name, const std::string& source,

@@ -34,6 +34,7 @@ constexpr Status does_not_compile = 6;
 constexpr Status no_binary_for_gpu = 209;
 constexpr int known_capabilities[] = {80, 86, 89, 90};
 constexpr int usual_shared_limit = 48 << 10;
+constexpr std::size_t most_parameter_bytes = 4096;
 
 struct Program {
   std::string source;
@@ -122,11 +123,39 @@ std::optional<std::string> objection(const Program& program, std::vector<const c
 std::optional<std::string> objection(const Program&, const std::vector<const char*>&) { return {}; }
 #endif
 
+// What follows a module's text. Parameters lie one after the other, each at its own alignment.
+constexpr const char* launcher = R"(
+template <class T> unsigned long stand_in_place(unsigned long& end) {
+  end = (end + alignof(T) - 1) / alignof(T) * alignof(T) + sizeof(T);
+  return end - sizeof(T);
+}
+// Braces evaluate their arguments in order.
+struct StandInCall {
+  template <class... T> StandInCall(void (*kernel)(T...), const T*... given) { kernel(*given...); }
+};
+template <class... T> void stand_in_call(void (*kernel)(T...), const void* bytes) {
+  unsigned long end = 0;
+  StandInCall{kernel, (const T*)((const char*)bytes + stand_in_place<T>(end))...};
+}
+template <class... T> void stand_in_describe(void (*)(T...), void* table) {
+  unsigned long end = 0;
+  unsigned long* next = (unsigned long*)table;
+  ((*next++ = stand_in_place<T>(end), *next++ = sizeof(T)), ...);
+}
+)";
+
+struct Slot {
+  std::size_t offset = 0;
+  std::size_t size = 0;
+};
+
 struct Function {
   std::string text;
   std::string name = {};
   int shared_limit = usual_shared_limit;
   std::optional<jit::Kernel> kernel = {};
+  /// Empty until somebody has asked for them.
+  std::vector<Slot> parameters = {};
 
   unsigned most_threads() const {
     const std::string bound = "__launch_bounds__(";
@@ -134,19 +163,34 @@ struct Function {
     return at == text.npos ? 1024 : std::stoi(text.substr(at + bound.size(), 8));
   }
 
+  // A kernel that calls one of the launcher's functions on this one.
+  jit::Source source_for(const std::string& action, jit::Parameter::Kind bytes) const {
+    const std::string entry = (name.starts_with("treadle_") ? "treadle::cuda::" : "") + name;
+    return {.language = jit::Language::cuda,
+            .name = "entry",
+            .header = text + launcher,
+            .body = action + "(" + entry + ", bytes);",
+            .parameters = {{"bytes", bytes, treadle::Dtype::uint8}},
+            .shared_bytes = shared_limit,
+            .is_optimized = false};
+  }
+
+  void find_parameters() {
+    std::vector<Slot> slots(most_parameter_bytes);
+    void* const table = slots.data();
+    jit::Kernel(source_for("stand_in_describe", jit::Parameter::Kind::output))
+        .run({{1, 1, 1}, {1, 1, 1}}, {&table, 1});
+    std::erase_if(slots, [](const Slot& slot) { return slot.size == 0; });
+    parameters = std::move(slots);
+  }
+
+  bool takes(std::size_t bytes) const {
+    return parameters.empty() ? bytes <= most_parameter_bytes
+                              : bytes == parameters.back().offset + parameters.back().size;
+  }
+
   void run(const jit::Grid& grid, void* arguments) {
-    if (!kernel) {
-      const bool is_builtin = name.starts_with("treadle_");
-      const std::string entry = (is_builtin ? "treadle::cuda::" : "") + name;
-      kernel.emplace(jit::Source{
-          .language = jit::Language::cuda,
-          .name = "entry",
-          .header = text + "template <class T> const T* pointer_for(void (*)(T));",
-          .body = entry + "(*reinterpret_cast<decltype(pointer_for(" + entry + "))>(arguments));",
-          .parameters = {{"arguments", jit::Parameter::Kind::input, treadle::Dtype::uint8}},
-          .shared_bytes = shared_limit,
-          .is_optimized = false});
-    }
+    if (!kernel) kernel.emplace(source_for("stand_in_call", jit::Parameter::Kind::input));
     if (is_sabotaged("kernel")) throw std::runtime_error("crashing as asked");
     kernel->run(grid, {&arguments, 1});
   }
@@ -161,7 +205,7 @@ Work launch_of(Handle handle, Dimensions blocks, Dimensions threads, unsigned sh
   const unsigned block_threads = threads.x * threads.y * threads.z;
   if (reinterpret_cast<std::uintptr_t>(extra[0]) != parameter_buffer ||
       reinterpret_cast<std::uintptr_t>(extra[2]) != parameter_size || extra[4] != nullptr ||
-      bytes > 4096 || block_threads == 0 || block_threads > function->most_threads() ||
+      !function->takes(bytes) || block_threads == 0 || block_threads > function->most_threads() ||
       blocks.x == 0 || blocks.y - 1 >= 65535 || blocks.z - 1 >= 65535 ||
       shared_bytes > function->shared_limit) {
     return nullptr;
@@ -271,6 +315,16 @@ Status cuModuleGetFunction(Handle* function, Handle module, const char* name) {
   *function = only;
   stand_in::log(name);
   return only->text.find(' ' + only->name + '(') != std::string::npos ? 0 : invalid_value;
+}
+
+Status cuFuncGetParamInfo(Handle handle, std::size_t index, std::size_t* offset,
+                          std::size_t* size) {
+  auto& function = *static_cast<Function*>(handle);
+  if (function.parameters.empty()) function.find_parameters();
+  if (index >= function.parameters.size()) return invalid_value;
+  *offset = function.parameters[index].offset;
+  *size = function.parameters[index].size;
+  return 0;
 }
 
 Status cuFuncSetAttribute(Handle function, int attribute, int value) {

@@ -30,7 +30,6 @@ TREADLE_BLAS_CALLS(DECLARE)
 
 namespace stand_in {
 
-inline constexpr Status invalid_value = 1;
 inline constexpr Status no_device = 100;
 inline constexpr Status invalid_context = 201;
 inline constexpr Status illegal_address = 700;

@@ -121,10 +121,20 @@ def _map(
 
 
 def tree_map(fn: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -> Any:
-    """A tree like `tree`, with `fn(leaf, *others)` in place of each leaf.
+    """Applies a function to each leaf.
 
-    `others` are what the trees in `rest` hold at the same place; those trees may hold more than
-    `tree` does. Where `is_leaf` is true of a branch, it counts as a leaf.
+    Args:
+        fn: It takes a leaf, and what each of `rest` holds at the same place.
+        tree: The tree.
+        *rest: Further trees, which may hold more than `tree` does.
+        is_leaf: A function that says which branches count as leaves.
+
+    Returns:
+        A tree like `tree`, of the results.
+
+    Example:
+        >>> tree_map(lambda a, b: a + b, {"x": [1, 2]}, {"x": [10, 20]})
+        {'x': [11, 22]}
     """
     if is_leaf is not None:
         return _map(fn, tree, rest, is_leaf, [])
@@ -137,7 +147,22 @@ def tree_map(fn: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = N
 def tree_map_with_path(
     fn: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None, path: Any = None
 ) -> Any:
-    """As `tree_map`, but calls `fn(path, leaf, *others)`. All paths start with `path`, if given."""
+    """As `tree_map`, but the function also gets each leaf's path.
+
+    Args:
+        fn: It takes the path, the leaf, and what each of `rest` holds there.
+        tree: The tree.
+        *rest: Further trees, which may hold more than `tree` does.
+        is_leaf: A function that says which branches count as leaves.
+        path: What all paths start with.
+
+    Returns:
+        A tree like `tree`, of the results.
+
+    Example:
+        >>> tree_map_with_path(lambda path, leaf: path, {"x": [1, 2]})
+        {'x': ['x.0', 'x.1']}
+    """
     keys = [path] if path else []
 
     def with_path(*leaves: Any) -> Any:
@@ -163,9 +188,20 @@ def tree_flatten(
     is_leaf: _IsLeaf = None,
     destination: list[tuple[str, Any]] | dict[str, Any] | None = None,
 ) -> list[tuple[str, Any]] | dict[str, Any]:
-    """The (path, leaf) pairs of `tree`: in a new list, or added to the list or dict `destination`.
+    """Lists the leaves with their paths.
 
-    `prefix`, less its first character, starts each path: ".model" gives "model.layers.0".
+    Args:
+        tree: The tree.
+        prefix: Less its first character, it starts each path: ".model" gives "model.layers.0".
+        is_leaf: A function that says which branches count as leaves.
+        destination: A list or a dict to add the pairs to.
+
+    Returns:
+        `destination`, or else a new list, with a (path, leaf) pair for each leaf.
+
+    Example:
+        >>> tree_flatten({"x": [1, 2], "y": 3})
+        [('x.0', 1), ('x.1', 2), ('y', 3)]
     """
     pairs = ((_dotted([prefix, *keys])[1:], leaf) for keys, leaf in _leaves(tree, is_leaf))
     if destination is None:
@@ -185,10 +221,20 @@ def _is_position(key: str) -> bool:
 
 
 def tree_unflatten(tree: Iterable[tuple[str, Any]] | Mapping[str, Any]) -> Any:
-    """The tree that has the given (path, leaf) pairs.
+    """Undoes `tree_flatten`.
 
     A branch whose keys are all positions becomes a list, with `{}` in its gaps. A leaf whose path
     also leads to other leaves goes under the key "".
+
+    Args:
+        tree: The (path, leaf) pairs, or a dict of them.
+
+    Returns:
+        Dicts and lists around the leaves.
+
+    Example:
+        >>> tree_unflatten([("x.0", 1), ("x.1", 2), ("y", 3)])
+        {'x': [1, 2], 'y': 3}
     """
     root: dict[str | None, Any] = {}  # Each node keeps its own leaf under None.
     for path, leaf in tree.items() if isinstance(tree, Mapping) else tree:
@@ -216,7 +262,21 @@ def tree_unflatten(tree: Iterable[tuple[str, Any]] | Mapping[str, Any]) -> Any:
 def tree_reduce(
     fn: Callable[[Any, Any], Any], tree: Any, initializer: Any = None, is_leaf: _IsLeaf = None
 ) -> Any:
-    """Folds the leaves with `fn(total, leaf)`, from `initializer` or else from the first leaf."""
+    """Folds the leaves into one value.
+
+    Args:
+        fn: It takes the total so far and a leaf, and returns the new total.
+        tree: The tree.
+        initializer: The first total; by default the first leaf.
+        is_leaf: A function that says which branches count as leaves.
+
+    Returns:
+        The last total.
+
+    Example:
+        >>> tree_reduce(lambda total, x: total + x.size, nn.Linear(3, 2).parameters(), 0)
+        8
+    """
     total = initializer
     for _, leaf in _leaves(tree, is_leaf):
         total = leaf if total is None else fn(total, leaf)
@@ -233,9 +293,19 @@ def _same_kind(a: Any, b: Any) -> bool:
 
 
 def tree_merge(tree_a: Any, tree_b: Any, merge_fn: Callable[[Any, Any], Any] | None = None) -> Any:
-    """A tree with the leaves of both. `None` and an empty branch give way to the other tree.
+    """Joins two trees. `None` and an empty branch give way to the other tree.
 
-    Where both hold something, the result has `merge_fn(a, b)`; without one that is an error.
+    Args:
+        tree_a: The first tree.
+        tree_b: The second.
+        merge_fn: It takes what both hold at one place. Without it, that is an error.
+
+    Returns:
+        A tree with the leaves of both.
+
+    Example:
+        >>> tree_merge({"x": 1, "y": 2}, {"y": 3}, max)
+        {'x': 1, 'y': 3}
     """
     keys: list[Any] = []
 

@@ -185,3 +185,24 @@ def test_certain_probabilities_have_a_bounded_loss_and_a_finite_gradient():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(mx.zeros((2, 3)), mx.array([0, 1]))
+
+
+@pytest.mark.parametrize("axis", [(0, 2), [-1, 0], (1,), None])
+def test_a_loss_of_vectors_takes_several_axes(axis):
+    x, y, z = np.random.default_rng(0).normal(size=(3, 2, 3, 4)).astype(np.float32)
+
+    def total(terms):
+        return terms.sum(axis and tuple(axis))
+
+    def distance(a, b):
+        return np.sqrt(total((a - b) ** 2) + 1e-6)
+
+    expected = {
+        losses.kl_div_loss: total(np.exp(y) * (y - x)),
+        losses.cosine_similarity_loss: total(x * y) / np.sqrt(total(x * x) * total(y * y)),
+        losses.triplet_loss: np.maximum(distance(x, y) - distance(x, z) + 1, 0),
+    }
+    for loss, values in expected.items():
+        arrays = (x, y, z) if loss is losses.triplet_loss else (x, y)
+        result = loss(*map(mx.array, arrays), axis=axis)
+        np.testing.assert_allclose(result, values, rtol=1e-5, atol=1e-6, strict=True)

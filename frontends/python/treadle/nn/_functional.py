@@ -24,12 +24,24 @@ def grid_sample(
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: bool = False,
 ) -> mx.array:
-    """The values of the images `input` at the points of `grid`, as (batch, points..., channels).
+    """Reads images at arbitrary points.
 
-    `input` is (batch, positions..., channels), with one to three position axes. `grid` is (batch,
-    points..., coordinates), with the coordinate of the last position axis first: (x, y) for a
-    picture. -1 and 1 are the outer edges of an image, or with `align_corners` the centres of its
-    outermost pixels. `padding_mode` says what lies beyond.
+    Args:
+        input: Of shape (batch, positions..., channels), with one to three position axes.
+        grid: Of shape (batch, points..., coordinates), with the coordinate of the last position
+            axis first: (x, y) for a picture.
+        mode: How to read between pixels.
+        padding_mode: What lies beyond an image.
+        align_corners: Whether -1 and 1 are the centres of the outermost pixels, and not the image's
+            outer edges.
+
+    Returns:
+        An array of shape (batch, points..., channels).
+
+    Example:
+        >>> row = mx.array([[[[10.0], [20.0]]]])
+        >>> nn.grid_sample(row, mx.zeros((1, 1, 1, 2))).item()
+        15.0
     """
     return _nn.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
 
@@ -37,8 +49,13 @@ def grid_sample(
 def affine_grid(theta: mx.array, size: Sequence[int], align_corners: bool = False) -> mx.array:
     """The grid for `grid_sample` whose points are the pixels of an image under affine maps.
 
-    `size` has the `n` lengths of the position axes alone, such as (height, width), and `theta` is
-    (batch, n, n + 1). The result is (batch, *size, n).
+    Args:
+        theta: The maps, as (batch, n, n + 1).
+        size: The `n` lengths of the position axes alone, such as (height, width).
+        align_corners: As in `grid_sample`.
+
+    Returns:
+        An array of shape (batch, *size, n).
     """
     return _nn.affine_grid(theta, size, bool(align_corners))
 
@@ -46,7 +63,11 @@ def affine_grid(theta: mx.array, size: Sequence[int], align_corners: bool = Fals
 def gram_matrix(x: mx.array) -> mx.array:
     """The sum over positions of the product of each pair of channels.
 
-    `x` is (batch, positions..., channels), and the result is (batch, channels, channels).
+    Args:
+        x: Of shape (batch, positions..., channels).
+
+    Returns:
+        An array of shape (batch, channels, channels).
     """
     return _nn.gram_matrix(x)
 
@@ -58,9 +79,17 @@ def standardize(
     bias: mx.array | None = None,
     eps: float = 1e-5,
 ) -> mx.array:
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`, with the statistics over `axis`.
+    """`(x - mean) / sqrt(variance + eps) * weight + bias`.
 
-    `weight` and `bias` broadcast against `x`. The result is at least float32.
+    Args:
+        x: The input.
+        axis: The axis or axes of the statistics.
+        weight: It broadcasts against `x`.
+        bias: Likewise.
+        eps: What is added to the variance.
+
+    Returns:
+        An array of the shape of `x`, in at least float32.
     """
     return _nn.standardize(x, axis, weight, bias, eps)
 
@@ -74,10 +103,19 @@ def fuse_conv_bn_weights(
     bn_w: mx.array | None,
     bn_b: mx.array | None,
 ) -> tuple[mx.array, mx.array]:
-    """The weight and bias of the one layer that equals a convolution followed by a batch norm.
+    """Folds a batch norm into the convolution or linear layer before it.
 
-    The batch norm has the running mean `bn_rm`, the running variance `bn_rv`, the weight `bn_w` and
-    the bias `bn_b`. `conv_w` and `conv_b` may also be those of a linear layer.
+    Args:
+        conv_w: The layer's weight.
+        conv_b: Its bias, or None.
+        bn_rm: The batch norm's running mean.
+        bn_rv: Its running variance.
+        bn_eps: What it adds to the variance.
+        bn_w: Its weight, or None.
+        bn_b: Its bias, or None.
+
+    Returns:
+        The weight and the bias of the one layer that equals both.
     """
     return _nn.fold_batch_norm(conv_w, conv_b, bn_rm, bn_rv, bn_w, bn_b, bn_eps)
 
@@ -85,9 +123,16 @@ def fuse_conv_bn_weights(
 def embedding_renorm(
     weight: mx.array, indices: mx.array, max_norm: float, norm_type: float = 2.0
 ) -> mx.array:
-    """The table `weight`, with each row that `indices` names scaled down to at most `max_norm`.
+    """Limits the norms of some rows of a table.
 
-    `norm_type` is the order of the norm.
+    Args:
+        weight: The table.
+        indices: The rows to look at.
+        max_norm: A row with a larger norm is scaled down to this.
+        norm_type: The order of the norm.
+
+    Returns:
+        The new table.
     """
     return _nn.limit_row_norms(weight, indices, max_norm, norm_type)
 
@@ -102,8 +147,16 @@ def multi_head_attention(
 ) -> mx.array:
     """What `MultiHeadAttention` computes between its projections, with dropout.
 
-    The inputs and the result are (batch, length, features). `mask` is bool (true to attend) or
-    additive. Each probability is dropped with the chance `dropout_p`; unless that is zero, all
-    scores are held in memory.
+    Args:
+        queries: Of shape (batch, queries, features).
+        keys: Of shape (batch, keys, features).
+        values: Of shape (batch, keys, value features).
+        num_heads: It must divide both numbers of features.
+        mask: Bool (true to attend) or additive.
+        dropout_p: The chance that a probability is dropped. Unless it is zero, all scores are held
+            in memory.
+
+    Returns:
+        An array of shape (batch, queries, value features).
     """
     return _nn.attention_with_dropout(queries, keys, values, num_heads, mask, dropout_p)

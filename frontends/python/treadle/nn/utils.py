@@ -46,12 +46,35 @@ def _with_parameters(
 
 
 def value_and_grad(model: Module, fn: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that gives the result of `fn`, and its gradients for the trainable parameters."""
+    """Differentiates a function by the trainable parameters of a model.
+
+    Args:
+        model: The module that `fn` uses.
+        fn: It returns a scalar, or a tuple that starts with one.
+
+    Returns:
+        A function with the arguments of `fn`. It gives the result of `fn`, and the gradients as a
+        tree like `model.trainable_parameters()`.
+
+    Example:
+        >>> model = nn.Linear(2, 1)
+        >>> loss, gradients = nn.value_and_grad(model, lambda x: model(x).sum())(mx.ones((3, 2)))
+        >>> gradients["weight"].tolist()
+        [[3.0, 3.0]]
+    """
     return _with_parameters(mx.value_and_grad, model, fn)
 
 
 def checkpoint(module: Module, fn: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """`fn`, or else `module`, made to compute its values again in the backward pass."""
+    """Saves memory in training, by computing values again in the backward pass.
+
+    Args:
+        module: The owner of the parameters that `fn` uses.
+        fn: The function; by default `module` itself.
+
+    Returns:
+        A function with the arguments and results of `fn`.
+    """
     return _with_parameters(mx.checkpoint, module, module if fn is None else fn)
 
 
@@ -70,9 +93,17 @@ def average_gradients(
     all_reduce_size: int = 32 * 1024**2,
     communication_stream: mx.Stream | None = None,
 ) -> Any:
-    """The mean of a tree of gradients over the ranks of `group`.
+    """Averages gradients over the ranks.
 
-    Small arrays of one dtype travel together, in buckets of about `all_reduce_size` bytes.
+    Args:
+        gradients: A tree of arrays, with the same form on each rank.
+        group: The ranks; by default all.
+        all_reduce_size: Small arrays of one dtype travel together, in buckets of about this many
+            bytes.
+        communication_stream: The stream of the exchanges.
+
+    Returns:
+        A tree of the means.
     """
     group = _or_world(group)
     if group.size() == 1:
@@ -88,7 +119,16 @@ def average_gradients(
 def clip_grad_norm_sharded(
     gradients: Any, max_norm: float, group: mx.distributed.Group | None = None
 ) -> tuple[Any, mx.array]:
-    """`optimizers.clip_grad_norm`, for gradients of which each rank of `group` has a shard."""
+    """`optimizers.clip_grad_norm`, for gradients of which each rank has a shard.
+
+    Args:
+        gradients: A tree of this rank's shards.
+        max_norm: The largest 2-norm of the whole gradients.
+        group: The ranks; by default all.
+
+    Returns:
+        The scaled tree, and the norm that the whole gradients had.
+    """
     shards = [leaf for _, leaf in _leaves(gradients)]
     clipped, norm = _optim.clip_grad_norm(shards, max_norm, _or_world(group))
     return _with_leaves(gradients, clipped), norm

@@ -37,6 +37,9 @@ class Optimizer:
 
     `state` is a tree like that of the parameters, with a dict in place of each. At its top it also
     holds "step", and "learning_rate" and whatever else may follow a schedule.
+
+    Args:
+        schedulers: For names in `state`, functions of the step that renew them at each update.
     """
 
     def __init__(self, schedulers: dict[str, _Schedule] | None = None) -> None:
@@ -45,13 +48,27 @@ class Optimizer:
         self._schedulers = dict(schedulers or {})
 
     def init_single(self, parameter: mx.array, state: dict[str, Any]) -> None:
-        """Fills the empty `state` of one parameter."""
+        """Makes the state of one parameter.
+
+        Args:
+            parameter: The parameter, or its gradient.
+            state: An empty dict, to be filled.
+        """
         raise NotImplementedError(f"{type(self).__name__} does not define init_single")
 
     def apply_single(
         self, gradient: mx.array, parameter: mx.array, state: dict[str, Any]
     ) -> mx.array:
-        """Returns the next value of one parameter, and updates its `state` in place."""
+        """Makes one step for one parameter.
+
+        Args:
+            gradient: Its gradient.
+            parameter: Its value.
+            state: Its dict, which is updated in place.
+
+        Returns:
+            Its next value.
+        """
         raise NotImplementedError(f"{type(self).__name__} does not define apply_single")
 
     @property
@@ -89,7 +106,11 @@ class Optimizer:
             self.state[name] = mx.array(param)
 
     def init(self, parameters: dict[str, Any]) -> None:
-        """Makes the state of each parameter that has none. An update does so when it needs to."""
+        """Makes the state of each parameter that has none. An update does so when it needs to.
+
+        Args:
+            parameters: A tree of arrays.
+        """
         self._add_missing_states(parameters)
         self._initialized = True
 
@@ -140,10 +161,18 @@ class Optimizer:
         return self.apply_single
 
     def apply_gradients(self, gradients: dict[str, Any], parameters: dict[str, Any]) -> Any:
-        """Makes one step, and returns the new parameters as a tree like `gradients`.
+        """Makes one step. A step that raises leaves the state as it was.
 
-        `parameters` may hold more than `gradients` does, and may be a module. A step that raises
-        leaves the state as it was.
+        Args:
+            gradients: A tree of arrays.
+            parameters: A tree or a module. It may hold more than `gradients` does.
+
+        Returns:
+            The new parameters, as a tree like `gradients`.
+
+        Example:
+            >>> optim.SGD(0.5).apply_gradients({"w": mx.array(2.0)}, {"w": mx.array(3.0)})
+            {'w': array(2, dtype=float32)}
         """
         before = _trees.Snapshot(self.state)
         try:
@@ -163,14 +192,31 @@ class Optimizer:
         return tree_map(self._step_function(), gradients, parameters, self.state)
 
     def update(self, model: Module, gradients: dict[str, Any]) -> None:
-        """Makes one step, and gives `model` the new parameters."""
+        """Makes one step, and gives a model the new parameters. They are lazy.
+
+        Args:
+            model: It is changed in place.
+            gradients: A tree like its parameters, or part of one.
+
+        Example:
+            >>> model, optimizer = nn.Linear(2, 1), optim.Adam(0.01)
+            >>> loss, gradients = nn.value_and_grad(model, lambda: model(mx.ones(2)).sum())()
+            >>> optimizer.update(model, gradients)
+            >>> mx.eval(model.parameters(), optimizer.state)
+        """
         model.update(self.apply_gradients(gradients, model))
 
 
 class MultiOptimizer(Optimizer):
     """Gives each parameter to the first optimizer whose filter accepts it, or else to the last.
 
-    `filters` has one function of a parameter's path and gradient for each optimizer but the last.
+    Args:
+        optimizers: In the order in which they choose.
+        filters: A function of a parameter's path and gradient, for each optimizer but the last.
+
+    Example:
+        >>> is_matrix = lambda path, gradient: gradient.ndim == 2
+        >>> optimizer = optim.MultiOptimizer([optim.Muon(0.02), optim.AdamW(0.001)], [is_matrix])
     """
 
     def __init__(

@@ -71,7 +71,12 @@ class _EngineOptimizer(Optimizer):
 class SGD(_EngineOptimizer):
     """Gradient descent. With momentum it follows "v" = momentum * v + (1 - dampening) * g.
 
-    `weight_decay` times the parameter is added to `g`. `nesterov` follows `g + momentum * v`.
+    Args:
+        learning_rate: A number or a schedule.
+        momentum: The decay of "v".
+        weight_decay: This times the parameter is added to `g`.
+        dampening: The share of `g` that "v" leaves out.
+        nesterov: Whether to follow `g + momentum * v`.
     """
 
     def __init__(
@@ -93,10 +98,14 @@ class SGD(_EngineOptimizer):
 
 
 class RMSprop(_EngineOptimizer):
-    """Follows `g / (sqrt(v) + eps)`, where "v" averages `g ** 2` and decays by `alpha`.
+    """Follows `g / (sqrt(v) + eps)`, where "v" averages `g ** 2`.
 
-    With `momentum` it follows "m" = momentum * m + that direction. `centered` takes `v - u ** 2`
-    for `v`, where "u" averages `g`.
+    Args:
+        learning_rate: A number or a schedule.
+        alpha: The decay of the averages.
+        eps: What keeps the divisor from zero.
+        momentum: Unless it is zero, it follows "m" = momentum * m + that direction.
+        centered: Whether to take `v - u ** 2` for `v`, where "u" averages `g`.
     """
 
     def __init__(
@@ -118,7 +127,12 @@ class RMSprop(_EngineOptimizer):
 
 
 class Adagrad(_EngineOptimizer):
-    """Follows `g / (sqrt(v) + eps)`, where "v" is the sum of all `g ** 2`."""
+    """Follows `g / (sqrt(v) + eps)`, where "v" is the sum of all `g ** 2`.
+
+    Args:
+        learning_rate: A number or a schedule.
+        eps: What keeps the divisor from zero.
+    """
 
     def __init__(self, learning_rate: _Rate, eps: float = 1e-8) -> None:
         self.eps = eps
@@ -131,7 +145,12 @@ class Adagrad(_EngineOptimizer):
 class AdaDelta(_EngineOptimizer):
     """Follows `g * sqrt((u + eps) / (v + eps))`.
 
-    "v" averages `g ** 2`, and "u" the squares of the earlier directions. Both decay by `rho`.
+    "v" averages `g ** 2`, and "u" the squares of the earlier directions.
+
+    Args:
+        learning_rate: A number or a schedule.
+        rho: The decay of both averages.
+        eps: What keeps them from zero.
     """
 
     def __init__(self, learning_rate: _Rate, rho: float = 0.9, eps: float = 1e-6) -> None:
@@ -144,10 +163,14 @@ class AdaDelta(_EngineOptimizer):
 
 
 class Adam(_EngineOptimizer):
-    """Follows `m / (sqrt(v) + eps)`, where "m" and "v" average `g` and `g ** 2` with the `betas`.
+    """Follows `m / (sqrt(v) + eps)`, where "m" and "v" average `g` and `g ** 2`.
 
-    `bias_correction` makes up for the averages' start at zero, as PyTorch always does. `amsgrad`
-    divides by "v_max", the largest "v" so far, in place of "v".
+    Args:
+        learning_rate: A number or a schedule.
+        betas: The decays of "m" and of "v".
+        eps: What keeps the divisor from zero.
+        bias_correction: Whether to make up for the averages' start at zero, as PyTorch always does.
+        amsgrad: Whether to divide by "v_max", the largest "v" so far, in place of "v".
     """
 
     def __init__(
@@ -172,7 +195,16 @@ class Adam(_EngineOptimizer):
 
 
 class AdamW(Adam):
-    """`Adam`, in which a parameter also loses the share `learning_rate * weight_decay`."""
+    """`Adam`, in which the parameters also shrink.
+
+    Args:
+        learning_rate: A number or a schedule.
+        betas: The decays of "m" and of "v".
+        eps: What keeps the divisor from zero.
+        weight_decay: A parameter loses the share `learning_rate * weight_decay` in each step.
+        bias_correction: Whether to make up for the averages' start at zero, as PyTorch always does.
+        amsgrad: Whether to divide by "v_max", the largest "v" so far, in place of "v".
+    """
 
     def __init__(
         self,
@@ -199,7 +231,13 @@ class AdamW(Adam):
 
 
 class Adamax(Adam):
-    """Follows `m / (v + eps)`, with Adam's "m" and with "v" = max(betas[1] * v, abs(g))."""
+    """Follows `m / (v + eps)`, with Adam's "m" and with "v" = max(betas[1] * v, abs(g)).
+
+    Args:
+        learning_rate: A number or a schedule.
+        betas: The decays of "m" and of "v".
+        eps: What keeps the divisor from zero.
+    """
 
     def __init__(
         self, learning_rate: _Rate, betas: Sequence[float] = (0.9, 0.999), eps: float = 1e-8
@@ -212,9 +250,12 @@ class Adamax(Adam):
 
 
 class Lion(_EngineOptimizer):
-    """Follows the sign of `g` blended into "m" by `betas[0]`. "m" averages `g` with `betas[1]`.
+    """Follows the sign of a blend of `g` and its average "m".
 
-    `weight_decay` acts as in `AdamW`.
+    Args:
+        learning_rate: A number or a schedule.
+        betas: The share of "m" in the blend, and the decay of "m".
+        weight_decay: A parameter loses the share `learning_rate * weight_decay` in each step.
     """
 
     def __init__(
@@ -232,11 +273,16 @@ class Lion(_EngineOptimizer):
 class Adafactor(_EngineOptimizer):
     """Divides `g` by the root of an average of `g ** 2 + eps[0]`, kept by rows and by columns.
 
-    The newest square gets the share `step ** decay_rate`, and the direction's root mean square is
-    limited to `clip_threshold`. `relative_step` replaces the learning rate by
-    `min(0.01, step ** -0.5)`, and `warmup_init` that 0.01 by `1e-6 * step`. `scale_parameter`
-    multiplies the rate by the parameter's root mean square, or at least by `eps[1]`. With `beta_1`,
-    the changes pass through a moving average.
+    Args:
+        learning_rate: A number or a schedule. It is used only without `relative_step`.
+        eps: What is added to the squares, and the least scale of a parameter.
+        clip_threshold: The largest root mean square of the direction.
+        decay_rate: The newest square gets the share `step ** decay_rate`.
+        beta_1: If it is given, the changes pass through a moving average with this decay.
+        weight_decay: A parameter loses the share `rate * weight_decay` in each step.
+        scale_parameter: Whether to multiply the rate by the parameter's root mean square.
+        relative_step: Whether the rate is `min(0.01, step ** -0.5)`.
+        warmup_init: Whether `1e-6 * step` replaces that 0.01.
     """
 
     def __init__(
@@ -290,10 +336,17 @@ class Adafactor(_EngineOptimizer):
 
 
 class Muon(_EngineOptimizer):
-    """Follows the average "v" of `g`, made nearly orthogonal by `ns_steps` Newton-Schulz steps.
+    """Follows the average "v" of `g`, made nearly orthogonal.
 
     Axes after the first count as one, and vectors follow the plain average. It suits hidden
-    matrices: `MultiOptimizer` can give the rest to `AdamW`. `weight_decay` acts as in `SGD`.
+    matrices: `MultiOptimizer` can give the rest to `AdamW`.
+
+    Args:
+        learning_rate: A number or a schedule.
+        momentum: The decay of "v".
+        weight_decay: This times the parameter is added to `g`.
+        nesterov: Whether to blend `g` into the average once more.
+        ns_steps: The number of Newton-Schulz steps.
     """
 
     def __init__(
@@ -315,9 +368,19 @@ class Muon(_EngineOptimizer):
 
 
 def clip_grad_norm(grads: Any, max_norm: float) -> tuple[Any, mx.array]:
-    """Scales a tree of gradients down to a joint 2-norm of `max_norm`, if theirs is larger.
+    """Scales gradients down, all by one factor, if their joint 2-norm is too large.
 
-    Returns the new tree, and the norm that it had.
+    Args:
+        grads: A tree of arrays.
+        max_norm: The largest norm to allow.
+
+    Returns:
+        The new tree, and the norm that it had.
+
+    Example:
+        >>> clipped, norm = optim.clip_grad_norm({"w": mx.array([3.0, 4.0])}, 1.0)
+        >>> norm.item(), round(clipped["w"][0].item(), 4)
+        (5.0, 0.6)
     """
     clipped, norm = _optim.clip_grad_norm([leaf for _, leaf in _leaves(grads)], max_norm)
     remaining = iter(clipped)

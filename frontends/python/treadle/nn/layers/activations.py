@@ -1,147 +1,10 @@
 """Activation functions, and the layers that apply them."""
 
-from collections.abc import Sequence
+# ruff: noqa: F403, F405
 
 import treadle.core as mx
-from treadle.core import _nn
+from treadle.nn.layers._activation_functions import *
 from treadle.nn.layers.base import Module
-
-_Axes = int | Sequence[int] | None
-
-
-def sigmoid(x: mx.array) -> mx.array:
-    """`1 / (1 + exp(-x))`."""
-    return mx.sigmoid(x)
-
-
-def tanh(x: mx.array) -> mx.array:
-    """The hyperbolic tangent."""
-    return mx.tanh(x)
-
-
-def relu(x: mx.array) -> mx.array:
-    """`max(x, 0)`."""
-    return _nn.relu(x)
-
-
-def relu2(x: mx.array) -> mx.array:
-    """`max(x, 0) ** 2`."""
-    return _nn.relu2(x)
-
-
-def relu6(x: mx.array) -> mx.array:
-    """`x` limited to [0, 6]."""
-    return _nn.relu6(x)
-
-
-def leaky_relu(x: mx.array, negative_slope: float = 0.01) -> mx.array:
-    """`max(x, negative_slope * x)`."""
-    return _nn.leaky_relu(x, negative_slope)
-
-
-def prelu(x: mx.array, alpha: mx.array) -> mx.array:
-    """`x` where it is positive, else `alpha * x`."""
-    return _nn.prelu(x, alpha)
-
-
-def elu(x: mx.array, alpha: float = 1.0) -> mx.array:
-    """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
-    return _nn.elu(x, alpha)
-
-
-def celu(x: mx.array, alpha: float = 1.0) -> mx.array:
-    """`x` where it is positive, else `alpha * (exp(x / alpha) - 1)`."""
-    return _nn.celu(x, alpha)
-
-
-def selu(x: mx.array) -> mx.array:
-    """`elu`, with the alpha and the scale that preserve zero mean and unit variance."""
-    return _nn.selu(x)
-
-
-def silu(x: mx.array) -> mx.array:
-    """`x * sigmoid(x)`, also called swish."""
-    return _nn.silu(x)
-
-
-def gelu(x: mx.array) -> mx.array:
-    """`x` times the standard normal distribution function of `x`."""
-    return _nn.gelu(x)
-
-
-def gelu_approx(x: mx.array) -> mx.array:
-    """The tanh form of `gelu`, within 0.0005 of it."""
-    return _nn.gelu_approx(x)
-
-
-def gelu_fast_approx(x: mx.array) -> mx.array:
-    """`x * sigmoid(1.702 * x)`, within 0.021 of `gelu`."""
-    return _nn.gelu_fast_approx(x)
-
-
-def mish(x: mx.array) -> mx.array:
-    """`x * tanh(softplus(x))`."""
-    return _nn.mish(x)
-
-
-def hardswish(x: mx.array) -> mx.array:
-    """`x * relu6(x + 3) / 6`."""
-    return _nn.hardswish(x)
-
-
-def glu(x: mx.array, axis: int = -1) -> mx.array:
-    """The first half of `x` along `axis`, times the sigmoid of the second."""
-    return _nn.glu(x, axis)
-
-
-def softplus(x: mx.array) -> mx.array:
-    """`log(1 + exp(x))`, without overflow."""
-    return _nn.softplus(x)
-
-
-def log_sigmoid(x: mx.array) -> mx.array:
-    """`log(sigmoid(x))`, without underflow."""
-    return _nn.log_sigmoid(x)
-
-
-def softsign(x: mx.array) -> mx.array:
-    """`x / (1 + abs(x))`."""
-    return _nn.softsign(x)
-
-
-def hard_tanh(x: mx.array, min_val: float = -1.0, max_val: float = 1.0) -> mx.array:
-    """`x` limited to [min_val, max_val]."""
-    return _nn.hard_tanh(x, min_val, max_val)
-
-
-def hard_shrink(x: mx.array, lambd: float = 0.5) -> mx.array:
-    """Zero where `abs(x) <= lambd`, else `x`."""
-    return _nn.hard_shrink(x, lambd)
-
-
-def softshrink(x: mx.array, lambd: float = 0.5) -> mx.array:
-    """Zero where `abs(x) <= lambd`, else `x` moved towards zero by `lambd`."""
-    return _nn.softshrink(x, lambd)
-
-
-def step(x: mx.array, threshold: float = 0.0) -> mx.array:
-    """An int32 one where `x >= threshold`, else zero."""
-    return _nn.step(x, threshold)
-
-
-def softmax(x: mx.array, axis: _Axes = -1) -> mx.array:
-    """`exp(x)`, scaled so that it sums to one along `axis`."""
-    return mx.softmax(x, axis)
-
-
-def softmin(x: mx.array, axis: _Axes = -1) -> mx.array:
-    """`softmax(-x)`."""
-    return _nn.softmin(x, axis)
-
-
-def log_softmax(x: mx.array, axis: _Axes = -1) -> mx.array:
-    """`log(softmax(x))`, without underflow."""
-    return _nn.log_softmax(x, axis)
 
 
 class Sigmoid(Module):
@@ -257,7 +120,11 @@ class LogSoftmax(Module):
 
 
 class LeakyReLU(Module):
-    """Applies `leaky_relu`."""
+    """Applies `leaky_relu`.
+
+    Args:
+        negative_slope: The slope below zero.
+    """
 
     def __init__(self, negative_slope: float = 0.01) -> None:
         super().__init__()
@@ -268,7 +135,11 @@ class LeakyReLU(Module):
 
 
 class ELU(Module):
-    """Applies `elu`."""
+    """Applies `elu`.
+
+    Args:
+        alpha: The result tends to `-alpha` as the input falls.
+    """
 
     def __init__(self, alpha: float = 1.0) -> None:
         super().__init__()
@@ -279,7 +150,11 @@ class ELU(Module):
 
 
 class CELU(Module):
-    """Applies `celu`."""
+    """Applies `celu`.
+
+    Args:
+        alpha: The result tends to `-alpha` as the input falls.
+    """
 
     def __init__(self, alpha: float = 1.0) -> None:
         super().__init__()
@@ -290,7 +165,11 @@ class CELU(Module):
 
 
 class GLU(Module):
-    """Applies `glu`."""
+    """Applies `glu`.
+
+    Args:
+        axis: The axis that is halved.
+    """
 
     def __init__(self, axis: int = -1) -> None:
         super().__init__()
@@ -301,7 +180,11 @@ class GLU(Module):
 
 
 class HardShrink(Module):
-    """Applies `hard_shrink`."""
+    """Applies `hard_shrink`.
+
+    Args:
+        lambd: The largest size that becomes zero.
+    """
 
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
@@ -312,7 +195,11 @@ class HardShrink(Module):
 
 
 class Softshrink(Module):
-    """Applies `softshrink`."""
+    """Applies `softshrink`.
+
+    Args:
+        lambd: The largest size that becomes zero.
+    """
 
     def __init__(self, lambd: float = 0.5) -> None:
         super().__init__()
@@ -323,7 +210,11 @@ class Softshrink(Module):
 
 
 class Step(Module):
-    """Applies `step`."""
+    """Applies `step`.
+
+    Args:
+        threshold: The least value that gives one.
+    """
 
     def __init__(self, threshold: float = 0.0) -> None:
         super().__init__()
@@ -334,7 +225,12 @@ class Step(Module):
 
 
 class PReLU(Module):
-    """Applies `prelu` with learned slopes: one for all channels, or one for each."""
+    """Applies `prelu` with learned slopes.
+
+    Args:
+        num_parameters: One slope for all channels, or the length of the last axis.
+        init: The value that the slopes start at.
+    """
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
         super().__init__()
@@ -348,7 +244,12 @@ _GELU_FORMS = {"none": gelu, "precise": gelu_approx, "tanh": gelu_approx, "fast"
 
 
 class GELU(Module):
-    """Applies `gelu`; `gelu_approx` for "precise" or "tanh"; or `gelu_fast_approx` for "fast"."""
+    """Applies `gelu` or an approximation of it.
+
+    Args:
+        approx: "none" for `gelu`, "precise" or "tanh" for `gelu_approx`, or "fast" for
+            `gelu_fast_approx`.
+    """
 
     def __init__(self, approx: str = "none") -> None:
         super().__init__()

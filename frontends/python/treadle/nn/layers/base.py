@@ -40,6 +40,16 @@ class Module(dict[str, Any]):
     Attributes that are arrays, modules, dicts, lists or tuples are also the module's items. Its
     parameters are the arrays among them, inside modules, dicts and lists to any depth, except under
     an attribute whose name starts with an underscore. They are trainable until they are frozen.
+
+    Example:
+        >>> class Scale(nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.gain = mx.array(2.0)
+        ...     def __call__(self, x):
+        ...         return self.gain * x
+        >>> Scale().parameters()
+        {'gain': array(2, dtype=float32)}
     """
 
     __call__: Callable[..., Any]
@@ -107,21 +117,56 @@ class Module(dict[str, Any]):
 
     @staticmethod
     def is_module(value: Any) -> bool:
+        """Serves as the `is_leaf` of a tree of modules.
+
+        Args:
+            value: Anything.
+
+        Returns:
+            Whether it is a `Module`.
+        """
         return isinstance(value, Module)
 
     @staticmethod
     def valid_child_filter(module: Module, key: str, value: Any) -> bool:
-        """Keeps whatever may be or hold a module."""
+        """Keeps whatever may be or hold a module.
+
+        Args:
+            module: The nearest enclosing module.
+            key: The path from it.
+            value: What lies there.
+
+        Returns:
+            Whether to keep it.
+        """
         return isinstance(value, (dict, list))
 
     @staticmethod
     def valid_parameter_filter(module: Module, key: str, value: Any) -> bool:
-        """Keeps whatever may be or hold a parameter."""
+        """Keeps whatever may be or hold a parameter.
+
+        Args:
+            module: The nearest enclosing module.
+            key: The path from it.
+            value: What lies there.
+
+        Returns:
+            Whether to keep it.
+        """
         return isinstance(value, (mx.array, dict, list)) and not key.startswith("_")
 
     @staticmethod
     def trainable_parameter_filter(module: Module, key: str, value: Any) -> bool:
-        """Keeps whatever may be or hold a parameter that is not frozen."""
+        """Keeps whatever may be or hold a parameter that is not frozen.
+
+        Args:
+            module: The nearest enclosing module.
+            key: The path from it.
+            value: What lies there.
+
+        Returns:
+            Whether to keep it.
+        """
         return Module.valid_parameter_filter(module, key, value) and key not in module._no_grad
 
     def filter_and_map(
@@ -130,10 +175,16 @@ class Module(dict[str, Any]):
         map_fn: Callable[[Any], Any] | None = None,
         is_leaf_fn: _Filter | None = None,
     ) -> dict[str, Any]:
-        """The items that `filter_fn` keeps, as a tree of dicts and lists of `map_fn(leaf)`.
+        """Selects items. What is dropped from a list or a plain dict leaves `{}` in its place.
 
-        Both predicates take the nearest enclosing module, the path from it and the value. What is
-        dropped from a list or a plain dict leaves `{}` in its place.
+        Args:
+            filter_fn: Whether to keep an item, given the nearest enclosing module, the path from it
+                and the value.
+            map_fn: What to apply to each leaf that is kept.
+            is_leaf_fn: Whether a branch counts as a leaf, given the same.
+
+        Returns:
+            A tree of dicts and lists.
         """
         trainable = filter_fn is Module.trainable_parameter_filter
         if (trainable or filter_fn is Module.valid_parameter_filter) and is_leaf_fn is None:
@@ -162,21 +213,21 @@ class Module(dict[str, Any]):
         return tree
 
     def parameters(self) -> dict[str, Any]:
-        """All parameters, as a tree."""
+        """Returns all parameters, as a tree."""
         return self.filter_and_map(self.valid_parameter_filter)
 
     def trainable_parameters(self) -> dict[str, Any]:
-        """The parameters that are not frozen, as a tree."""
+        """Returns the parameters that are not frozen, as a tree."""
         return self.filter_and_map(self.trainable_parameter_filter)
 
     def children(self) -> dict[str, Any]:
-        """The modules directly inside this one, as a tree."""
+        """Returns the modules directly inside this one, as a tree."""
         return self.filter_and_map(
             self.valid_child_filter, is_leaf_fn=lambda _, __, value: isinstance(value, Module)
         )
 
     def leaf_modules(self) -> dict[str, Any]:
-        """The outermost submodules whose own submodules, if any, hold no data, as a tree."""
+        """Returns a tree of the outermost submodules whose own submodules, if any, hold no data."""
 
         def is_leaf(owner: Module, key: str, value: Any) -> bool:
             return isinstance(value, Module) and next(_leaves(value.children()), None) is None
@@ -187,7 +238,14 @@ class Module(dict[str, Any]):
         return tree_flatten(self.children(), is_leaf=Module.is_module)
 
     def apply_to_modules(self: _Self, apply_fn: Callable[[str, Module], Any]) -> _Self:
-        """Calls `apply_fn(path, module)` on this module and on all inside it, parents first."""
+        """Calls a function on this module and on all inside it, parents first.
+
+        Args:
+            apply_fn: It takes a path and a module.
+
+        Returns:
+            This module.
+        """
 
         def visit(module: Module, path: str) -> _Visit[None]:
             apply_fn(path, module)
@@ -198,40 +256,66 @@ class Module(dict[str, Any]):
         return self
 
     def named_modules(self) -> list[tuple[str, Module]]:
-        """This module and all inside it, each with its path."""
+        """Returns this module and all inside it, each after its path."""
         found: list[tuple[str, Module]] = []
         self.apply_to_modules(lambda path, module: found.append((path, module)))
         return found
 
     def modules(self) -> list[Module]:
-        """This module and all inside it."""
+        """Returns this module and all inside it."""
         return [module for _, module in self.named_modules()]
 
     # Replacing
 
     def update(self: _Self, parameters: Any, strict: bool = True) -> _Self:  # type: ignore[override]
-        """Replaces parameters by those in a tree, which may be partial.
+        """Replaces parameters.
 
-        With `strict`, an entry that does not fit is an error, and then nothing is replaced.
+        Args:
+            parameters: A tree of the new ones, which may be partial.
+            strict: Whether an entry that does not fit is an error. Nothing is replaced then.
+
+        Returns:
+            This module.
         """
         _trees.replace(self, parameters, mx.array, bool(strict))
         return self
 
     def update_modules(self: _Self, modules: Any, strict: bool = True) -> _Self:
-        """As `update`, for submodules."""
+        """Replaces submodules.
+
+        Args:
+            modules: A tree of the new ones, which may be partial.
+            strict: As in `update`.
+
+        Returns:
+            This module.
+        """
         _trees.replace(self, modules, Module, bool(strict))
         return self
 
     def apply(
         self: _Self, map_fn: Callable[[mx.array], mx.array], filter_fn: _Filter | None = None
     ) -> _Self:
-        """Replaces each parameter, or each array that `filter_fn` keeps, by `map_fn` of it."""
+        """Replaces each parameter by a function of it.
+
+        Args:
+            map_fn: From an array to an array.
+            filter_fn: What selects the arrays in place of that, as in `filter_and_map`.
+
+        Returns:
+            This module.
+        """
         return self.update(self.filter_and_map(filter_fn or Module.valid_parameter_filter, map_fn))
 
     def set_dtype(
         self, dtype: mx.Dtype, predicate: Callable[[mx.Dtype], bool] | None = _is_floating
     ) -> None:
-        """Converts the parameters whose dtype `predicate` accepts; with `None`, all of them."""
+        """Converts the parameters.
+
+        Args:
+            dtype: The new dtype.
+            predicate: Which dtypes to convert: by default the floating ones, and with None all.
+        """
         self.apply(lambda x: x.astype(dtype) if predicate is None or predicate(x.dtype) else x)
 
     # Files
@@ -241,10 +325,15 @@ class Module(dict[str, Any]):
         file_or_weights: str | os.PathLike[str] | _Weights,
         strict: bool = True,
     ) -> _Self:
-        """Takes parameters from a .safetensors or .npz file, or from (path, array) pairs.
+        """Replaces parameters by stored ones.
 
-        With `strict`, the paths and shapes must be exactly the module's. Without it, unknown paths
-        are ignored and shapes may change.
+        Args:
+            file_or_weights: A .safetensors or .npz file, or (path, array) pairs.
+            strict: Whether the paths and shapes must be exactly the module's. If not, unknown paths
+                are ignored and shapes may change.
+
+        Returns:
+            This module.
         """
         source: Any = file_or_weights
         if isinstance(source, (str, os.PathLike)):
@@ -259,7 +348,11 @@ class Module(dict[str, Any]):
         return self.update(tree_map_with_path(lambda path, _: weights[path], parameters))
 
     def save_weights(self, file: str | os.PathLike[str]) -> None:
-        """Writes the parameters to a .safetensors or .npz file."""
+        """Writes the parameters.
+
+        Args:
+            file: A path that ends in .safetensors or .npz.
+        """
         path = os.fspath(file)
         weights = tree_flatten(self.parameters(), destination={})
         if path.endswith(".safetensors"):
@@ -293,9 +386,19 @@ class Module(dict[str, Any]):
     def freeze(
         self: _Self, *, recurse: bool = True, keys: _Keys = None, strict: bool = False
     ) -> _Self:
-        """Takes parameters out of training: all of them, or those called `keys`, such as "bias".
+        """Takes parameters out of training.
 
-        With `recurse` it acts on the submodules too. With `strict`, an unknown key is an error.
+        Args:
+            recurse: Whether to act on the submodules too.
+            keys: The names of the parameters, such as "bias"; by default all.
+            strict: Whether an unknown key is an error.
+
+        Returns:
+            This module.
+
+        Example:
+            >>> list(nn.Linear(2, 2).freeze(keys="bias").trainable_parameters())
+            ['weight']
         """
         modules, names = self._select(recurse, keys, strict)
         for module in modules:
@@ -305,7 +408,16 @@ class Module(dict[str, Any]):
     def unfreeze(
         self: _Self, *, recurse: bool = True, keys: _Keys = None, strict: bool = False
     ) -> _Self:
-        """Undoes `freeze`, and takes the same arguments."""
+        """Undoes `freeze`.
+
+        Args:
+            recurse: Whether to act on the submodules too.
+            keys: The names of the parameters, such as "bias"; by default all.
+            strict: Whether an unknown key is an error.
+
+        Returns:
+            This module.
+        """
         modules, names = self._select(recurse, keys, strict)
         for module in modules:
             module._no_grad.difference_update(list(module._no_grad) if names is None else names)
@@ -316,11 +428,18 @@ class Module(dict[str, Any]):
         self._training = mode
 
     def train(self: _Self, mode: bool = True) -> _Self:
-        """Turns training mode on or off throughout. Dropout and batch norm depend on it."""
+        """Turns training mode on or off throughout. Dropout and batch norm depend on it.
+
+        Args:
+            mode: Whether it is on.
+
+        Returns:
+            This module.
+        """
         return self.apply_to_modules(lambda _, module: module._set_training_mode(mode))
 
     def eval(self: _Self) -> _Self:
-        """Turns training mode off throughout."""
+        """Turns training mode off throughout, and returns this module."""
         return self.train(False)
 
 

@@ -9,7 +9,16 @@ __all__ = ["Sequential"]
 
 
 class Sequential(Module):
-    """Feeds the result of each module, or plain function, to the next."""
+    """Feeds the result of each module, or plain function, to the next.
+
+    Args:
+        *modules: The steps, in order.
+
+    Example:
+        >>> mlp = nn.Sequential(nn.Linear(4, 8), nn.relu, nn.Linear(8, 2))
+        >>> mlp(mx.ones((5, 4))).shape
+        (5, 2)
+    """
 
     def __init__(self, *modules: Callable[[Any], Any]) -> None:
         super().__init__()

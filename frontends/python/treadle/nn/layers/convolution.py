@@ -46,7 +46,19 @@ class _Convolution(Module):
 
 
 class Conv1d(_Convolution):
-    """`mx.conv1d` of (batch, length, in_channels), plus a bias."""
+    """`mx.conv1d` of (batch, length, in_channels), plus a bias.
+
+    Args:
+        in_channels: The length of the input's last axis.
+        out_channels: That of the result's.
+        kernel_size: The window's length.
+        stride: The step between windows.
+        padding: The zeros to add at both ends.
+        dilation: The step between a window's elements.
+        groups: The parts that the channels are cut into. An output sees only the inputs of its
+            part.
+        bias: Whether to add a learned bias.
+    """
 
     def __init__(
         self,
@@ -72,7 +84,25 @@ class Conv1d(_Convolution):
 
 
 class Conv2d(_Convolution):
-    """`mx.conv2d` of (batch, height, width, in_channels), plus a bias."""
+    """`mx.conv2d` of (batch, height, width, in_channels), plus a bias.
+
+    A size is one integer, or one for each spatial axis.
+
+    Args:
+        in_channels: The length of the input's last axis.
+        out_channels: That of the result's.
+        kernel_size: The window's length.
+        stride: The step between windows.
+        padding: The zeros to add at both ends.
+        dilation: The step between a window's elements.
+        groups: The parts that the channels are cut into. An output sees only the inputs of its
+            part.
+        bias: Whether to add a learned bias.
+
+    Example:
+        >>> nn.Conv2d(3, 16, kernel_size=3, stride=2, padding=1)(mx.ones((1, 32, 32, 3))).shape
+        (1, 16, 16, 16)
+    """
 
     def __init__(
         self,
@@ -98,7 +128,19 @@ class Conv2d(_Convolution):
 
 
 class Conv3d(_Convolution):
-    """`mx.conv3d` of (batch, depth, height, width, in_channels), plus a bias."""
+    """`mx.conv3d` of (batch, depth, height, width, in_channels), plus a bias.
+
+    A size is one integer, or one for each spatial axis.
+
+    Args:
+        in_channels: The length of the input's last axis.
+        out_channels: That of the result's.
+        kernel_size: The window's length.
+        stride: The step between windows.
+        padding: The zeros to add at both ends.
+        dilation: The step between a window's elements.
+        bias: Whether to add a learned bias.
+    """
 
     def __init__(
         self,

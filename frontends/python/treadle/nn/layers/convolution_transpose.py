@@ -9,7 +9,22 @@ __all__ = ["ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d", "Module"]
 
 
 class ConvTranspose1d(_Convolution):
-    """`mx.conv_transpose1d` of (batch, length, in_channels), plus a bias."""
+    """`mx.conv_transpose1d` of (batch, length, in_channels), plus a bias.
+
+    Args:
+        in_channels: The length of the input's last axis.
+        out_channels: That of the result's.
+        kernel_size: The window's length.
+        stride: The step between the windows of neighbouring inputs.
+        padding: What to cut from both ends of the result.
+        dilation: The step between a window's elements.
+        output_padding: What to give back at the far end.
+        bias: Whether to add a learned bias.
+
+    Example:
+        >>> nn.ConvTranspose1d(8, 2, kernel_size=4, stride=2, padding=1)(mx.ones((1, 10, 8))).shape
+        (1, 20, 2)
+    """
 
     def __init__(
         self,
@@ -50,6 +65,18 @@ class _TransposedOnSeveralAxes(_Convolution):
         output_padding: Lengths = 0,
         bias: bool = True,
     ) -> None:
+        """A size is one integer, or one for each spatial axis.
+
+        Args:
+            in_channels: The length of the input's last axis.
+            out_channels: That of the result's.
+            kernel_size: The window's length.
+            stride: The step between the windows of neighbouring inputs.
+            padding: What to cut from both ends of the result.
+            dilation: The step between a window's elements.
+            output_padding: What to give back at the far end.
+            bias: Whether to add a learned bias.
+        """
         kernel = for_each_axis(self, "kernel_size", kernel_size, self._rank)
         super().__init__(in_channels, out_channels, kernel, 1, bias)
         self.stride = for_each_axis(self, "stride", stride, self._rank)

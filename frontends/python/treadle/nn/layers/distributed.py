@@ -39,7 +39,14 @@ _Packed = TypeVar("_Packed", bound="_QuantizedShardedLinear")
 
 
 def sum_gradients(group: _Group | None) -> Callable[[mx.array], mx.array]:
-    """A function that returns its input, and sums the gradient of it over `group`."""
+    """Makes the step that sums a gradient over the ranks.
+
+    Args:
+        group: The ranks; by default all.
+
+    Returns:
+        A function that returns its input, and sums the gradient of it.
+    """
     return lambda x: _distributed.sum_gradients(x, group=group)
 
 
@@ -108,8 +115,13 @@ def shard_inplace(
 ) -> None:
     """Replaces the parameters of `module` by this rank's shards, and adds no communication.
 
-    `sharding` is "all-to-sharded", "sharded-to-all", or a function of a parameter's path and value
-    that returns its axis, or its axis and segments, or None.
+    Args:
+        module: It is changed in place.
+        sharding: "all-to-sharded", "sharded-to-all", or a function of a parameter's path and value
+            that returns its axis, or its axis and segments, or None.
+        segments: The parts of a fused weight, each sharded on its own: their number, or where they
+            meet, as indices or as fractions of the length.
+        group: The ranks; by default all.
     """
     plan = _plan_named(module, sharding, segments) if isinstance(sharding, str) else sharding
     module.update(_own_shards(module, plan, group))
@@ -118,7 +130,18 @@ def shard_inplace(
 def shard_linear(
     module: Module, sharding: str, *, segments: _Segments = 1, group: _Group | None = None
 ) -> Module:
-    """A sharded layer that stands for `module`, which is a `Linear` or a `QuantizedLinear`."""
+    """Makes a sharded layer that stands for a whole one.
+
+    Args:
+        module: A `Linear` or a `QuantizedLinear`.
+        sharding: "all-to-sharded" to split the outputs, or "sharded-to-all" the inputs.
+        segments: The parts of a fused weight, each sharded on its own: their number, or where they
+            meet, as indices or as fractions of the length.
+        group: The ranks; by default all.
+
+    Returns:
+        A new layer with this rank's shard.
+    """
     _plan_named(module, sharding, segments)
     by_outputs = sharding == "all-to-sharded"
     if isinstance(module, QuantizedLinear):
@@ -162,6 +185,14 @@ class _ShardedLinear(_Sharded):
     def __init__(
         self, input_dims: int, output_dims: int, bias: bool = True, group: _Group | None = None
     ) -> None:
+        """The sizes are those of the whole layer.
+
+        Args:
+            input_dims: The inputs of all ranks together.
+            output_dims: Their outputs.
+            bias: Whether to add a learned bias.
+            group: The ranks; by default all.
+        """
         super().__init__()
         self.group = _or_world(group)
         inputs, outputs = self._own_dims(input_dims, output_dims, self.group)
@@ -185,7 +216,17 @@ class _ShardedLinear(_Sharded):
         segments: _Segments = 1,
         group: _Group | None = None,
     ) -> _Plain:
-        """This rank's shard of a `Linear`."""
+        """This rank's shard of a `Linear`.
+
+        Args:
+            linear_layer: The whole layer, which stays as it is.
+            segments: The parts of a fused weight, each sharded on its own: their number, or where
+                they meet, as indices or as fractions of the length.
+            group: The ranks; by default all.
+
+        Returns:
+            The new layer.
+        """
         outputs, inputs = linear_layer.weight.shape
         layer = cls(inputs, outputs, "bias" in linear_layer, group)
         plan = _plan_named(linear_layer, cls._sharding, segments)
@@ -217,6 +258,17 @@ class _QuantizedShardedLinear(_Sharded, _QuantizedAffine):
         mode: str = "affine",
         group: _Group | None = None,
     ) -> None:
+        """The sizes are those of the whole layer.
+
+        Args:
+            input_dims: The inputs of all ranks together.
+            output_dims: Their outputs.
+            bias: Whether to add a bias.
+            group_size: The values that share a scale.
+            bits: The width of a code.
+            mode: A mode of `mx.quantize`.
+            group: The ranks; by default all.
+        """
         group = _or_world(group)
         inputs, outputs = self._own_dims(input_dims, output_dims, group)
         if group_size and inputs % group_size:
@@ -241,7 +293,17 @@ class _QuantizedShardedLinear(_Sharded, _QuantizedAffine):
         segments: _Segments = 1,
         group: _Group | None = None,
     ) -> _Packed:
-        """This rank's shard of a `QuantizedLinear`."""
+        """This rank's shard of a `QuantizedLinear`.
+
+        Args:
+            quantized_linear_layer: The whole layer, which stays as it is.
+            segments: The parts of a fused weight, each sharded on its own: their number, or where
+                they meet, as indices or as fractions of the length.
+            group: The ranks; by default all.
+
+        Returns:
+            The new layer.
+        """
         whole = quantized_linear_layer
         outputs, inputs = whole._matrix_shape()
         layer = cls(
@@ -276,8 +338,12 @@ def _unwrapped_parameters(module: Module) -> dict[str, Any]:
 class FullyShardedModule(Module):
     """Keeps a shard, along the first axis, of each parameter of `module`, and joins them per call.
 
-    A shard's gradient is its part of the mean over the ranks. The joined floating parameters have
-    `compute_dtype`, if it is given. Parts of `module` that are wrapped already stay as they are.
+    A shard's gradient is its part of the mean over the ranks.
+
+    Args:
+        module: It is changed in place. Parts that are wrapped already stay as they are.
+        group: The ranks; by default all.
+        compute_dtype: The dtype of the joined floating parameters; by default their own.
     """
 
     def __init__(
@@ -324,14 +390,31 @@ class FullyShardedModule(Module):
         return self._call_joined(self.module, *args, **kwargs)
 
     def as_linear(self, *args: Any, **kwargs: Any) -> Any:
-        """The `as_linear` of a wrapped embedding."""
+        """The `as_linear` of a wrapped embedding.
+
+        Args:
+            *args: They are passed on.
+            **kwargs: Likewise.
+
+        Returns:
+            Its result.
+        """
         return self._call_joined(self.module.as_linear, *args, **kwargs)
 
 
 def fully_shard(
     module: Module, *, group: _Group | None = None, compute_dtype: mx.Dtype | None = None
 ) -> Module:
-    """`module` in a `FullyShardedModule`; or `module` itself, if there is nothing to shard."""
+    """Spreads the parameters of a module over the ranks.
+
+    Args:
+        module: It is changed in place.
+        group: The ranks; by default all.
+        compute_dtype: The dtype of the joined floating parameters; by default their own.
+
+    Returns:
+        `module` in a `FullyShardedModule`; or `module` itself, if there is nothing to shard.
+    """
     group = _or_world(group)
     is_done = isinstance(module, FullyShardedModule) or group.size() == 1
     if is_done or not tree_flatten(_unwrapped_parameters(module)):

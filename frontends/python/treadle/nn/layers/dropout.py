@@ -9,6 +9,11 @@ __all__ = ["Dropout", "Dropout2d", "Dropout3d"]
 
 class _Dropping(Module):
     def __init__(self, p: float = 0.5) -> None:
+        """Outside training mode, the layer returns its input.
+
+        Args:
+            p: The probability of a zero, in [0, 1).
+        """
         super().__init__()
         if not 0 <= p < 1:
             raise ValueError(f"[{type(self).__name__}] p must be in [0, 1), got {p}")

@@ -11,7 +11,12 @@ __all__ = ["Bilinear", "Identity", "Linear"]
 
 
 class Identity(Module):
-    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+    """Returns its input, so that it can stand in for another layer.
+
+    Args:
+        *args: Ignored.
+        **kwargs: Ignored.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -24,6 +29,15 @@ class Linear(Module):
     """`x @ weight.T + bias`, with a weight of (output_dims, input_dims).
 
     Both start uniform within `1 / sqrt(input_dims)` of zero.
+
+    Args:
+        input_dims: The length of the input's last axis.
+        output_dims: That of the result's.
+        bias: Whether to add a learned bias.
+
+    Example:
+        >>> nn.Linear(4, 2)(mx.ones((5, 4))).shape
+        (5, 2)
     """
 
     def __init__(self, input_dims: int, output_dims: int, bias: bool = True) -> None:
@@ -46,7 +60,17 @@ class Linear(Module):
         mode: str = "affine",
         quantize_input: bool = False,
     ) -> QuantizedLinear | QQLinear:
-        """This layer with its weight quantized, and with `quantize_input` its input as well."""
+        """This layer with its weight quantized.
+
+        Args:
+            group_size: The values that share a scale; by default the mode's own.
+            bits: The width of a code; by default the mode's own.
+            mode: A mode of `mx.quantize`.
+            quantize_input: Whether to round the input too, in the mode "nvfp4" or "mxfp8".
+
+        Returns:
+            A new `QuantizedLinear`, or with `quantize_input` a `QQLinear`.
+        """
         if not quantize_input:
             return QuantizedLinear.from_linear(self, group_size, bits, mode)
         if mode not in ("nvfp4", "mxfp8"):
@@ -60,6 +84,12 @@ class Bilinear(Module):
     """Output `i` is `x2 @ weight[i] @ x1 + bias[i]`.
 
     Both start uniform within `1 / sqrt(input1_dims)` of zero.
+
+    Args:
+        input1_dims: The length of the last axis of `x1`.
+        input2_dims: That of `x2`.
+        output_dims: That of the result.
+        bias: Whether to add a learned bias.
     """
 
     def __init__(
@@ -79,4 +109,13 @@ class Bilinear(Module):
         )
 
     def __call__(self, x1: mx.array, x2: mx.array) -> mx.array:
+        """Applies the layer.
+
+        Args:
+            x1: Of shape (..., input1_dims).
+            x2: Of shape (..., input2_dims).
+
+        Returns:
+            An array of shape (..., output_dims).
+        """
         return _nn.bilinear(x1, x2, self["weight"], self.get("bias"))

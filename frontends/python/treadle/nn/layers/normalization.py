@@ -23,7 +23,12 @@ class _Norm(Module):
 
 
 class RMSNorm(_Norm):
-    """Divides each vector of features by its root mean square, then applies `weight`."""
+    """Divides each vector of features by its root mean square, then applies `weight`.
+
+    Args:
+        dims: The length of the last axis.
+        eps: What is added to the mean square.
+    """
 
     def __init__(self, dims: int, eps: float = 1e-5) -> None:
         super().__init__(dims, eps, weight=True, bias=False)
@@ -36,7 +41,14 @@ class RMSNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Standardizes each vector of features."""
+    """Standardizes each vector of features.
+
+    Args:
+        dims: The length of the last axis.
+        eps: What is added to the variance.
+        affine: Whether a learned `weight` and `bias` follow.
+        bias: If False, only the `weight` follows.
+    """
 
     def __init__(
         self, dims: int, eps: float = 1e-5, affine: bool = True, bias: bool = True
@@ -52,7 +64,13 @@ class LayerNorm(_Norm):
 
 
 class InstanceNorm(_Norm):
-    """Standardizes each channel of each example of (batch, positions..., channels)."""
+    """Standardizes each channel of each example of (batch, positions..., channels).
+
+    Args:
+        dims: The length of the last axis.
+        eps: What is added to the variance.
+        affine: Whether a learned `weight` and `bias` follow.
+    """
 
     def __init__(self, dims: int, eps: float = 1e-5, affine: bool = False) -> None:
         super().__init__(dims, eps, weight=affine, bias=affine)
@@ -68,7 +86,13 @@ class InstanceNorm(_Norm):
 class GroupNorm(_Norm):
     """Standardizes each group of channels of each example of (batch, positions..., channels).
 
-    A group is every `num_groups`-th channel, or with `pytorch_compatible` a run of neighbours.
+    Args:
+        num_groups: It must divide `dims`.
+        dims: The length of the last axis.
+        eps: What is added to the variance.
+        affine: Whether a learned `weight` and `bias` follow.
+        pytorch_compatible: Whether a group is a run of neighbours, and not every `num_groups`-th
+            channel.
     """
 
     def __init__(
@@ -100,8 +124,13 @@ class GroupNorm(_Norm):
 class BatchNorm(_Norm):
     """Standardizes each channel of an NC, NLC or NHWC input over the whole batch.
 
-    With `track_running_stats`, each training batch gets the share `momentum` in `running_mean` and
-    `running_var`, which evaluation mode then uses. Those two are never trainable.
+    Args:
+        num_features: The length of the last axis.
+        eps: What is added to the variance.
+        momentum: The share that each training batch gets in the running statistics.
+        affine: Whether a learned `weight` and `bias` follow.
+        track_running_stats: Whether to keep `running_mean` and `running_var`, which evaluation mode
+            then uses. They are never trainable.
     """
 
     _always_frozen = ("running_mean", "running_var")

@@ -42,6 +42,13 @@ class _Pool(Module):
     def __init__(
         self, kernel_size: Lengths, stride: Lengths | None = None, padding: Lengths | None = 0
     ) -> None:
+        """A size is one integer, or one for each spatial axis.
+
+        Args:
+            kernel_size: The window's length.
+            stride: The step between windows; by default `kernel_size`.
+            padding: What is added at both ends.
+        """
         super().__init__()
         stride = kernel_size if stride is None else stride
         padding = 0 if padding is None else padding
@@ -61,6 +68,14 @@ class _MaxPool(_Pool):
         padding: Lengths | None = 0,
         dilation: Lengths = 1,
     ) -> None:
+        """A size is one integer, or one for each spatial axis.
+
+        Args:
+            kernel_size: The window's length.
+            stride: The step between windows; by default `kernel_size`.
+            padding: What is added at both ends. It is never the maximum.
+            dilation: The step between a window's elements.
+        """
         super().__init__(kernel_size, stride, padding)
         self._dilation = for_each_axis(self, "dilation", dilation, self._rank)
 
@@ -74,7 +89,14 @@ class _MaxPool(_Pool):
         )
 
     def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
-        """The maxima and their indices, which then take the whole gradient."""
+        """Pools, and says where each maximum was. Those places take the whole gradient.
+
+        Args:
+            x: Of shape (batch, positions..., channels).
+
+        Returns:
+            The maxima, and their int64 indices among one example's positions.
+        """
         windows = self._kernel_size, self._stride, self._padding, self._dilation
         return _nn.max_pool(x, *windows, True), _nn.argmax_pool(x, *windows)
 
@@ -87,7 +109,14 @@ class _AvgPool(_Pool):
         padding: Lengths | None = 0,
         count_include_pad: bool = True,
     ) -> None:
-        """Without `count_include_pad`, a mean leaves the padding out."""
+        """A size is one integer, or one for each spatial axis.
+
+        Args:
+            kernel_size: The window's length.
+            stride: The step between windows; by default `kernel_size`.
+            padding: What is added at both ends.
+            count_include_pad: If False, a mean leaves the padding out.
+        """
         super().__init__(kernel_size, stride, padding)
         self._counts_padding = bool(count_include_pad)
 
@@ -102,7 +131,13 @@ class _LPPool(_Pool):
     def __init__(
         self, norm_type: float, kernel_size: Lengths, stride: Lengths | None = None
     ) -> None:
-        """`norm_type` is `p`. A result of zero has no gradient."""
+        """A result of zero has no gradient.
+
+        Args:
+            norm_type: The power `p`.
+            kernel_size: The window's length: one integer, or one for each spatial axis.
+            stride: The step between windows; by default `kernel_size`.
+        """
         super().__init__(kernel_size, stride)
         self._norm_type = norm_type
 
@@ -119,9 +154,15 @@ class _MaxUnpool(_Pool):
     def __call__(
         self, x: mx.array, indices: mx.array, output_size: Lengths | None = None
     ) -> mx.array:
-        """`x` and `indices` are the results of `with_indices`.
+        """Puts each maximum at its index.
 
-        `output_size` has the lengths of the position axes: by default the least that pool to `x`.
+        Args:
+            x: The maxima that `with_indices` gave.
+            indices: The indices that it gave.
+            output_size: The lengths of the position axes; by default the least that pool to `x`.
+
+        Returns:
+            An array of shape (batch, *output_size, channels).
         """
         if x.ndim != self._rank + 2:
             raise ValueError(
@@ -139,7 +180,11 @@ class _SizedPool(Module):
     _rank: ClassVar[int]
 
     def __init__(self, output_size: Lengths) -> None:
-        """Of `n` inputs and `m` outputs, window `i` is `floor(i n / m) : ceil((i + 1) n / m)`."""
+        """Of `n` inputs and `m` outputs, window `i` is `floor(i n / m) : ceil((i + 1) n / m)`.
+
+        Args:
+            output_size: The result's length: one integer, or one for each spatial axis.
+        """
         super().__init__()
         self._output_size = for_each_axis(self, "output_size", output_size, self._rank)
 
@@ -157,13 +202,25 @@ class _AdaptiveMaxPool(_SizedPool):
         return self.with_indices(x)[0]
 
     def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
-        """The maxima and their indices, which take the whole gradient."""
+        """Pools, and says where each maximum was. Those places take the whole gradient.
+
+        Args:
+            x: Of shape (batch, positions..., channels).
+
+        Returns:
+            The maxima, and their int64 indices among one example's positions.
+        """
         return _nn.adaptive_max_pool(x, self._output_size)
 
 
 class _FractionalMaxPool(_SizedPool):
     def __init__(self, kernel_size: Lengths, output_size: Lengths) -> None:
-        """The windows are spread from end to end, anew for each call, example and channel."""
+        """The windows are spread from end to end, anew for each call, example and channel.
+
+        Args:
+            kernel_size: The window's length: one integer, or one for each spatial axis.
+            output_size: The result's length, likewise.
+        """
         super().__init__(output_size)
         self._kernel_size = for_each_axis(self, "kernel_size", kernel_size, self._rank)
 
@@ -174,13 +231,25 @@ class _FractionalMaxPool(_SizedPool):
         return self.with_indices(x)[0]
 
     def with_indices(self, x: mx.array) -> tuple[mx.array, mx.array]:
-        """The maxima and their indices, which take the whole gradient."""
+        """Pools, and says where each maximum was. Those places take the whole gradient.
+
+        Args:
+            x: Of shape (batch, positions..., channels).
+
+        Returns:
+            The maxima, and their int64 indices among one example's positions.
+        """
         phases = mx.random.uniform(shape=(*x.shape[:1], self._rank, *x.shape[-1:]))
         return _nn.fractional_max_pool(x, self._kernel_size, self._output_size, phases)
 
 
 class MaxPool1d(_MaxPool):
-    """The largest value in each window of (batch, length, channels)."""
+    """The largest value in each window of (batch, length, channels).
+
+    Example:
+        >>> nn.MaxPool1d(2)(mx.array([1, 5, 3, 2]).reshape(1, 4, 1)).tolist()
+        [[[5], [3]]]
+    """
 
     _rank = 1
 

@@ -12,9 +12,15 @@ __all__ = ["ALiBi", "RoPE", "SinusoidalPositionalEncoding"]
 class RoPE(Module):
     """Rotates pairs of the first `dims` features by angles that grow with the position.
 
-    The pairs are neighbours if `traditional`, else `dims / 2` apart. Pair `i` turns by
-    `scale * position / freqs[i]`, and `freqs[i]` is `base ** (2 * i / dims)` unless it is given.
-    With `partial_rotary_factor`, only that share of the pairs turns.
+    Pair `i` turns by `scale * position / freqs[i]`.
+
+    Args:
+        dims: The number of features that turn. The others pass through.
+        traditional: Whether a pair is two neighbours, and not `dims / 2` apart.
+        base: `freqs[i]` is `base ** (2 * i / dims)`, unless it is given.
+        scale: The factor of the positions.
+        freqs: One divisor for each pair.
+        partial_rotary_factor: The share of the pairs that turns, in place of `freqs`.
     """
 
     def __init__(
@@ -46,6 +52,15 @@ class RoPE(Module):
         return text if factor is None else f"{text}, partial_rotary_factor={factor}"
 
     def __call__(self, x: mx.array, offset: int | mx.array = 0) -> mx.array:
+        """Rotates the features.
+
+        Args:
+            x: Of shape (batch, ..., length, features).
+            offset: The position of the first element: an integer, or one for each example.
+
+        Returns:
+            An array like `x`.
+        """
         freqs = self.get("_freqs")
         return mx.fast.rope(
             x,
@@ -61,8 +76,17 @@ class RoPE(Module):
 class SinusoidalPositionalEncoding(Module):
     """Maps each position to `dims / 2` sines followed by as many cosines, times `scale`.
 
-    The frequencies fall geometrically from `max_freq` to `min_freq`; with `full_turns` they count
-    turns instead of radians. The default `scale` gives vectors of length one.
+    Args:
+        dims: The length of an encoding.
+        min_freq: The last frequency.
+        max_freq: The first, from which they fall geometrically.
+        scale: By default, that which gives vectors of length one.
+        cos_first: Whether the cosines come first.
+        full_turns: Whether the frequencies count turns, and not radians.
+
+    Example:
+        >>> nn.SinusoidalPositionalEncoding(16)(mx.arange(5)).shape
+        (5, 16)
     """
 
     def __init__(
@@ -88,7 +112,15 @@ class ALiBi(Module):
 
     @staticmethod
     def create_alibi_slope(num_heads: int, dtype: mx.Dtype = mx.float32) -> mx.array:
-        """What each head loses for each step of distance, as (num_heads, 1, 1)."""
+        """What each head loses for each step of distance.
+
+        Args:
+            num_heads: The number of heads.
+            dtype: That of the result.
+
+        Returns:
+            An array of shape (num_heads, 1, 1).
+        """
         return _nn.alibi_slopes(num_heads, dtype)
 
     @staticmethod
@@ -99,11 +131,32 @@ class ALiBi(Module):
         offset: int = 0,
         dtype: mx.Dtype = mx.float32,
     ) -> mx.array:
-        """The bias (1, heads, queries, keys) of the queries from `offset` to the sequence's end."""
+        """The bias that the layer adds to the scores.
+
+        Args:
+            q_sequence_length: The position after the last query.
+            k_sequence_length: The number of keys.
+            num_heads: The number of heads.
+            offset: The position of the first query.
+            dtype: That of the result.
+
+        Returns:
+            An array of shape (1, num_heads, q_sequence_length - offset, k_sequence_length).
+        """
         queries = q_sequence_length - offset
         return _nn.alibi_bias(num_heads, queries, k_sequence_length, offset, dtype)
 
     def __call__(
         self, attention_scores: mx.array, offset: int = 0, mask: mx.array | None = None
     ) -> mx.array:
+        """Adds the bias.
+
+        Args:
+            attention_scores: Of shape (batch, heads, queries, keys).
+            offset: The position of the first query.
+            mask: A further array to add.
+
+        Returns:
+            The new scores.
+        """
         return _nn.alibi(attention_scores, offset, mask)

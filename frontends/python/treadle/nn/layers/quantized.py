@@ -24,8 +24,22 @@ def quantize(
 ) -> None:
     """Replaces the leaf modules of `model` that have a `to_quantized` method by its result.
 
-    `class_predicate(path, module)` chooses among the leaves: it returns False, True, or a dict of
-    the arguments for `to_quantized`. If any layer fails, the model stays as it was.
+    If any layer fails, the model stays as it was.
+
+    Args:
+        model: It is changed in place.
+        group_size: The values that share a scale; by default the mode's own.
+        bits: The width of a code; by default the mode's own.
+        mode: A mode of `mx.quantize`.
+        quantize_input: Whether linear layers round their input too.
+        class_predicate: A function of a leaf's path and the leaf. It returns False to leave it,
+            True to convert it, or a dict of the arguments for `to_quantized`.
+
+    Example:
+        >>> model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 10))
+        >>> nn.quantize(model, bits=8, class_predicate=lambda path, _: path != "layers.1")
+        >>> [type(layer).__name__ for layer in model.layers]
+        ['QuantizedLinear', 'Linear']
     """
     defaults: dict[str, Any] = {"group_size": group_size, "bits": bits, "mode": mode}
     if quantize_input:
@@ -109,7 +123,16 @@ class _QuantizedAffine(_Quantized):
 
 
 class QuantizedLinear(_QuantizedAffine):
-    """`Linear` with a quantized weight, which is frozen."""
+    """`Linear` with a quantized weight, which is frozen.
+
+    Args:
+        input_dims: The length of the input's last axis.
+        output_dims: That of the result's.
+        bias: Whether to add a learned bias.
+        group_size: The values that share a scale; by default the mode's own.
+        bits: The width of a code; by default the mode's own.
+        mode: A mode of `mx.quantize`.
+    """
 
     @classmethod
     def from_linear(
@@ -119,7 +142,17 @@ class QuantizedLinear(_QuantizedAffine):
         bits: int | None = None,
         mode: str = "affine",
     ) -> QuantizedLinear:
-        """Quantizes the weight of a `Linear`. Its bias is kept, and is trainable."""
+        """Quantizes the weight of a `Linear`. Its bias is kept, and is trainable.
+
+        Args:
+            linear_layer: The layer, which stays as it is.
+            group_size: The values that share a scale; by default the mode's own.
+            bits: The width of a code; by default the mode's own.
+            mode: A mode of `mx.quantize`.
+
+        Returns:
+            The new layer.
+        """
         outputs, inputs = linear_layer.weight.shape
         layer = cls(inputs, outputs, False, group_size, bits, mode)
         layer._store(linear_layer.weight)
@@ -129,7 +162,15 @@ class QuantizedLinear(_QuantizedAffine):
 
 
 class QuantizedEmbedding(_Quantized):
-    """`Embedding` with a quantized table, which is frozen."""
+    """`Embedding` with a quantized table, which is frozen.
+
+    Args:
+        num_embeddings: The rows of the table.
+        dims: The length of a row.
+        group_size: The values that share a scale; by default the mode's own.
+        bits: The width of a code; by default the mode's own.
+        mode: A mode of `mx.quantize`.
+    """
 
     def __init__(
         self,
@@ -156,7 +197,14 @@ class QuantizedEmbedding(_Quantized):
         )
 
     def as_linear(self, x: mx.array) -> mx.array:
-        """The product of `x` with every vector: the output layer of a model with tied weights."""
+        """The product of `x` with every vector: the output layer of a model with tied weights.
+
+        Args:
+            x: Of shape (..., dims).
+
+        Returns:
+            An array of shape (..., num_embeddings).
+        """
         return self._project(x, None)
 
     @classmethod
@@ -167,7 +215,17 @@ class QuantizedEmbedding(_Quantized):
         bits: int | None = None,
         mode: str = "affine",
     ) -> QuantizedEmbedding:
-        """Quantizes the table of an `Embedding`."""
+        """Quantizes the table of an `Embedding`.
+
+        Args:
+            embedding_layer: The layer, which stays as it is.
+            group_size: The values that share a scale; by default the mode's own.
+            bits: The width of a code; by default the mode's own.
+            mode: A mode of `mx.quantize`.
+
+        Returns:
+            The new layer.
+        """
         rows, dims = embedding_layer.weight.shape
         layer = cls(rows, dims, group_size, bits, mode)
         layer._store(embedding_layer.weight)
@@ -179,6 +237,13 @@ class QQLinear(_Quantized):
 
     In training mode it keeps the weight in full precision and rounds it on each call, and gradients
     pass straight through the rounding. In evaluation mode it stores the weight quantized.
+
+    Args:
+        input_dims: The length of the input's last axis.
+        output_dims: That of the result's.
+        group_size: The values that share a scale; by default the mode's own.
+        bits: The width of a code; by default the mode's own.
+        mode: A mode of `mx.qqmm`.
     """
 
     def __init__(
@@ -230,7 +295,17 @@ class QQLinear(_Quantized):
         bits: int | None = None,
         mode: str = "nvfp4",
     ) -> QQLinear:
-        """Takes over the weight and the training mode of a `Linear` that has no bias."""
+        """Takes over the weight and the training mode of a `Linear` that has no bias.
+
+        Args:
+            linear_layer: The layer, which stays as it is.
+            group_size: The values that share a scale; by default the mode's own.
+            bits: The width of a code; by default the mode's own.
+            mode: A mode of `mx.qqmm`.
+
+        Returns:
+            The new layer.
+        """
         if "bias" in linear_layer:
             raise NotImplementedError("[QQLinear] cannot stand in for a Linear that has a bias")
         outputs, inputs = linear_layer.weight.shape

@@ -28,7 +28,14 @@ class _Recurrent(Module):
 
 
 class RNN(_Recurrent):
-    """Elman's network: `h = nonlinearity(Wxh @ x + Whh @ h + bias)`, by default with `tanh`."""
+    """Elman's network: `h = nonlinearity(Wxh @ x + Whh @ h + bias)`.
+
+    Args:
+        input_size: The features of an input.
+        hidden_size: The features of the state.
+        bias: Whether to add a learned bias.
+        nonlinearity: A function of an array; by default `tanh`.
+    """
 
     def __init__(
         self,
@@ -51,6 +58,15 @@ class RNN(_Recurrent):
         )
 
     def __call__(self, x: mx.array, hidden: mx.array | None = None) -> mx.array:
+        """Runs over the sequences.
+
+        Args:
+            x: Of shape (batch, length, input_size) or (length, input_size).
+            hidden: The initial state, which has no length axis; by default zeros.
+
+        Returns:
+            The state after each step, as (..., length, hidden_size).
+        """
         other = None if self.nonlinearity is tanh else self.nonlinearity
         return _nn.rnn(x, self["Wxh"], self["Whh"], self.get("bias"), hidden, other)
 
@@ -59,6 +75,11 @@ class GRU(_Recurrent):
     """A gated recurrent unit. `Wx`, `Wh` and `b` stack the reset, update and candidate gates.
 
     `bhn` joins the candidate's recurrent term before the reset gate scales it.
+
+    Args:
+        input_size: The features of an input.
+        hidden_size: The features of the state.
+        bias: Whether to add learned biases.
     """
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
@@ -72,14 +93,34 @@ class GRU(_Recurrent):
         return f"{self._sizes_repr(self.Wx)}, bias={'b' in self}"
 
     def __call__(self, x: mx.array, hidden: mx.array | None = None) -> mx.array:
+        """Runs over the sequences.
+
+        Args:
+            x: Of shape (batch, length, input_size) or (length, input_size).
+            hidden: The initial state, which has no length axis; by default zeros.
+
+        Returns:
+            The state after each step, as (..., length, hidden_size).
+        """
         return _nn.gru(x, self["Wx"], self["Wh"], self.get("b"), self.get("bhn"), hidden)
 
 
 class LSTM(_Recurrent):
-    """Long short-term memory, which returns the hidden states and the cell states.
+    """Long short-term memory.
 
-    `Wx`, `Wh` and `bias` stack the input, forget, candidate and output gates. With `peepholes`,
-    each gate also sees its row of `Wc` times the cell: the output gate the new one.
+    `Wx`, `Wh` and `bias` stack the input, forget, candidate and output gates.
+
+    Args:
+        input_size: The features of an input.
+        hidden_size: The features of the state.
+        bias: Whether to add learned biases.
+        peepholes: Whether each gate also sees its row of `Wc` times the cell: the output gate the
+            new one.
+
+    Example:
+        >>> hidden, cells = nn.LSTM(3, 8)(mx.ones((2, 5, 3)))
+        >>> hidden.shape
+        (2, 5, 8)
     """
 
     def __init__(
@@ -105,9 +146,17 @@ class LSTM(_Recurrent):
         lengths: mx.array | None = None,
         reverse: bool = False,
     ) -> tuple[mx.array, mx.array]:
-        """`lengths` has an integer for each sequence, past which its results are zero.
+        """Runs over the sequences.
 
-        `reverse` goes from the last step of each sequence to the first.
+        Args:
+            x: Of shape (batch, length, input_size) or (length, input_size).
+            hidden: The initial state, which has no length axis; by default zeros.
+            cell: The initial cell state, likewise.
+            lengths: An integer for each sequence, past which its results are zero.
+            reverse: Whether to go from the last step of each sequence to the first.
+
+        Returns:
+            The hidden states and the cell states after each step, as (..., length, hidden_size).
         """
         weights = self["Wx"], self["Wh"], self.get("bias")
         return _nn.lstm(x, *weights, hidden, cell, self.get("Wc"), lengths, bool(reverse))

@@ -28,8 +28,20 @@ _Mask = mx.array | str | None
 class MultiHeadAttention(Module):
     """Scaled dot-product attention in `num_heads` heads, between linear projections.
 
-    The sizes default to `dims`, but `value_input_dims` to `key_input_dims`. A mask is "causal", or
-    an additive or bool array that broadcasts to (batch, heads, queries, keys).
+    Args:
+        dims: The features of the projected queries and keys, over all heads.
+        num_heads: It must divide `dims` and `value_dims`.
+        query_input_dims: The features of a query; by default `dims`.
+        key_input_dims: Those of a key; by default `dims`.
+        value_input_dims: Those of a value; by default `key_input_dims`.
+        value_dims: Those of a projected value; by default `dims`.
+        value_output_dims: Those of the result; by default `dims`.
+        bias: Whether the projections have biases.
+
+    Example:
+        >>> x = mx.ones((2, 5, 16))
+        >>> nn.MultiHeadAttention(16, num_heads=4)(x, x, x, mask="causal").shape
+        (2, 5, 16)
     """
 
     def __init__(
@@ -60,6 +72,18 @@ class MultiHeadAttention(Module):
     def __call__(
         self, queries: mx.array, keys: mx.array, values: mx.array, mask: _Mask = None
     ) -> mx.array:
+        """Attends from each query to the keys.
+
+        Args:
+            queries: Of shape (batch, queries, query_input_dims).
+            keys: Of shape (batch, keys, key_input_dims).
+            values: Of shape (batch, keys, value_input_dims).
+            mask: "causal", or an additive or bool array that broadcasts to (batch, heads, queries,
+                keys).
+
+        Returns:
+            An array of shape (batch, queries, value_output_dims).
+        """
         causal = False
         if isinstance(mask, str):
             if mask != "causal":
@@ -70,7 +94,15 @@ class MultiHeadAttention(Module):
 
     @staticmethod
     def create_additive_causal_mask(N: int, dtype: mx.Dtype = mx.float32) -> mx.array:
-        """An (N, N) mask that hides from each position the ones after it."""
+        """A mask that hides from each position the ones after it.
+
+        Args:
+            N: The length of the sequence.
+            dtype: That of the scores.
+
+        Returns:
+            An (N, N) array to add to the scores.
+        """
         return _nn.additive_causal_mask(N, dtype)
 
 
@@ -94,8 +126,13 @@ class _Block(Module):
 class TransformerEncoderLayer(_Block):
     """Self-attention, then a two-layer perceptron, each added to its input.
 
-    `mlp_dims` defaults to `4 * dims`. Layer norm comes before each part if `norm_first`, and
-    otherwise after each sum.
+    Args:
+        dims: The features of each position.
+        num_heads: The heads of attention. It must divide `dims`.
+        mlp_dims: The hidden features of the perceptron; by default `4 * dims`.
+        dropout: Its probability, after attention and inside the perceptron.
+        activation: The perceptron's.
+        norm_first: Whether layer norm comes before each part, and not after each sum.
     """
 
     def __init__(
@@ -115,12 +152,30 @@ class TransformerEncoderLayer(_Block):
         self.dropout1, self.dropout2 = (Dropout(dropout) for _ in range(2))
 
     def __call__(self, x: mx.array, mask: _Mask) -> mx.array:
+        """Encodes the sequences.
+
+        Args:
+            x: Of shape (batch, length, dims).
+            mask: None, or a mask of `MultiHeadAttention`.
+
+        Returns:
+            An array like `x`.
+        """
         x = self._residual(x, self.ln1, lambda y: self.dropout1(self.attention(y, y, y, mask)))
         return self._feed_forward(x, self.ln2, self.dropout2)
 
 
 class TransformerDecoderLayer(_Block):
-    """As `TransformerEncoderLayer`, with attention to `memory` between its two parts."""
+    """As `TransformerEncoderLayer`, with attention to `memory` between its two parts.
+
+    Args:
+        dims: The features of each position.
+        num_heads: The heads of attention. It must divide `dims`.
+        mlp_dims: The hidden features of the perceptron; by default `4 * dims`.
+        dropout: Its probability, after attention and inside the perceptron.
+        activation: The perceptron's.
+        norm_first: Whether layer norm comes before each part, and not after each sum.
+    """
 
     def __init__(
         self,
@@ -142,6 +197,18 @@ class TransformerDecoderLayer(_Block):
     def __call__(
         self, x: mx.array, memory: mx.array, x_mask: _Mask, memory_mask: _Mask
     ) -> mx.array:
+        """Decodes the sequences.
+
+        Args:
+            x: Of shape (batch, length, dims).
+            memory: The encoder's result.
+            x_mask: None, or the mask of the attention to `x`.
+            memory_mask: None, or that of the attention to `memory`.
+
+        Returns:
+            An array like `x`.
+        """
+
         def attend_to_self(y: mx.array) -> mx.array:
             return self.dropout1(self.self_attention(y, y, y, x_mask))
 
@@ -169,6 +236,19 @@ class _Stack(Module):
         norm_first: bool = True,
         checkpoint: bool = False,
     ) -> None:
+        """All layers get the same settings.
+
+        Args:
+            num_layers: How many there are.
+            dims: The features of each position.
+            num_heads: The heads of attention. It must divide `dims`.
+            mlp_dims: The hidden features of the perceptron; by default `4 * dims`.
+            dropout: Its probability, after attention and inside the perceptron.
+            activation: The perceptron's.
+            norm_first: Whether layer norm comes before each part, and not after each sum.
+            checkpoint: Whether the backward pass computes each layer again instead of keeping its
+                values.
+        """
         super().__init__()
         settings = dims, num_heads, mlp_dims, dropout, activation, norm_first
         self.layers = [self._layer_type(*settings) for _ in range(num_layers)]
@@ -182,14 +262,20 @@ class _Stack(Module):
 
 
 class TransformerEncoder(_Stack):
-    """`num_layers` of `TransformerEncoderLayer`, and a layer norm.
-
-    With `checkpoint`, the backward pass computes each layer again instead of keeping its values.
-    """
+    """`num_layers` of `TransformerEncoderLayer`, and a layer norm."""
 
     _layer_type = TransformerEncoderLayer
 
     def __call__(self, x: mx.array, mask: _Mask) -> mx.array:
+        """Encodes the sequences.
+
+        Args:
+            x: Of shape (batch, length, dims).
+            mask: None, or a mask of `MultiHeadAttention`.
+
+        Returns:
+            An array like `x`.
+        """
         return self._run(x, mask)
 
 
@@ -201,11 +287,37 @@ class TransformerDecoder(_Stack):
     def __call__(
         self, x: mx.array, memory: mx.array, x_mask: _Mask, memory_mask: _Mask
     ) -> mx.array:
+        """Decodes the sequences.
+
+        Args:
+            x: Of shape (batch, length, dims).
+            memory: The encoder's result.
+            x_mask: None, or the mask of the attention to `x`.
+            memory_mask: None, or that of the attention to `memory`.
+
+        Returns:
+            An array like `x`.
+        """
         return self._run(x, memory, x_mask, memory_mask)
 
 
 class Transformer(Module):
-    """An encoder of `src`, and a decoder of `tgt` that attends to it. Either may be replaced."""
+    """An encoder, and a decoder that attends to its result.
+
+    Args:
+        dims: The features of each position.
+        num_heads: The heads of attention. It must divide `dims`.
+        num_encoder_layers: The depth of the encoder.
+        num_decoder_layers: That of the decoder.
+        mlp_dims: The hidden features of the perceptron; by default `4 * dims`.
+        dropout: Its probability, after attention and inside the perceptron.
+        activation: The perceptron's.
+        custom_encoder: What to call in place of a `TransformerEncoder`.
+        custom_decoder: What to call in place of a `TransformerDecoder`.
+        norm_first: Whether layer norm comes before each part, and not after each sum.
+        checkpoint: Whether the backward pass computes each layer again instead of keeping its
+            values.
+    """
 
     def __init__(
         self,
@@ -233,4 +345,16 @@ class Transformer(Module):
     def __call__(
         self, src: mx.array, tgt: mx.array, src_mask: _Mask, tgt_mask: _Mask, memory_mask: _Mask
     ) -> mx.array:
+        """Encodes `src`, and decodes `tgt`. Each mask may be None.
+
+        Args:
+            src: Of shape (batch, source length, dims).
+            tgt: Of shape (batch, target length, dims).
+            src_mask: That of the encoder's attention.
+            tgt_mask: That of the decoder's attention to `tgt`.
+            memory_mask: That of its attention to the encoded `src`.
+
+        Returns:
+            An array like `tgt`.
+        """
         return self.decoder(tgt, self.encoder(src, src_mask), tgt_mask, memory_mask)

@@ -21,10 +21,23 @@ def interpolate(
 ) -> mx.array:
     """Resizes the position axes of (batch, positions..., channels) as PyTorch does.
 
-    Give the new lengths as `size`, or a `scale_factor`: one number for all axes, or one for each.
-    The other arguments are those of `Upsample`, and `mode` may also be "bilinear", "trilinear" or
-    "bicubic". Here the two grids meet at their first edges, and there at their centres, so the
-    results differ where a scaled length is not whole, and for "nearest" where a factor is not.
+    Here the two grids meet at their first edges, and in `Upsample` at their centres. So the results
+    differ where a scaled length is not whole, and for "nearest" where a factor is not.
+
+    Args:
+        input: The signals or images.
+        size: The new lengths: one for all position axes, or one for each.
+        scale_factor: Their factors, in place of `size`.
+        mode: A mode of `Upsample`, or "bilinear", "trilinear" or "bicubic".
+        align_corners: Whether the outermost outputs lie on the outermost inputs.
+        antialias: Whether to widen the filter when shrinking. It excludes `align_corners`.
+
+    Returns:
+        An array of shape (batch, new lengths..., channels).
+
+    Example:
+        >>> nn.interpolate(mx.ones((1, 4, 6, 3)), size=(8, 5), mode="bilinear").shape
+        (1, 8, 5, 3)
     """
     if (size is None) == (scale_factor is None):
         raise ValueError("[interpolate] needs either a size or a scale_factor")
@@ -47,7 +60,15 @@ def _upsample(
 
 
 def upsample_nearest(x: mx.array, scale_factor: float | Sequence[float]) -> mx.array:
-    """What `Upsample` computes in the mode "nearest"."""
+    """What `Upsample` computes in the mode "nearest".
+
+    Args:
+        x: Of shape (batch, positions..., channels).
+        scale_factor: The factor of the lengths: one for all position axes, or one for each.
+
+    Returns:
+        The resized array, in the dtype of `x`.
+    """
     return _upsample(x, scale_factor, "nearest", False, False)
 
 
@@ -57,7 +78,17 @@ def upsample_linear(
     align_corners: bool = False,
     antialias: bool = False,
 ) -> mx.array:
-    """What `Upsample` computes in the mode "linear"."""
+    """What `Upsample` computes in the mode "linear".
+
+    Args:
+        x: Of shape (batch, positions..., channels).
+        scale_factor: The factor of the lengths: one for all position axes, or one for each.
+        align_corners: Whether the outermost outputs lie on the outermost inputs.
+        antialias: Whether to widen the filter when shrinking. It excludes `align_corners`.
+
+    Returns:
+        The resized array, in at least float32.
+    """
     return _upsample(x, scale_factor, "linear", align_corners, antialias)
 
 
@@ -67,16 +98,34 @@ def upsample_cubic(
     align_corners: bool = False,
     antialias: bool = False,
 ) -> mx.array:
-    """What `Upsample` computes in the mode "cubic"."""
+    """What `Upsample` computes in the mode "cubic".
+
+    Args:
+        x: Of shape (batch, positions..., channels).
+        scale_factor: The factor of the lengths: one for all position axes, or one for each.
+        align_corners: Whether the outermost outputs lie on the outermost inputs.
+        antialias: Whether to widen the filter when shrinking. It excludes `align_corners`.
+
+    Returns:
+        The resized array, in at least float32.
+    """
     return _upsample(x, scale_factor, "cubic", align_corners, antialias)
 
 
 class Upsample(Module):
-    """Resizes the position axes of (batch, positions..., channels), by one factor or one each.
+    """Resizes the position axes of (batch, positions..., channels).
 
-    `mode` is "nearest", "linear" or "cubic". For the last two, `align_corners` puts the outermost
-    outputs on the outermost inputs. `antialias`, which excludes it, widens the filter when
-    shrinking, and takes the cubic with a = -0.5 instead of -0.75.
+    Args:
+        scale_factor: The factor of the lengths: one for all position axes, or one for each.
+        mode: "nearest", "linear" or "cubic".
+        align_corners: Whether the outermost outputs lie on the outermost inputs. "nearest" ignores
+            it.
+        antialias: Whether to widen the filter when shrinking, and take the cubic with a = -0.5
+            instead of -0.75. It excludes `align_corners` and "nearest".
+
+    Example:
+        >>> nn.Upsample(2)(mx.array([[[1], [2]]])).tolist()
+        [[[1], [1], [2], [2]]]
     """
 
     def __init__(

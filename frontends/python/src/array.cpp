@@ -134,9 +134,9 @@ void bind_attributes(nb::class_<Array>& array) {
 void bind_conversions(nb::class_<Array>& array) {
   array
       .def("item", item, nb::sig("def item(self) -> typing.Any"),
-           "The only element, as a Python number.")
+           "Returns the only element, as a Python number. It evaluates the array.")
       .def("tolist", to_list, nb::sig("def tolist(self) -> typing.Any"),
-           "The elements as nested lists.")
+           "Returns the elements as nested lists. It evaluates the array.")
       .def("__bool__", [](const Array& a) { return PyObject_IsTrue(item(a).ptr()) == 1; })
       .def("__int__", [](const Array& a) { return nb::int_(item(a)); })
       .def("__float__", [](const Array& a) { return nb::float_(item(a)); })
@@ -178,9 +178,17 @@ void bind_array(nb::module_& core) {
   const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
                                {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
                                {0, nullptr}};
-  nb::class_<Array> array(core, "array",
-                          "An n-dimensional array, computed when it is first needed.",
-                          nb::type_slots(slots), nb::is_weak_referenceable());
+  nb::class_<Array> array(
+      core, "array",
+      Docstring("An n-dimensional array, computed when it is first needed.")
+          .arg("val",
+               "A number, nested lists, or an array of this or another library, which is copied.")
+          .arg("dtype",
+               "That of the result. By default Python's floats give float32, and its integers "
+               "int32 if they fit.")
+          .example("mx.array([[1, 2], [3, 4]], mx.float16).shape", "(2, 2)")
+          .c_str(),
+      nb::type_slots(slots), nb::is_weak_referenceable());
   array.def(
       "__init__",
       [](Array* self, nb::handle value, std::optional<Dtype> dtype) {
@@ -203,16 +211,25 @@ void bind_array(nb::module_& core) {
     length_of(a);
     return ArrayIterator{a};
   });
-  nb::class_<ArrayProvider>(core, "ArrayLike",
-                            "Stands for an array, as any object with `__mlx_array__` does.")
+  nb::class_<ArrayProvider>(
+      core, "ArrayLike",
+      Docstring("Stands for an array, as any object with `__mlx_array__` does.")
+          .arg("value", "What `array` would take.")
+          .c_str())
       .def(
           "__init__",
           [](ArrayProvider* self, nb::handle value) { new (self) ArrayProvider{to_array(value)}; },
           "value"_a)
       .def("__mlx_array__", [](const ArrayProvider& self) { return self.array; });
   core.def("asarray", asarray, "a"_a, "dtype"_a = nb::none(), nb::kw_only(), "copy"_a = nb::none(),
-           "`a` as an array. Another library's memory is copied, so `copy` cannot be False; "
-           "`from_dlpack` shares it.");
+           Docstring("Converts to an array, unless it is one.")
+               .arg("a", "What `array` would take.")
+               .arg("dtype", "That of the result; by default as for `array`.")
+               .arg("copy",
+                    "True always copies. False is refused, since another library's memory is "
+                    "always copied; `from_dlpack` shares it.")
+               .returns("The array.")
+               .c_str());
   bind_array_api(core);
   bind_dlpack(core);
   bind_printing(core);

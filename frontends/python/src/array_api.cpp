@@ -86,15 +86,22 @@ void bind_info(nb::module_& core) {
   nb::class_<NamespaceInfo>(core, "__array_namespace_info__",
                             "What this module offers of the array API standard.")
       .def(nb::init<>())
-      .def("capabilities", capabilities, "Which optional parts of the standard are there.")
+      .def("capabilities", capabilities, "Returns which optional parts of the standard are there.")
       .def(
           "default_device", [](NamespaceInfo /*self*/) { return default_device(); },
-          "The device that new arrays are computed on.")
+          "Returns the device that new arrays are computed on.")
       .def("default_dtypes", default_dtypes, nb::kw_only(), "device"_a = none,
-           "The dtype that each kind of value takes by default.")
+           Docstring("The dtype that each kind of value takes by default.")
+               .arg("device", "It makes no difference.")
+               .returns("A dict by kind.")
+               .c_str())
       .def("dtypes", standard_dtypes, nb::kw_only(), "device"_a = none, "kind"_a = none,
-           "The standard's dtypes by name; with `kind`, those that `isdtype` accepts.")
-      .def("devices", devices, "The devices that are available.");
+           Docstring("The standard's dtypes.")
+               .arg("device", "It makes no difference.")
+               .arg("kind", "If it is given, only those that `isdtype` accepts.")
+               .returns("A dict by name.")
+               .c_str())
+      .def("devices", devices, "Returns the devices that are available.");
 }
 
 }  // namespace
@@ -114,12 +121,20 @@ void bind_array_api(nb::module_& core) {
       "api_version"_a = nb::none(),
       nb::sig("def __array_namespace__(self, api_version: str | None = None) -> typing.Any"),
       "The module with the functions of the array API standard.");
-  core.def(
-      "isdtype", isdtype, "dtype"_a, "kind"_a,
-      "Whether `dtype` is of a kind: a dtype, a name such as 'integral' or 'real floating', or "
-      "any in a tuple of these.");
+  core.def("isdtype", isdtype, "dtype"_a, "kind"_a,
+           Docstring("Tests what kind a dtype is of.")
+               .arg("dtype", "The dtype.")
+               .arg("kind",
+                    "A dtype; 'bool', 'signed integer', 'unsigned integer', 'integral', 'real "
+                    "floating', 'complex floating' or 'numeric'; or a tuple of these.")
+               .returns("Whether it is of that kind, or of one in the tuple.")
+               .c_str());
   core.def("can_cast", can_cast, "from_"_a, "to"_a,
-           "Whether an array or dtype, promoted together with `to`, gives `to`.");
+           Docstring("Tests a conversion against the rules of promotion.")
+               .arg("from_", "An array or a dtype.")
+               .arg("to", "A dtype.")
+               .returns("Whether both promote to `to`.")
+               .c_str());
   bind_info(core);
 }
 

@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "casters.h"
+#include "docstring.h"
 
 namespace treadle::python {
 
@@ -19,6 +20,7 @@ void bind_array(nb::module_& core);
 void bind_config(nb::module_& core);
 void bind_contractions(nb::module_& core);
 void bind_convolution(nb::module_& core);
+void bind_creation(nb::module_& core);
 void bind_custom_kernel(nb::module_& core);
 void bind_distances(nb::module_& core);
 void bind_distributed(nb::module_& core);
@@ -41,6 +43,7 @@ void bind_reductions(nb::module_& core);
 void bind_runtime(nb::module_& core);
 void bind_scattering(nb::module_& core);
 void bind_selecting(nb::module_& core);
+void bind_signatures(nb::module_& core);
 void bind_sparse(nb::module_& core);
 void bind_special(nb::module_& core);
 void bind_statistics(nb::module_& core);
@@ -49,9 +52,10 @@ void bind_tree_walks(nb::module_& core);
 
 /// Defines an op, whose last parameter is the keyword `stream`.
 template <class Scope, class F, class... Parameters>
-void def_op(Scope& scope, const char* name, F function, const char* doc,
+void def_op(Scope& scope, const char* name, F function, Docstring doc,
             const Parameters&... parameters) {
-  scope.def(name, function, parameters..., nb::kw_only(), "stream"_a = nb::none(), doc);
+  scope.def(name, function, parameters..., nb::kw_only(), "stream"_a = nb::none(),
+            doc.stream().c_str());
 }
 
 /// The `array` class, for adding to it.
@@ -59,11 +63,11 @@ inline nb::class_<Array> array_class() { return nb::borrow<nb::class_<Array>>(nb
 
 /// Defines an op whose first parameter is the array `a`, both as a function and as a method.
 template <class F, class... Parameters>
-void def_op_and_method(nb::module_& core, const char* name, F function, const char* doc,
+void def_op_and_method(nb::module_& core, const char* name, F function, Docstring doc,
                        const Parameters&... parameters) {
   def_op(core, name, function, doc, "a"_a, parameters...);
   nb::class_<Array> methods = array_class();
-  def_op(methods, name, function, doc, parameters...);
+  def_op(methods, name, function, doc.without("a"), parameters...);
 }
 
 /// Runs `work(context)` while other Python threads may run. It must not touch a Python object.

@@ -144,10 +144,19 @@ void bind_compile(nb::module_& core) {
       nb::sig("def compile(fun: collections.abc.Callable[..., typing.Any], inputs: object = None, "
               "outputs: object = None, "
               "shapeless: bool = False) -> collections.abc.Callable[..., typing.Any]"),
-      "A function that runs `fun` once for each combination of shapes, dtypes and constants, and "
-      "from then on replays its graph. "
-      "Arrays in the trees `inputs` and `outputs` are read and written on every call; all else "
-      "that `fun` reads is frozen.");
+      Docstring("Records a function's graph once, and from then on replays it.\n\nIt runs again "
+                "for each new combination of shapes, dtypes and constant arguments. All else that "
+                "it reads is frozen.")
+          .arg("fun", "A function of trees of arrays and constants.")
+          .arg("inputs",
+               "A tree whose arrays are read anew on every call, such as a model's `state`.")
+          .arg("outputs", "A tree whose arrays are written on every call.")
+          .arg("shapeless",
+               "Whether one graph serves other lengths too, unless an op fixed one in it.")
+          .returns("A function with the same arguments and results.")
+          .example("mx.compile(lambda x: x * x + 1)(mx.array([1, 2]))",
+                   "array([2, 5], dtype=int32)")
+          .c_str());
   core.def("disable_compile", disable_compile, "Makes compiled functions run as written.");
   core.def("enable_compile", enable_compile, "Undoes `disable_compile` and MLX_DISABLE_COMPILE.");
 }

@@ -57,12 +57,23 @@ void bind_config(nb::module_& core) {
         self.outer.pop_back();
       });
   m.def("get", get, "name"_a, "default_value"_a,
-        "A setting: from `scoped_update`, else `update`, else the environment, else the default.");
+        Docstring("Looks a setting up: in `scoped_update`, else `update`, else the environment.")
+            .arg("name", "The setting.")
+            .arg("default_value", "What serves if none of those has it.")
+            .returns("Its integer value.")
+            .c_str());
   m.def(
       "update", [](const std::string& name, Index value) { process_settings[name] = value; },
-      "name"_a, "value"_a, "Changes a setting for all threads.");
+      "name"_a, "value"_a,
+      Docstring("Changes a setting for all threads.")
+          .arg("name", "The setting.")
+          .arg("value", "An integer.")
+          .c_str());
   m.def("scoped_update", scoped_update,
-        "Changes settings for the calling thread, inside a `with` block.");
+        Docstring("Changes settings for the calling thread, inside a `with` block.")
+            .arg("**kwargs", "An integer for each name.")
+            .returns("The context manager.")
+            .c_str());
 }
 
 }  // namespace treadle::python

@@ -212,11 +212,15 @@ Array unmappable(const Array& a, const char* message) {
 void bind_custom_function(nb::module_& core) {
   nb::class_<CustomFunction> type(
       core, "custom_function",
-      "Decorates a function so that it can be given its own rules for `vjp`, `jvp` and `vmap`. "
-      "Where it has none, a transform works from its ops. A rule finds the positional arguments in "
-      "a "
-      "tuple, or a lone one by itself, and the keywords as they were. To a rule, every other array "
-      "that the function reads is constant.",
+      Docstring("Decorates a function so that it can be given its own rules for `vjp`, `jvp` and "
+                "`vmap`.\n\nWhere it has none, a transform works from its ops. A rule finds the "
+                "positional arguments in a tuple, or a lone one by itself, and the keywords as "
+                "they were. To a rule, every other array that the function reads is constant.")
+          .arg("f", "The function.")
+          .example("rounded = mx.custom_function(lambda x: mx.round(x))")
+          .example("rounded = rounded.vjp(lambda x, cotangent, output: cotangent)")
+          .example("mx.grad(rounded)(mx.array(0.3))", "array(1, dtype=float32)")
+          .c_str(),
       nb::dynamic_attr(), nb::is_weak_referenceable());
   type.def(
           "__init__",
@@ -228,7 +232,7 @@ void bind_custom_function(nb::module_& core) {
           },
           "f"_a)
       .def("__call__", call);
-  const auto def_rule = [&](const std::string& name, const char* doc) {
+  const auto def_rule = [&](const std::string& name, Docstring doc) {
     type.def(
         name.c_str(),
         [attribute = "_" + name](nb::pointer_and_handle<CustomFunction> self,
@@ -236,18 +240,20 @@ void bind_custom_function(nb::module_& core) {
           self.h.attr(attribute.c_str()) = rule;
           return nb::borrow<nb::any>(self.h);
         },
-        "f"_a, doc);
+        "f"_a, doc.returns("This custom function.").c_str());
   };
-  def_rule("vjp",
-           "Sets the rule `f(primals, cotangents, outputs)`, which returns a cotangent for each "
-           "primal. None stands for zero.");
-  def_rule(
-      "jvp",
-      "Sets the rule `f(primals, tangents)`, which returns a tangent for each output. A primal "
-      "that does not move has the tangent None.");
-  def_rule("vmap",
-           "Sets the rule `f(inputs, axes)`, which returns the outputs and their batch axes. An "
-           "array that the batch shares has the axis None.");
+  def_rule("vjp", Docstring("Sets the rule of reverse mode.")
+                      .arg("f",
+                           "`f(primals, cotangents, outputs)` returns a cotangent for each primal. "
+                           "None stands for zero."));
+  def_rule("jvp", Docstring("Sets the rule of forward mode.")
+                      .arg("f",
+                           "`f(primals, tangents)` returns a tangent for each output. A primal "
+                           "that does not move has the tangent None."));
+  def_rule("vmap", Docstring("Sets the rule for batches.")
+                       .arg("f",
+                            "`f(inputs, axes)` returns the outputs and their batch axes. An array "
+                            "that the batch shares has the axis None."));
 }
 
 }  // namespace treadle::python

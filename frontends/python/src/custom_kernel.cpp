@@ -9,6 +9,7 @@ namespace treadle::python {
 namespace {
 
 using Names = std::vector<std::string>;
+using KernelInputs = nb::typed<nb::sequence, ArrayLike>;
 
 template <class... Values>
 [[noreturn]] void refuse(const char* pattern, const Values&... values) {
@@ -61,17 +62,22 @@ Stream stream_of(nb::handle stream) {
   return *given;
 }
 
-Arrays call(const fast::CustomKernel& kernel, const nb::typed<nb::sequence, ArrayLike>& inputs,
-            std::vector<Shape> output_shapes, std::vector<Dtype> output_dtypes, const Shape& grid,
-            const Shape& threadgroup,
-            const std::optional<std::vector<std::pair<std::string, nb::object>>>& templates,
-            std::optional<double> init_value, bool verbose, nb::handle stream) {
+Arrays arrays_of(const KernelInputs& inputs) {
   if (as_array(inputs) != nullptr) throw nb::type_error("[custom_kernel] inputs must be a list");
   Arrays arrays;
   for (const nb::handle input : inputs) {
     const Array* array = as_array(input);
     arrays.push_back(array != nullptr ? *array : nb::cast<Array>(nb::type<Array>()(input)));
   }
+  return arrays;
+}
+
+Arrays call(const fast::CustomKernel& kernel, const KernelInputs& inputs,
+            std::vector<Shape> output_shapes, std::vector<Dtype> output_dtypes, const Shape& grid,
+            const Shape& threadgroup,
+            const std::optional<std::vector<std::pair<std::string, nb::object>>>& templates,
+            std::optional<double> init_value, bool verbose, nb::handle stream) {
+  const Arrays arrays = arrays_of(inputs);
   fast::KernelLaunch launch{std::move(output_shapes),
                             std::move(output_dtypes),
                             extent_of("grid", grid),
@@ -89,6 +95,21 @@ Arrays call(const fast::CustomKernel& kernel, const nb::typed<nb::sequence, Arra
   return outputs;
 }
 
+Arrays call_precompiled(std::string name, const nb::bytes& code, const KernelInputs& inputs,
+                        std::vector<Shape> output_shapes, std::vector<Dtype> output_dtypes,
+                        std::vector<Scalar> scalars, const Shape& grid, const Shape& threadgroup,
+                        Index shared_memory, std::optional<double> init_value,
+                        bool ensure_row_contiguous, nb::handle stream) {
+  const fast::KernelLaunch launch{.output_shapes = std::move(output_shapes),
+                                  .output_dtypes = std::move(output_dtypes),
+                                  .grid = extent_of("grid", grid),
+                                  .threadgroup = extent_of("threadgroup", threadgroup),
+                                  .init_value = init_value};
+  return fast::precompiled_cuda_kernel(
+      {std::move(name), {code.c_str(), code.size()}, shared_memory, ensure_row_contiguous},
+      arrays_of(inputs), std::move(scalars), launch, stream_of(stream));
+}
+
 }  // namespace
 
 void bind_custom_kernel(nb::module_& core) {
@@ -98,9 +119,19 @@ void bind_custom_kernel(nb::module_& core) {
       .def("__call__", call, nb::kw_only(), "inputs"_a, "output_shapes"_a, "output_dtypes"_a,
            "grid"_a, "threadgroup"_a, "template"_a = none, "init_value"_a = none,
            "verbose"_a = false, "stream"_a = none,
-           "The outputs of `grid` threads, in groups of `threadgroup`. `template` pairs names with "
-           "bools, ints or dtypes. `init_value` fills the outputs first, and `verbose` prints the "
-           "generated source.");
+           Docstring("Launches the kernel.")
+               .arg("inputs", "An array or a number for each input name.")
+               .arg("output_shapes", "The shape of each output.")
+               .arg("output_dtypes", "The dtype of each.")
+               .arg("grid", "The threads along x, y and z.")
+               .arg("threadgroup", "The threads of a group along each, at most 1024 in all.")
+               .arg("template", "Pairs of a name and a bool, an int or a dtype.")
+               .arg("init_value",
+                    "What fills the outputs first. Without it, what is not written is arbitrary.")
+               .arg("verbose", "Whether to print the generated source.")
+               .stream()
+               .returns("A list of the outputs.")
+               .c_str());
   m.def(
       "metal_kernel",
       [](std::string name, Names input_names, Names output_names, std::string source,
@@ -112,8 +143,23 @@ void bind_custom_kernel(nb::module_& core) {
       },
       "name"_a, "input_names"_a, "output_names"_a, "source"_a, "header"_a = "",
       "ensure_row_contiguous"_a = true, "atomic_outputs"_a = false, "compile_options"_a = none,
-      "A kernel that runs on the CPU, from the body of a Metal function. The source is trusted "
-      "code, and its first call needs a C++ compiler.");
+      Docstring("Defines a kernel in Metal, which runs on the CPU.\n\nThe source is trusted code, "
+                "and its first call needs a C++ compiler.")
+          .arg("name", "What errors call it.")
+          .arg("input_names", "What the source calls the inputs.")
+          .arg("output_names", "What it calls the outputs.")
+          .arg("source", "The body of the kernel's function.")
+          .arg("header", "What stands before that function.")
+          .arg("ensure_row_contiguous",
+               "If False, an input keeps its layout, which `NAME_shape` and `NAME_strides` "
+               "describe.")
+          .arg("atomic_outputs", "Whether the outputs are arrays of `atomic<T>`.")
+          .arg("compile_options", "A dict whose 'math_mode' is 'safe', 'relaxed' or 'fast'.")
+          .returns("The kernel. Call it with `inputs`, `output_shapes`, `output_dtypes`, `grid` "
+                   "and `threadgroup`.")
+          .example("source = 'uint i = thread_position_in_grid.x; y[i] = 2 * x[i];'")
+          .example("double = mx.fast.metal_kernel('double', ['x'], ['y'], source)")
+          .c_str());
   m.def(
       "cuda_kernel",
       [](std::string name, Names input_names, Names output_names, std::string source,
@@ -124,7 +170,42 @@ void bind_custom_kernel(nb::module_& core) {
       },
       "name"_a, "input_names"_a, "output_names"_a, "source"_a, "header"_a = "",
       "ensure_row_contiguous"_a = true, "shared_memory"_a = 0,
-      "As `metal_kernel`, for CUDA. The grid counts threads, and is rounded up to whole blocks.");
+      Docstring("As `metal_kernel`, for CUDA. It runs natively on a GPU, and otherwise on the "
+                "CPU.\n\nThe grid counts threads, and is rounded up to whole blocks.")
+          .arg("name", "What errors call it.")
+          .arg("input_names", "What the source calls the inputs.")
+          .arg("output_names", "What it calls the outputs.")
+          .arg("source", "The body of the kernel's function.")
+          .arg("header", "What stands before that function.")
+          .arg("ensure_row_contiguous",
+               "If False, an input keeps its layout, which `NAME_shape` and `NAME_strides` "
+               "describe.")
+          .arg("shared_memory", "The bytes of each block's `extern __shared__` array.")
+          .returns("The kernel, which is called as that of `metal_kernel` is.")
+          .c_str());
+  m.def("precompiled_cuda_kernel", call_precompiled, nb::kw_only(), "name"_a, "compiled_source"_a,
+        "inputs"_a, "output_shapes"_a, "output_dtypes"_a, "scalars"_a, "grid"_a, "threadgroup"_a,
+        "shared_memory"_a = 0, "init_value"_a = none, "ensure_row_contiguous"_a = false,
+        "stream"_a = none,
+        Docstring("Launches a kernel that is compiled already. It needs an NVIDIA GPU.\n\nIts "
+                  "parameters are a pointer for each input, a pointer for each output, and the "
+                  "scalars. The code is trusted.")
+            .arg("name", "The kernel's symbol.")
+            .arg("compiled_source", "PTX, a cubin or a fatbin.")
+            .arg("inputs", "Arrays, or numbers that stand for 0-d arrays.")
+            .arg("output_shapes", "The shape of each output.")
+            .arg("output_dtypes", "The dtype of each.")
+            .arg("scalars", "Bools, ints and floats. Each takes the width of its parameter.")
+            .arg("grid", "The threads along x, y and z, which are rounded up to whole blocks.")
+            .arg("threadgroup", "The threads of a block along each, at most 1024 in all.")
+            .arg("shared_memory", "The bytes of each block's dynamic shared memory.")
+            .arg("init_value",
+                 "What fills the outputs first. Without it, what is not written is arbitrary.")
+            .arg("ensure_row_contiguous",
+                 "Whether inputs in another layout are first copied to row-major memory.")
+            .stream()
+            .returns("A list of the outputs.")
+            .c_str());
 
   auto metal = nb::borrow<nb::module_>(core.attr("metal"));
   metal.def(
@@ -135,7 +216,9 @@ void bind_custom_kernel(nb::module_& core) {
         without_gil([&] { start_capture(name); });
       },
       "path"_a,
-      "Starts to record a profile, which `stop_capture` writes to `path` as a Chrome trace.");
+      Docstring("Starts to record a profile.")
+          .arg("path", "Where `stop_capture` writes it, as a Chrome trace.")
+          .c_str());
   metal.def(
       "stop_capture", [] { without_gil([] { stop_capture(); }); },
       "Ends the capture, if there is one, and writes its trace.");

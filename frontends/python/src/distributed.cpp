@@ -18,19 +18,27 @@ Group group_without_gil(const F& make) {
 
 void bind_groups(nb::module_& m) {
   nb::class_<Group>(m, "Group", "The processes, or ranks, that take part in a collective.")
-      .def("rank", &Group::rank, "This process's number in the group.")
-      .def("size", &Group::size, "The number of processes.")
+      .def("rank", &Group::rank, "Returns this process's number in the group.")
+      .def("size", &Group::size, "Returns the number of processes.")
       .def(
           "split",
           [](const Group& group, int color, int key) {
             return group_without_gil([&] { return group.split(color, key); });
           },
           "color"_a, "key"_a = -1,
-          "The ranks that give the same `color`, ordered by `key`, or by rank if it is negative.")
+          Docstring("Parts the group into smaller ones. All its ranks must call this.")
+              .arg("color", "Ranks that give the same one stay together.")
+              .arg("key",
+                   "It orders the ranks of a new group. If it is negative, the old rank does.")
+              .returns("This rank's new group.")
+              .c_str())
       .def("__copy__", [](const Group& group) { return group; })
       .def("__deepcopy__", [](const Group& group, nb::handle /*memo*/) { return group; });
   m.def("is_available", distributed::is_available, "backend"_a = "any",
-        "Whether `backend` is \"any\" or \"mpi\", and MPI is installed.");
+        Docstring("Looks for a means of communication.")
+            .arg("backend", "Its name.")
+            .returns("Whether that is 'any' or 'mpi', and MPI is installed.")
+            .c_str());
   m.def(
       "init",
       [](bool strict, const std::string& backend, const std::optional<nb::callable>& factory) {
@@ -39,49 +47,76 @@ void bind_groups(nb::module_& m) {
         return group_without_gil([&] { return distributed::init(strict, backend); });
       },
       "strict"_a = false, "backend"_a = "any", nb::kw_only(), "all_gather_factory"_a = nb::none(),
-      "The group of all ranks that `mpirun` or `treadle launch` started, or this process alone.\n\n"
-      "With `strict`, it is an error if MPI is not installed. MPI is the only back end, and takes "
-      "no `all_gather_factory`.");
+      Docstring("Joins the job that `mpirun` or `treadle launch` started.")
+          .arg("strict", "Whether it is an error if MPI is not installed.")
+          .arg("backend", "'any' or 'mpi', which is the only one.")
+          .arg("all_gather_factory", "It must be None, since MPI takes none.")
+          .returns("The group of all ranks, or of this process alone.")
+          .c_str());
 }
 
 template <class F, class... Parameters>
-void def_exchange(nb::module_& m, const char* name, F function, const char* doc,
+void def_exchange(nb::module_& m, const char* name, F function, Docstring doc,
                   const Parameters&... parameters) {
+  doc.arg("group", "The ranks; by default all.").stream();
   m.def(name, function, parameters..., nb::kw_only(), "group"_a = nb::none(),
-        "stream"_a = nb::none(), doc);
+        "stream"_a = nb::none(), doc.c_str());
 }
 
 void def_collective(nb::module_& m, const char* name, decltype(&distributed::all_sum) function,
-                    const char* doc) {
+                    Docstring doc) {
   const auto on_operand = [function](Operand x, const OptionalGroup& group, Stream s) {
     return function(x.to_array(), group, s);
   };
-  def_exchange(m, name, on_operand, doc, "x"_a);
+  def_exchange(m, name, on_operand,
+               doc.arg("x", "This rank's array, of one shape and dtype on all."), "x"_a);
 }
 
 void bind_ops(nb::module_& m) {
-  def_collective(m, "all_sum", distributed::all_sum, "The sum of `x` over the group.");
-  def_collective(m, "all_max", distributed::all_max, "The maximum of `x` over the group.");
-  def_collective(m, "all_min", distributed::all_min, "The minimum of `x` over the group.");
+  def_collective(m, "all_sum", distributed::all_sum,
+                 Docstring("Adds up an array over the ranks.")
+                     .returns("The sum, on each rank.")
+                     .example("world = mx.distributed.init()")
+                     .example("mean = mx.distributed.all_sum(mx.ones(3)) / world.size()"));
+  def_collective(m, "all_max", distributed::all_max,
+                 Docstring("Takes the elementwise maximum over the ranks.")
+                     .returns("The maximum, on each rank."));
+  def_collective(m, "all_min", distributed::all_min,
+                 Docstring("Takes the elementwise minimum over the ranks.")
+                     .returns("The minimum, on each rank."));
   def_collective(m, "all_gather", distributed::all_gather,
-                 "The `x` of each rank, joined along the first axis.");
+                 Docstring("Joins the ranks' arrays along the first axis, in their order.")
+                     .returns("The whole, on each rank."));
   def_collective(m, "sum_scatter", distributed::sum_scatter,
-                 "This rank's equal part, along the first axis, of the sum of `x` over the group.");
+                 Docstring("Adds up an array over the ranks, and shares the sum out.")
+                     .returns("This rank's equal part of it, along the first axis."));
   def_exchange(
       m, "send",
       [](Operand x, int destination, const OptionalGroup& group, Stream s) {
         return distributed::send(x.to_array(), destination, group, s);
       },
-      "`x`, which goes to the rank `dst` when the result is evaluated.", "x"_a, "dst"_a);
+      Docstring("Sends an array to another rank, once the result is evaluated.")
+          .arg("x", "The array.")
+          .arg("dst", "The rank that receives it.")
+          .returns("The values of `x`."),
+      "x"_a, "dst"_a);
   def_exchange(m, "recv", distributed::recv,
-               "The next array that the rank `src` sends here. No gradient goes back.", "shape"_a,
-               "dtype"_a, "src"_a);
+               Docstring("Receives the next array that a rank sends here. No gradient goes back.")
+                   .arg("shape", "Its shape.")
+                   .arg("dtype", "Its dtype.")
+                   .arg("src", "The rank that sends it.")
+                   .returns("The array."),
+               "shape"_a, "dtype"_a, "src"_a);
   def_exchange(
       m, "recv_like",
       [](Operand x, int source, const OptionalGroup& group, Stream s) {
         return distributed::recv_like(x.to_array(), source, group, s);
       },
-      "`recv` in the shape and dtype of `x`.", "x"_a, "src"_a);
+      Docstring("`recv`, in the shape and dtype of another array.")
+          .arg("x", "The model.")
+          .arg("src", "The rank that sends.")
+          .returns("The array that it sent."),
+      "x"_a, "src"_a);
 }
 
 void bind_training(nb::module_& m) {

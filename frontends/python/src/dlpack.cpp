@@ -229,10 +229,15 @@ void bind_dlpack(nb::module_& core) {
       .def(
           "__dlpack_device__", [](const Array& /*a*/) { return host_device; },
           "DLPack's device type and index.");
-  core.def("from_dlpack", from_dlpack, "x"_a, nb::kw_only(), "copy"_a = none,
-           "An array over the memory of a DLPack tensor or a buffer.\n\n"
-           "Later writes to that memory show in the array, and in results not yet evaluated. With "
-           "`copy` None it is copied only if it must be, with True always, and with False never.");
+  core.def(
+      "from_dlpack", from_dlpack, "x"_a, nb::kw_only(), "copy"_a = none,
+      Docstring("Shares the memory of another library's array.\n\nLater writes to that memory show "
+                "in the result, and in what is not yet evaluated of its uses.")
+          .arg("x", "A DLPack tensor or a buffer.")
+          .arg("copy",
+               "With None it is copied only if it must be, with True always, and with False never.")
+          .returns("An array over that memory.")
+          .c_str());
 }
 
 }  // namespace treadle::python

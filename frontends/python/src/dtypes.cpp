@@ -37,7 +37,9 @@ void bind_dtype(nb::module_& core) {
 }
 
 void bind_limits(nb::module_& core) {
-  nb::class_<FloatInfo>(core, "finfo", "The limits of a floating dtype.")
+  nb::class_<FloatInfo>(
+      core, "finfo",
+      Docstring("The limits of a floating dtype.").arg("dtype", "The dtype.").c_str())
       .def(
           "__init__", [](FloatInfo* self, Dtype dtype) { new (self) FloatInfo(finfo(dtype)); },
           "dtype"_a)
@@ -51,7 +53,9 @@ void bind_limits(nb::module_& core) {
         return nb::str("finfo(min={:g}, max={:g}, dtype={})")
             .format(self.min, self.max, name_of(self.dtype));
       });
-  nb::class_<IntegerInfo>(core, "iinfo", "The limits of an integer dtype.")
+  nb::class_<IntegerInfo>(
+      core, "iinfo",
+      Docstring("The limits of an integer dtype.").arg("dtype", "The dtype.").c_str())
       .def(
           "__init__", [](IntegerInfo* self, Dtype dtype) { new (self) IntegerInfo(iinfo(dtype)); },
           "dtype"_a)
@@ -92,8 +96,18 @@ void bind_dtypes(nb::module_& core) {
   bind_dtype(core);
   bind_limits(core);
   core.def("issubdtype", is_kind_of, "arg1"_a, "arg2"_a,
-           "Whether `arg1` is `arg2`, or belongs to it.");
-  core.def("result_type", result_type, "The dtype that the given arrays and dtypes promote to.");
+           Docstring("Tests a dtype or a category against another.")
+               .arg("arg1", "A dtype, or a category such as `integer`.")
+               .arg("arg2", "Likewise.")
+               .returns("Whether `arg1` is `arg2`, or belongs to it.")
+               .example("mx.issubdtype(mx.bfloat16, mx.floating)", "True")
+               .c_str());
+  core.def("result_type", result_type,
+           Docstring("Applies the rules of promotion.")
+               .arg("*args", "Arrays and dtypes.")
+               .returns("The dtype that they promote to.")
+               .example("mx.result_type(mx.float16, mx.bfloat16)", "mlx.core.float32")
+               .c_str());
 }
 
 }  // namespace treadle::python

@@ -18,23 +18,23 @@ struct UnaryRow {
 constexpr UnaryRow unary_rows[] = {
     {"abs", abs, "The absolute value.", true},
     {"negative", negative, "The negative."},
-    {"sign", sign, "The sign."},
+    {"sign", sign, "-1, 0 or 1 by the sign; for a complex number, that over its size."},
     {"square", square, "The square.", true},
     {"sqrt", sqrt, "The square root.", true},
     {"rsqrt", rsqrt, "One over the square root.", true},
     {"reciprocal", reciprocal, "The reciprocal.", true},
     {"exp", exp, "The exponential.", true},
-    {"expm1", expm1, "The exponential less one."},
+    {"expm1", expm1, "The exponential less one, accurate near zero."},
     {"log", log, "The natural logarithm.", true},
     {"log2", log2, "The logarithm to base 2.", true},
     {"log10", log10, "The logarithm to base 10.", true},
-    {"log1p", log1p, "The logarithm of one plus the value.", true},
-    {"sigmoid", sigmoid, "The logistic function."},
+    {"log1p", log1p, "The logarithm of one plus the value, accurate near zero.", true},
+    {"sigmoid", sigmoid, "The logistic function, 1 / (1 + exp(-a))."},
     {"erf", erf, "The error function."},
     {"erfinv", erfinv, "The inverse error function."},
-    {"sin", sin, "The sine.", true},
-    {"cos", cos, "The cosine.", true},
-    {"tan", tan, "The tangent."},
+    {"sin", sin, "The sine of an angle in radians.", true},
+    {"cos", cos, "The cosine of an angle in radians.", true},
+    {"tan", tan, "The tangent of an angle in radians."},
     {"arcsin", arcsin, "The inverse sine."},
     {"arccos", arccos, "The inverse cosine."},
     {"arctan", arctan, "The inverse tangent."},
@@ -73,13 +73,13 @@ constexpr BinaryRow binary_rows[] = {
     {"subtract", subtract, "a - b."},
     {"multiply", multiply, "a * b."},
     {"divide", divide, "a / b; integers give float32."},
-    {"floor_divide", floor_divide, "a / b, rounded down."},
-    {"remainder", remainder, "a modulo b, with the sign of b."},
+    {"floor_divide", floor_divide, "a / b, rounded down. An integer over zero gives zero."},
+    {"remainder", remainder, "a modulo b, with the sign of b. An integer modulo zero gives zero."},
     {"power", power, "a to the power of b."},
     {"maximum", maximum, "The larger, or NaN if either is."},
     {"minimum", minimum, "The smaller, or NaN if either is."},
     {"logaddexp", logaddexp, "log(exp(a) + exp(b)), without overflow."},
-    {"arctan2", arctan2, "The angle of the point (b, a)."},
+    {"arctan2", arctan2, "The angle of the point (b, a), from -pi to pi."},
     {"equal", equal, "a == b."},
     {"not_equal", not_equal, "a != b."},
     {"less", less, "a < b."},
@@ -95,6 +95,11 @@ constexpr BinaryRow binary_rows[] = {
     {"left_shift", left_shift, "a << b."},
     {"right_shift", right_shift, "a >> b."},
 };
+
+Arrays divmod_list(Operand a, Operand b, Stream s) {
+  const auto [quotient, rest] = divmod(a, b, s);
+  return {quotient, rest};
+}
 
 Array matmul_operands(Operand a, Operand b, Stream s) {
   return matmul(a.to_array(), b.to_array(), s);
@@ -160,30 +165,86 @@ void bind_operators(nb::class_<Array>& array) {
 void bind_elementwise(nb::module_& core) {
   nb::class_<Array> array = array_class();
   for (const UnaryRow& row : unary_rows) {
-    def_op(core, row.name, row.function, row.doc, "a"_a);
-    if (row.is_method) def_op(array, row.name, row.function, row.doc);
+    Docstring doc(row.doc);
+    doc.arg("a", "An array or a number.")
+        .returns("The result for each element, in the same shape.");
+    def_op(core, row.name, row.function, doc, "a"_a);
+    if (row.is_method) def_op(array, row.name, row.function, doc.without("a"));
   }
-  for (const BinaryRow& row : binary_rows)
-    def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
+  for (const BinaryRow& row : binary_rows) {
+    def_op(core, row.name, row.function,
+           Docstring(row.doc)
+               .arg("a", "An array or a number.")
+               .arg("b", "Another. The two broadcast, and are promoted to one dtype.")
+               .returns("The result for each pair of elements, in their common shape."),
+           "a"_a, "b"_a);
+  }
   bind_operators(array);
 
   def_op(
-      core, "positive", [](const Array& a, Stream /*s*/) { return a; }, "The same values.", "a"_a);
-  def_op(core, "divmod", divmod, "The results of `floor_divide` and of `remainder`.", "a"_a, "b"_a);
-  def_op(core, "astype", astype, "The array converted to `dtype`.", "a"_a, "dtype"_a);
+      core, "positive", [](const Array& a, Stream /*s*/) { return a; },
+      Docstring("The same values.").arg("a", "The input.").returns("An array equal to `a`."),
+      "a"_a);
+  def_op(core, "divmod", divmod_list,
+         Docstring("Divides, and keeps the rest.")
+             .arg("a", "The dividend: an array or a number.")
+             .arg("b", "The divisor, which broadcasts against it.")
+             .returns("A list of the results of `floor_divide` and of `remainder`.")
+             .example("mx.divmod(mx.array([7, -7]), 2)",
+                      "[array([3, -4], dtype=int32), array([1, 1], dtype=int32)]"),
+         "a"_a, "b"_a);
+  Docstring converts(
+      "Converts to another dtype. A float becomes an integer by dropping its fraction.");
+  converts.arg("a", "The input.")
+      .arg("dtype", "The new dtype.")
+      .returns("An array of the same shape.");
+  def_op(core, "astype", astype, converts, "a"_a, "dtype"_a);
   array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(),
-            "The array converted to `dtype`.");
-  def_op_and_method(core, "round", round, "Rounds to `decimals` places, ties to even.",
-                    "decimals"_a = 0);
-  def_op(core, "where", where, "`x` where `condition` is true, and `y` elsewhere.", "condition"_a,
-         "x"_a, "y"_a);
-  def_op(core, "clip", clip, "Limits the array to the bounds, of which one may be None.", "a"_a,
-         "a_min"_a.none(), "a_max"_a.none());
+            converts.without("a").stream().c_str());
+  def_op_and_method(
+      core, "round", round,
+      Docstring("Rounds each element, with ties to even.")
+          .arg("a", "The input.")
+          .arg("decimals",
+               "The places to keep after the point; a negative number rounds to tens and so on.")
+          .returns("An array of the same shape and dtype.")
+          .example("mx.round(mx.array([0.5, 1.5, 2.6]))", "array([0, 2, 3], dtype=float32)"),
+      "decimals"_a = 0);
+  def_op(core, "where", where,
+         Docstring("Chooses each element from one of two arrays or numbers.")
+             .arg("condition", "It is true where it is not zero.")
+             .arg("x", "The values where it is true.")
+             .arg("y", "The values elsewhere.")
+             .returns("An array of the shape that all three broadcast to.")
+             .example("mx.where(mx.array([True, False]), mx.array([1, 2]), 0)",
+                      "array([1, 0], dtype=int32)"),
+         "condition"_a, "x"_a, "y"_a);
+  def_op(core, "clip", clip,
+         Docstring("Limits each element to a range.")
+             .arg("a", "The input.")
+             .arg("a_min", "The lower bound, which broadcasts; or None.")
+             .arg("a_max", "The upper bound; or None, if there is a lower one.")
+             .returns("An array of their common shape.")
+             .example("mx.clip(mx.array([-2, 3, 9]), 0, 5)", "array([0, 3, 5], dtype=int32)"),
+         "a"_a, "a_min"_a.none(), "a_max"_a.none());
   def_op(core, "nan_to_num", nan_to_num,
-         "Replaces NaN and the infinities, the latter by default with the dtype's extremes.", "a"_a,
-         "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());
-  def_op(core, "isclose", isclose, "Whether abs(a - b) <= atol + rtol * abs(b).", "a"_a, "b"_a,
-         "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
+         Docstring("Replaces NaN and the infinities.")
+             .arg("a", "The input.")
+             .arg("nan", "What stands for NaN.")
+             .arg("posinf", "What stands for infinity; by default the dtype's largest number.")
+             .arg("neginf", "What stands for minus infinity; by default its lowest.")
+             .returns("An array of the same shape and dtype."),
+         "a"_a, "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());
+  def_op(core, "isclose", isclose,
+         Docstring(
+             "Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself.")
+             .arg("a", "The values to test.")
+             .arg("b", "The reference, which broadcasts against them.")
+             .arg("rtol", "The tolerance, relative to `b`.")
+             .arg("atol", "The absolute tolerance.")
+             .arg("equal_nan", "Whether NaN is close to NaN.")
+             .returns("A bool for each element."),
+         "a"_a, "b"_a, "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false);
 }
 
 }  // namespace treadle::python

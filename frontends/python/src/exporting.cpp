@@ -203,22 +203,43 @@ void bind_exporting(nb::module_& core) {
         return nb::borrow<nb::typed<nb::object, Exporter>>(exporter);
       },
       "file"_a, "fun"_a, nb::kw_only(), "shapeless"_a = false, "metadata"_a = nb::none(),
-      "An object to call on example arguments, once for each form that the file is to serve. In a "
-      "`with` block it writes the file at the end, unless the block fails; otherwise, after each "
-      "call.");
+      Docstring("Exports several traces of a function to one file.\n\nIn a `with` block the file "
+                "is written at the end, unless the block fails; otherwise, after each call.")
+          .arg("file", "Its path.")
+          .arg("fun", "A function that returns arrays.")
+          .arg("shapeless",
+               "Whether the file serves other lengths too, unless an op fixed one in the graph.")
+          .arg("metadata", "A text to store with it.")
+          .returns("An object to call on example arguments, once for each form that the file is to "
+                   "serve.")
+          .c_str());
   core.def(
       "export_function", export_function, "file_or_callback"_a, "fun"_a, "args"_a,
       "shapeless"_a = false, "metadata"_a = nb::none(), "kwargs"_a,
-      "Traces `fun` on example arrays, and writes its graph and the arrays that it captures to "
-      "a file, or describes them to a callback in a series of dicts. With `shapeless`, the file "
-      "serves other lengths too, unless an op fixed one in the graph.");
+      Docstring("Traces a function, and stores its graph and the arrays that it captures.")
+          .arg("file_or_callback",
+               "A path; or a function that gets their description, in a series of dicts.")
+          .arg("fun", "A function that returns arrays.")
+          .arg("*args", "Example arrays to trace it on.")
+          .arg("shapeless",
+               "Whether the file serves other lengths too, unless an op fixed one in the graph.")
+          .arg("metadata", "A text to store with it.")
+          .arg("**kwargs", "Example arrays for its keywords.")
+          .c_str());
   core.def(
       "import_function", import_from, "file"_a, "return_metadata"_a = false,
-      "The function in a file that Treadle exported, and on request its metadata. It returns a "
-      "tuple of arrays.");
+      Docstring("Reads a function that Treadle exported.")
+          .arg("file", "Its path.")
+          .arg("return_metadata", "Whether to give the text that was stored with it.")
+          .returns(
+              "The function, which returns a tuple of arrays; or the pair of it and that text.")
+          .c_str());
   core.def("export_to_dot", write_dot, "file"_a, "args"_a, "kwargs"_a,
-           "Writes the graph that is still to be computed for the arrays to a path or a text file, "
-           "in Graphviz's DOT language. Keywords give arrays names.");
+           Docstring("Writes the graph that is still to be computed, in Graphviz's DOT language.")
+               .arg("file", "A path or a text file.")
+               .arg("*args", "The arrays whose graph it is.")
+               .arg("**kwargs", "Further arrays, which are labelled with their keywords.")
+               .c_str());
 }
 
 }  // namespace treadle::python

@@ -26,54 +26,87 @@ fft::Direction direction_of(const std::string& name) {
       "[transform_pairs] kind must be 'fft', 'ifft', 'rfft' or 'irfft', got '" + name + "'");
 }
 
-void def_one_axis(nb::module_& m, const char* name, decltype(&fft::fft) transform,
-                  const char* doc) {
+constexpr const char* norm_text =
+    "'backward' divides the inverse by the number of points, 'forward' the transform, and 'ortho' "
+    "both by its root.";
+
+void def_one_axis(nb::module_& m, const char* name, decltype(&fft::fft) transform, Docstring doc) {
+  doc.arg("a", "The input.")
+      .arg("n", "The signal's length. The input is cut or zero-padded to fit it.")
+      .arg("axis", "The axis to transform.")
+      .arg("norm", norm_text)
+      .stream();
   m.def(
       name,
       [=](const Array& a, OptionalIndex n, int axis, const std::string& norm, Stream s) {
         return transform(a, n, axis, norm_of(name, norm), s);
       },
       "a"_a, "n"_a = nb::none(), "axis"_a = -1, "norm"_a = "backward", "stream"_a = nb::none(),
-      doc);
+      doc.c_str());
 }
 
 void def_many_axes(nb::module_& m, const char* name, decltype(&fft::fftn) transform,
-                   const nb::object& default_axes, const char* doc) {
+                   const nb::object& default_axes, Docstring doc) {
+  doc.arg("a", "The input.")
+      .arg("s", "The signal's length along each of `axes`. The input is cut or zero-padded to fit.")
+      .arg("axes", "Those to transform; with None, the last `len(s)`, or all.")
+      .arg("norm", norm_text)
+      .stream();
   m.def(
       name,
       [=](const Array& a, const std::optional<Shape>& lengths, const AxisSet& axes,
           const std::string& norm,
           Stream s) { return transform(a, lengths, axes, norm_of(name, norm), s); },
       "a"_a, "s"_a = nb::none(), "axes"_a.none() = default_axes, "norm"_a = "backward",
-      "stream"_a = nb::none(), doc);
+      "stream"_a = nb::none(), doc.c_str());
 }
 
 void bind_whole_signals(nb::module_& m) {
-  def_one_axis(
-      m, "fft", fft::fft,
-      "The complex64 spectrum along `axis`, which is first cut or zero-padded to `n`. "
-      "`norm` says which direction divides by `n`; with 'ortho', both divide by its root.");
-  def_one_axis(m, "ifft", fft::ifft, "Undoes `fft`.");
+  def_one_axis(m, "fft", fft::fft,
+               Docstring("The discrete Fourier transform along one axis.")
+                   .returns("The complex64 spectrum, of length `n`.")
+                   .example("mx.fft.fft(mx.array([1.0, 1.0, 1.0, 1.0])).real",
+                            "array([4, 0, 0, 0], dtype=float32)"));
+  def_one_axis(m, "ifft", fft::ifft,
+               Docstring("Undoes `fft`.").returns("The complex64 signal, of length `n`."));
   def_one_axis(m, "rfft", fft::rfft,
-               "The first n // 2 + 1 elements of `fft`, for the real part of `a`.");
+               Docstring("`fft` of the real parts, without the negative frequencies.")
+                   .returns("The complex64 spectrum, of length `n // 2 + 1`."));
   def_one_axis(m, "irfft", fft::irfft,
-               "Undoes `rfft`, as float32. Give `n`, the length of the result, if it is odd.");
+               Docstring("Undoes `rfft`. By default `n` is the even length that fits the spectrum.")
+                   .returns("The float32 signal, of length `n`.")
+                   .example("mx.fft.irfft(mx.fft.rfft(mx.ones(5)), n=5).shape", "(5,)"));
 
   const nb::object last_two = nb::make_tuple(-2, -1);
-  def_many_axes(m, "fft2", fft::fft2, last_two, "`fftn`, by default over the last two axes.");
-  def_many_axes(m, "ifft2", fft::ifft2, last_two, "Undoes `fft2`.");
-  def_many_axes(m, "rfft2", fft::rfft2, last_two, "`rfftn`, by default over the last two axes.");
-  def_many_axes(m, "irfft2", fft::irfft2, last_two, "Undoes `rfft2`.");
+  def_many_axes(
+      m, "fft2", fft::fft2, last_two,
+      Docstring("`fftn`, by default over the last two axes.").returns("The complex64 spectrum."));
+  def_many_axes(m, "ifft2", fft::ifft2, last_two,
+                Docstring("Undoes `fft2`.").returns("The complex64 signal."));
+  def_many_axes(m, "rfft2", fft::rfft2, last_two,
+                Docstring("`rfftn`, by default over the last two axes.")
+                    .returns("The complex64 spectrum, with `n // 2 + 1` of the `n` frequencies "
+                             "along the last of `axes`."));
+  def_many_axes(
+      m, "irfft2", fft::irfft2, last_two,
+      Docstring(
+          "Undoes `rfft2`. By default the last length is the even one that fits the spectrum.")
+          .returns("The float32 signal."));
 
   const nb::object all = nb::none();
   def_many_axes(m, "fftn", fft::fftn, all,
-                "`fft` along each of `axes`, with the lengths `s`. With no axes it takes the last "
-                "len(s), or all.");
-  def_many_axes(m, "ifftn", fft::ifftn, all, "Undoes `fftn`.");
+                Docstring("`fft` along each of several axes.").returns("The complex64 spectrum."));
+  def_many_axes(m, "ifftn", fft::ifftn, all,
+                Docstring("Undoes `fftn`.").returns("The complex64 signal."));
   def_many_axes(m, "rfftn", fft::rfftn, all,
-                "`rfft` along the last of `axes`, and `fft` along the others.");
-  def_many_axes(m, "irfftn", fft::irfftn, all,
-                "Undoes `rfftn`. `s` holds the lengths of the result.");
+                Docstring("`rfft` along the last of `axes`, and `fft` along the others.")
+                    .returns("The complex64 spectrum, with `n // 2 + 1` of the `n` frequencies "
+                             "along the last of `axes`."));
+  def_many_axes(
+      m, "irfftn", fft::irfftn, all,
+      Docstring(
+          "Undoes `rfftn`. By default the last length is the even one that fits the spectrum.")
+          .returns("The float32 signal."));
   m.def(
       "transform_pairs",
       [](const Array& a, const std::string& kind, const std::optional<Shape>& lengths,
@@ -83,9 +116,16 @@ void bind_whole_signals(nb::module_& m) {
       },
       "a"_a, "kind"_a = "fft", "s"_a = nb::none(), "axes"_a = nb::none(), "norm"_a = "backward",
       "stream"_a = nb::none(),
-      "`fftn` or a relative in the precision of `a`, which is float32 or float64. `kind` is 'fft', "
-      "'ifft', 'rfft' or 'irfft'. In `a` and in the result, a complex number is a pair of reals "
-      "along a last axis of two, which `axes` do not count.");
+      Docstring("`fftn` or a relative, in float32 or float64.\n\nIn the input and in the result, a "
+                "complex number is a pair of reals along a last axis of two.")
+          .arg("a", "The input.")
+          .arg("kind", "'fft', 'ifft', 'rfft' or 'irfft'.")
+          .arg("s", "The signal's length along each of `axes`, as for `fftn`.")
+          .arg("axes", "Those to transform. They do not count the axis of the pairs.")
+          .arg("norm", norm_text)
+          .stream()
+          .returns("The transform, in the precision of `a`.")
+          .c_str());
 }
 
 void bind_short_time(nb::module_& m) {
@@ -102,9 +142,26 @@ void bind_short_time(nb::module_& m) {
       "x"_a, "n_fft"_a = 2048, "hop_length"_a = none, "win_length"_a = none, "window"_a = none,
       "center"_a = true, "pad_mode"_a = "reflect", "norm"_a = "backward", "onesided"_a = none,
       "stream"_a = none, nb::kw_only(), "in_pairs"_a = false,
-      "The spectra of overlapping frames of the last axis, as (..., frequencies, frames). By "
-      "default the window is flat and the frames are n_fft // 4 apart. With `in_pairs`, a further "
-      "axis holds real and imaginary parts, and float64 is kept.");
+      Docstring("The short-time Fourier transform: the spectra of overlapping frames.")
+          .arg("x", "Signals along the last axis.")
+          .arg("n_fft", "The length of a frame.")
+          .arg("hop_length", "The step between frames; by default `n_fft // 4`.")
+          .arg("win_length",
+               "The length of the flat window that serves without `window`; by default `n_fft`.")
+          .arg("window", "The weights of the middle of each frame.")
+          .arg("center", "Whether the signal is padded by half a frame at each end.")
+          .arg("pad_mode", "The mode of `pad` for that.")
+          .arg("norm", norm_text)
+          .arg("onesided",
+               "Whether to leave out the negative frequencies; by default unless `x` is complex.")
+          .stream()
+          .arg("in_pairs",
+               "Whether a further axis holds real and imaginary parts, which keeps float64.")
+          .returns("A complex64 array of shape (..., frequencies, frames).")
+          .example(
+              "mx.fft.stft(mx.ones(1600), n_fft=400, hop_length=160, window=mx.hanning(400)).shape",
+              "(201, 11)")
+          .c_str());
   m.def(
       "istft",
       [](const Array& spectra, OptionalIndex n_fft, OptionalIndex hop, OptionalIndex win_length,
@@ -120,17 +177,34 @@ void bind_short_time(nb::module_& m) {
       "window"_a = none, "center"_a = true, "norm"_a = "backward", "onesided"_a = none,
       "length"_a = none, "stream"_a = none, nb::kw_only(), "in_pairs"_a = false,
       "return_complex"_a = false,
-      "Undoes `stft`. The signal is cut or zero-padded to `length`, and is real unless "
-      "`return_complex`, which needs `onesided=False`.");
+      Docstring("Undoes `stft`, given the same settings.")
+          .arg("stft_matrix", "The spectra, as (..., frequencies, frames).")
+          .arg("n_fft", "The length of a frame; by default it follows from the frequencies.")
+          .arg("hop_length", "The step between frames; by default `n_fft // 4`.")
+          .arg("win_length",
+               "The length of the flat window that serves without `window`; by default `n_fft`.")
+          .arg("window", "The weights of the middle of each frame.")
+          .arg("center", "Whether the signal is padded by half a frame at each end.")
+          .arg("norm", norm_text)
+          .arg("onesided", "Whether the negative frequencies are left out, as they are by default.")
+          .arg("length", "What the signal is cut or zero-padded to.")
+          .stream()
+          .arg("in_pairs", "Whether a further axis holds real and imaginary parts.")
+          .arg("return_complex",
+               "Whether to keep the signal's imaginary parts. It needs `onesided=False`.")
+          .returns("The signals whose transform is nearest, along the last axis.")
+          .c_str());
 }
 
 // `Extra` are the types of the `parameters` that follow the length.
 template <class... Extra, class F, class... Parameters>
-void def_window(nb::module_& core, const char* name, F window, const std::string& summary,
+void def_window(nb::module_& core, const char* name, F window, Docstring doc,
                 const Parameters&... parameters) {
-  const std::string doc = summary +
-                          " It has `M` points, in float32 unless a `dtype` is given. "
-                          "Without `sym` it is periodic, as spectra need.";
+  doc.arg("M", "The number of points.")
+      .arg("sym", "If False it is periodic, as spectra need.")
+      .arg("dtype", "That of the result; by default float32.")
+      .stream()
+      .returns("A vector of length `M`.");
   core.def(
       name,
       [=](Index length, Extra... extra, bool sym, std::optional<Dtype> dtype, Stream s) {
@@ -145,11 +219,14 @@ void bind_windows(nb::module_& core) {
   def_window(core, "blackman", blackman, "The Blackman window.");
   def_window(core, "hamming", hamming, "The Hamming window.");
   def_window(core, "hanning", hanning, "The Hann window.");
-  def_window<double>(core, "kaiser", kaiser, "The Kaiser window, which a larger `beta` narrows.",
+  def_window<double>(core, "kaiser", kaiser,
+                     Docstring("The Kaiser window.").arg("beta", "A larger one narrows it."),
                      "beta"_a);
   def_window<const std::vector<double>&>(
       core, "general_cosine", general_cosine,
-      "The window that sums a[k] * cos(k * x), for x from -pi to pi.", "a"_a);
+      Docstring("The window that sums `a[k] * cos(k * x)`, for `x` from -pi to pi.")
+          .arg("a", "The weight of each cosine."),
+      "a"_a);
 }
 
 }  // namespace
@@ -161,13 +238,34 @@ void bind_fft(nb::module_& core) {
   bind_short_time(m);
   bind_windows(core);
   m.def("fftfreq", fft::fftfreq, "n"_a, "d"_a = 1.0, "stream"_a = none,
-        "The frequency of each element of `fft`, for `n` samples that are `d` apart.");
+        Docstring("The frequency of each element of `fft`.")
+            .arg("n", "The number of samples.")
+            .arg("d", "The time between them.")
+            .stream()
+            .returns("A float32 vector of length `n`, in cycles for each unit of time.")
+            .example("mx.fft.fftfreq(4)", "array([0, 0.25, -0.5, -0.25], dtype=float32)")
+            .c_str());
   m.def("rfftfreq", fft::rfftfreq, "n"_a, "d"_a = 1.0, "stream"_a = none,
-        "The frequency of each element of `rfft`, for `n` samples that are `d` apart.");
+        Docstring("The frequency of each element of `rfft`.")
+            .arg("n", "The number of samples.")
+            .arg("d", "The time between them.")
+            .stream()
+            .returns("A float32 vector of length `n // 2 + 1`, in cycles for each unit of time.")
+            .c_str());
   m.def("fftshift", fft::fftshift, "a"_a, "axes"_a = none, "stream"_a = none,
-        "Rolls frequency zero to the middle of `axes`, by default of all.");
+        Docstring("Rolls frequency zero to the middle.")
+            .arg("a", "A spectrum.")
+            .arg("axes", "The axis or axes to roll; by default all.")
+            .stream()
+            .returns("An array like `a`.")
+            .c_str());
   m.def("ifftshift", fft::ifftshift, "a"_a, "axes"_a = none, "stream"_a = none,
-        "Undoes `fftshift`.");
+        Docstring("Undoes `fftshift`.")
+            .arg("a", "A spectrum with frequency zero in the middle.")
+            .arg("axes", "The axis or axes to roll; by default all.")
+            .stream()
+            .returns("An array like `a`.")
+            .c_str());
 }
 
 }  // namespace treadle::python

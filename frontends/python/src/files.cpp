@@ -175,12 +175,17 @@ PyObject* call_with_any_keywords(PyObject* bound, PyObject* args, PyObject* kwar
   return PyObject_CallFunctionObjArgs(bound, file.ptr(), rest.ptr(), named.ptr(), nullptr);
 }
 
-// `doc` starts with the signature, as for any builtin.
 template <auto save>
-void def_with_any_keywords(nb::module_& core, const char* name, const char* doc) {
+void def_with_any_keywords(nb::module_& core, const char* name, Docstring doc) {
+  doc.arg("file", "A path or a binary file object.")
+      .arg("*args", "Arrays, which are named arr_0, arr_1 and so on.")
+      .arg("**kwargs", "Arrays, which are named by their keywords.");
+  // A builtin's docstring starts with its signature.
+  static const std::string text =
+      name + std::string("(file, *args, **kwargs)\n--\n\n") + doc.c_str();
   static PyMethodDef method{
       name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_with_any_keywords)),
-      METH_VARARGS | METH_KEYWORDS, doc};
+      METH_VARARGS | METH_KEYWORDS, text.c_str()};
   const nb::object module_name = core.attr("__name__");
   core.attr(name) =
       nb::steal(PyCFunction_NewEx(&method, nb::cpp_function(save).ptr(), module_name.ptr()));
@@ -208,24 +213,39 @@ void bind_files(nb::module_& core) {
       nb::kw_only(), "stream"_a = nb::none(),
       nb::sig("def load(file: object, format: str | None = None, return_metadata: bool = "
               "False, *, stream: object = None) -> typing.Any"),
-      "The array of an npy file, or the dict of arrays of an npz, safetensors or GGUF file.\n\n"
-      "`file` is a path or a binary file object. With no `format`, the extension tells it, or "
-      "else the contents. With `return_metadata`, the result is (arrays, metadata).");
+      Docstring("Reads an npy, npz, safetensors or GGUF file.")
+          .arg("file", "A path or a binary file object.")
+          .arg("format",
+               "'npy', 'npz', 'safetensors' or 'gguf'. By default the extension tells it, or else "
+               "the contents.")
+          .arg("return_metadata", "Whether to give the metadata of a safetensors or GGUF file too.")
+          .arg("stream", "It has no effect.")
+          .returns(
+              "The array of an npy file, or else a dict of arrays; or the pair (arrays, metadata).")
+          .c_str());
   core.def("save", save_array, "file"_a, "arr"_a,
-           "Writes one array as npy, to a path or a binary file object.");
-  def_with_any_keywords<save_archive>(
-      core, "savez",
-      "savez(file, *args, **kwargs)\n--\n\n"
-      "Writes arrays as npz. Those without a keyword are named arr_0, arr_1 and so on.");
-  def_with_any_keywords<save_compressed_archive>(
-      core, "savez_compressed",
-      "savez_compressed(file, *args, **kwargs)\n--\n\nAs `savez`, with each array deflated.");
+           Docstring("Writes one array as npy.")
+               .arg("file", "A path or a binary file object.")
+               .arg("arr", "The array.")
+               .c_str());
+  def_with_any_keywords<save_archive>(core, "savez", "Writes arrays as npz.");
+  def_with_any_keywords<save_compressed_archive>(core, "savez_compressed",
+                                                 "As `savez`, with each array deflated.");
   core.def("save_safetensors", save_tensors, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
-           "Writes a dict of arrays, and a dict of strings, as safetensors.");
+           Docstring("Writes arrays as safetensors.")
+               .arg("file", "A path or a binary file object.")
+               .arg("arrays", "A dict of them, by name.")
+               .arg("metadata", "A dict of strings.")
+               .example("mx.save_safetensors('weights.safetensors', {'w': mx.ones(2)})")
+               .example("mx.load('weights.safetensors')", "{'w': array([1, 1], dtype=float32)}")
+               .c_str());
   core.def(
       "save_gguf", save_model, "file"_a, "arrays"_a, "metadata"_a = nb::none(),
-      "Writes a dict of arrays as GGUF. A value of the metadata is a string, a list of strings "
-      "or an array of at most one axis.");
+      Docstring("Writes arrays as GGUF.")
+          .arg("file", "A path or a binary file object.")
+          .arg("arrays", "A dict of them, by name.")
+          .arg("metadata", "A dict of strings, lists of strings, and arrays of at most one axis.")
+          .c_str());
   core.def_submodule("_gguf", "The reader behind `treadle convert`.")
       .def("load_codes", load_codes, nb::sig("def load_codes(path: bytes, /) -> typing.Any"),
            "The tensors, each as (type, shape, parts, format), and the metadata.");

@@ -83,26 +83,33 @@ struct ArrayAt {
 
 void bind_at(nb::module_& core) {
   nb::class_<ArrayAt> at(
-      core, "ArrayAt", "Updates part of an array. Unlike assignment, repeated indices all count.");
+      core, "ArrayAt",
+      Docstring("Updates part of an array. Unlike assignment, repeated indices all count.")
+          .example("mx.zeros(3).at[mx.array([0, 0, 2])].add(1)", "array([2, 0, 1], dtype=float32)")
+          .c_str());
+  const auto of_update = [](Docstring doc) {
+    return doc.arg("value", "A number, or an array that broadcasts to the part.")
+        .returns("The whole array with that part changed. The original stays as it is.");
+  };
   at.def(
       "__getitem__",
       [](const ArrayAt& self, nb::handle key) { return ArrayAt{self.array, to_subscripts(key)}; },
       "key"_a.none());
-  const auto def_update = [&](const char* name, Update mode,
-                              Array (*prepare)(const Array&, Stream)) {
+  const auto def_update = [&](const char* name, Update mode, Array (*prepare)(const Array&, Stream),
+                              const char* summary) {
     at.def(
         name,
         [=](const ArrayAt& self, nb::handle value) {
           const Array operand = to_array(value, self.array.dtype());
           return self.updated(prepare != nullptr ? prepare(operand, {}) : operand, mode);
         },
-        "value"_a);
+        "value"_a, of_update(summary).c_str());
   };
-  def_update("add", Update::add, nullptr);
-  def_update("subtract", Update::add, negative);
-  def_update("multiply", Update::multiply, nullptr);
-  def_update("maximum", Update::maximum, nullptr);
-  def_update("minimum", Update::minimum, nullptr);
+  def_update("add", Update::add, nullptr, "Adds to the part.");
+  def_update("subtract", Update::add, negative, "Subtracts from the part.");
+  def_update("multiply", Update::multiply, nullptr, "Multiplies the part.");
+  def_update("maximum", Update::maximum, nullptr, "Raises the part to at least a value.");
+  def_update("minimum", Update::minimum, nullptr, "Lowers the part to at most a value.");
   at.def(
       "divide",
       [](const ArrayAt& self, nb::handle value) {
@@ -112,7 +119,7 @@ void bind_at(nb::module_& core) {
             to_array(value, exact), Update::multiply);
         return where(equal(divisors, 1), a, astype(a / divisors, a.dtype()));
       },
-      "value"_a);
+      "value"_a, of_update("Divides the part.").c_str());
   array_class().def_prop_ro(
       "at", [](const Array& a) { return ArrayAt{a, {}}; },
       "For updates such as `a.at[indices].add(1)`.");
@@ -146,18 +153,52 @@ void bind_indexing(nb::module_& core) {
           "key"_a.none(), "value"_a);
   bind_at(core);
   def_op(core, "take", take,
-         "The entries at `indices` along an axis; with None, of the flattened array.", "a"_a,
-         "indices"_a, "axis"_a = none);
+         Docstring("Picks entries by their positions. A negative one counts from the end.")
+             .arg("a", "The input.")
+             .arg("indices", "An integer, or an array of them.")
+             .arg("axis", "The axis to pick along; by default the array is flattened.")
+             .returns("An array with the axes of `indices` in place of `axis`.")
+             .example("mx.take(mx.array([[1, 2], [3, 4]]), mx.array([1, 1]), axis=1).tolist()",
+                      "[[2, 2], [4, 4]]"),
+         "a"_a, "indices"_a, "axis"_a = none);
   def_op(core, "take_along_axis", take_along_axis,
-         "For each position of `indices`, the element that it names along the axis.", "a"_a,
-         "indices"_a, "axis"_a.none() = -1);
+         Docstring("Picks elements by their positions along an axis, apart for each lane.")
+             .arg("a", "The input.")
+             .arg("indices", "With as many axes as `a`. Those other than `axis` broadcast.")
+             .arg("axis", "The axis to pick along; with None, the array is flattened.")
+             .returns("An element for each index.")
+             .example(
+                 "mx.take_along_axis(mx.array([[1, 2], [3, 4]]), mx.array([[1], [0]]), 1).tolist()",
+                 "[[2], [3]]"),
+         "a"_a, "indices"_a, "axis"_a.none() = -1);
   def_op(core, "put_along_axis", put_along_axis,
-         "The array with `values` written where `take_along_axis` reads.", "a"_a, "indices"_a,
-         "values"_a, "axis"_a = none);
-  def_op_and_method(core, "diagonal", diagonal, "A diagonal of two axes, as a new last axis.",
-                    "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1);
-  def_op_and_method(core, "diag", diag,
-                    "Diagonal `k` of a matrix, or the matrix that has a vector there.", "k"_a = 0);
+         Docstring("Writes elements where `take_along_axis` reads them.")
+             .arg("a", "The input.")
+             .arg("indices", "With as many axes as `a`. Those other than `axis` broadcast.")
+             .arg("values", "They broadcast to the indices.")
+             .arg("axis", "The axis that the indices count along; with None, the flattened array.")
+             .returns("A new array like `a`."),
+         "a"_a, "indices"_a, "values"_a, "axis"_a = none);
+  // MLX takes this op's stream by position too.
+  Docstring reads_diagonal("Reads a diagonal of two axes.");
+  reads_diagonal.arg("a", "The input.")
+      .arg("offset", "The diagonal: 0 is the main one, and positive ones lie above it.")
+      .arg("axis1", "The axis of the rows.")
+      .arg("axis2", "That of the columns.")
+      .stream()
+      .returns("An array with the other axes, and then the diagonal.");
+  core.def("diagonal", diagonal, "a"_a, "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1,
+           "stream"_a = none, reads_diagonal.c_str());
+  array_class().def("diagonal", diagonal, "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1,
+                    "stream"_a = none, reads_diagonal.without("a").c_str());
+  def_op_and_method(
+      core, "diag", diag,
+      Docstring("Reads a matrix's diagonal, or makes a matrix from one.")
+          .arg("a", "A matrix or a vector.")
+          .arg("k", "The diagonal: 0 is the main one, and positive ones lie above it.")
+          .returns(
+              "That diagonal of a matrix; or for a vector, the square matrix that has it there."),
+      "k"_a = 0);
 }
 
 }  // namespace treadle::python

@@ -1,4 +1,4 @@
-// Making arrays, and rearranging their elements.
+// Rearranging the elements of arrays.
 
 #include "array_lists.h"
 #include "bindings.h"
@@ -8,88 +8,10 @@
 namespace treadle::python {
 namespace {
 
-using OptionalDtype = std::optional<Dtype>;
-Dtype or_float(OptionalDtype dtype) { return dtype.value_or(Dtype::float32); }
-
-void bind_creation(nb::module_& m) {
-  const auto none = nb::none();
-  def_op(m, "full", full, "`vals` broadcast to `shape`.", "shape"_a, "vals"_a, "dtype"_a = none);
-  def_op(m, "full_like", full_like, "`vals` broadcast to the shape of `a`.", "a"_a, "vals"_a,
-         "dtype"_a = none);
-  def_op(
-      m, "zeros",
-      [](const Shape& shape, OptionalDtype dtype, Stream s) {
-        return zeros(shape, or_float(dtype), s);
-      },
-      "An array of zeros, by default float32.", "shape"_a, "dtype"_a = none);
-  def_op(
-      m, "ones",
-      [](const Shape& shape, OptionalDtype dtype, Stream s) {
-        return ones(shape, or_float(dtype), s);
-      },
-      "An array of ones, by default float32.", "shape"_a, "dtype"_a = none);
-  def_op(m, "zeros_like", zeros_like, "Zeros in the shape of `a`.", "a"_a, "dtype"_a = none);
-  def_op(m, "ones_like", ones_like, "Ones in the shape of `a`.", "a"_a, "dtype"_a = none);
-  def_op(
-      m, "arange",
-      [](const Scalar& start, const std::optional<Scalar>& stop, const std::optional<Scalar>& step,
-         OptionalDtype dtype, Stream s) {
-        return arange(stop ? start : 0, stop.value_or(start), step.value_or(1), dtype, s);
-      },
-      "Values from `start` short of `stop`, `step` apart. With one bound, from zero.", "start"_a,
-      "stop"_a.none(), "step"_a = none, "dtype"_a = none);
-  def_op(
-      m, "arange",
-      [](const Scalar& stop, const std::optional<Scalar>& step, OptionalDtype dtype, Stream s) {
-        return arange(0, stop, step.value_or(1), dtype, s);
-      },
-      "Values from zero short of `stop`, `step` apart.", "stop"_a, "step"_a = none,
-      "dtype"_a = none);
-  m.def(
-      "linspace",
-      [](double start, double stop, std::optional<Index> num, bool endpoint, OptionalDtype dtype,
-         Stream s) {
-        return linspace(start, stop, num.value_or(50), endpoint, or_float(dtype), s);
-      },
-      "start"_a, "stop"_a, "num"_a.none() = 50, "endpoint"_a = true, "dtype"_a = none,
-      "stream"_a = none, "`num` evenly spaced values from `start` to `stop`.");
-  def_op(
-      m, "eye",
-      [](Index n, std::optional<Index> columns, Index k, OptionalDtype dtype, Stream s) {
-        return eye(n, columns, k, or_float(dtype), s);
-      },
-      "An `n` by `m` matrix with ones on diagonal `k`.", "n"_a, "m"_a = none, "k"_a = 0,
-      "dtype"_a = none);
-  def_op(
-      m, "identity",
-      [](Index n, OptionalDtype dtype, Stream s) { return identity(n, or_float(dtype), s); },
-      "The `n` by `n` identity matrix.", "n"_a, "dtype"_a = none);
-  def_op(
-      m, "tri",
-      [](Index n, std::optional<Index> columns, Index k, OptionalDtype dtype, Stream s) {
-        return tri(n, columns, k, or_float(dtype), s);
-      },
-      "An `n` by `m` matrix with ones on and below diagonal `k`.", "n"_a, "m"_a = none, "k"_a = 0,
-      "dtype"_a = none);
-  def_op(m, "tril", tril, "`x` with zeros above diagonal `k`.", "x"_a, "k"_a = 0);
-  def_op(m, "triu", triu, "`x` with zeros below diagonal `k`.", "x"_a, "k"_a = 0);
-}
-
-void bind_grids(nb::module_& m) {
-  m.def(
-      "meshgrid",
-      [](const nb::args& arrays, std::optional<bool> sparse,
-         const std::optional<std::string>& indexing, Stream s) {
-        return to_tuple(meshgrid(to_arrays("meshgrid", arrays), sparse.value_or(false),
-                                 indexing.value_or("xy"), s));
-      },
-      "arrays"_a, "sparse"_a.none() = false, "indexing"_a.none() = "xy", "stream"_a = nb::none(),
-      "The coordinates of each point of the grid that the arrays span. 'xy' indexing swaps the "
-      "first "
-      "two axes, and 'ij' does not. If `sparse`, the results are left to broadcast.");
-}
-
-void def_atleast(nb::module_& m, const char* name, decltype(&atleast_1d) widen, const char* doc) {
+void def_atleast(nb::module_& m, const char* name, decltype(&atleast_1d) widen, Docstring doc) {
+  doc.arg("*arys", "Arrays or numbers.")
+      .stream()
+      .returns("An array for one, and a list for several.");
   m.def(
       name,
       [=](const nb::args& arrays, Stream s) {
@@ -97,7 +19,7 @@ void def_atleast(nb::module_& m, const char* name, decltype(&atleast_1d) widen, 
         for (Array& result : results) result = widen(result, s);
         return nb::borrow<nb::any>(results.size() == 1 ? nb::cast(results[0]) : nb::cast(results));
       },
-      "arys"_a, "stream"_a = nb::none(), doc);
+      "arys"_a, "stream"_a = nb::none(), doc.c_str());
 }
 
 // A method takes its integers one by one, or as one sequence.
@@ -112,49 +34,124 @@ Integers gathered(const char* op, const nb::args& values) {
 
 void bind_views(nb::module_& m) {
   const auto none = nb::none();
-  def_op(m, "reshape", reshape, "The same elements in another shape. One length may be -1.", "a"_a,
-         "shape"_a);
-  def_op(m, "transpose", transpose, "Permutes the axes; by default reverses them.", "a"_a,
-         "axes"_a = none);
+  def_op(m, "reshape", reshape,
+         Docstring("The same elements, in row-major order, in another shape.")
+             .arg("a", "The input.")
+             .arg("shape", "The new lengths. One may be -1, and follows from the others.")
+             .returns("An array of that shape.")
+             .example("mx.reshape(mx.arange(6), (2, -1)).tolist()", "[[0, 1, 2], [3, 4, 5]]"),
+         "a"_a, "shape"_a);
+  def_op(m, "transpose", transpose,
+         Docstring("Reorders the axes.")
+             .arg("a", "The input.")
+             .arg("axes",
+                  "For each axis of the result, that of the input; by default they are reversed.")
+             .returns("A view with the axes in that order.")
+             .example("mx.transpose(mx.zeros((2, 3, 4)), (2, 0, 1)).shape", "(4, 2, 3)"),
+         "a"_a, "axes"_a = none);
   def_op(
       m, "matrix_transpose", [](const Array& a, Stream s) { return swapaxes(a, -1, -2, s); },
-      "Exchanges the last two axes.", "a"_a);
+      Docstring("Exchanges the last two axes.")
+          .arg("a", "Matrices of shape (..., m, n).")
+          .returns("A view of shape (..., n, m)."),
+      "a"_a);
   def_atleast(m, "atleast_1d", atleast_1d,
-              "Each array with one axis or more; several give a list.");
-  def_atleast(m, "atleast_2d", atleast_2d,
-              "Each array with two axes or more; several give a list.");
-  def_atleast(m, "atleast_3d", atleast_3d,
-              "Each array with three axes or more; several give a list.");
+              "Turns a 0-d array into a vector, and leaves others as they are.");
+  def_atleast(m, "atleast_2d", atleast_2d, "Adds leading axes of length one, until there are two.");
+  def_atleast(
+      m, "atleast_3d", atleast_3d,
+      "Adds axes until there are three: (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1).");
   array_class()
       .def(
           "reshape",
           [](const Array& a, const nb::args& shape, Stream s) {
             return reshape(a, gathered<Shape>("reshape", shape), s);
           },
-          "shape"_a, "stream"_a = none, "The same elements in another shape. One length may be -1.")
+          "shape"_a, "stream"_a = none,
+          Docstring("The same elements, in row-major order, in another shape.")
+              .arg("*shape", "The new lengths, one by one or as a sequence. One may be -1.")
+              .stream()
+              .returns("An array of that shape.")
+              .c_str())
       .def(
           "transpose",
           [](const Array& a, const nb::args& axes, Stream s) {
             return transpose(a, axes.size() == 0 ? AxisSet() : gathered<Axes>("transpose", axes),
                              s);
           },
-          "axes"_a, "stream"_a = none, "Permutes the axes; by default reverses them.");
-  def_op_and_method(m, "flatten", flatten, "Merges the axes from `start_axis` to `end_axis`.",
+          "axes"_a, "stream"_a = none,
+          Docstring("Reorders the axes.")
+              .arg("*axes",
+                   "For each axis of the result, that of this array; by default they are reversed.")
+              .stream()
+              .returns("A view with the axes in that order.")
+              .c_str());
+  def_op_and_method(m, "flatten", flatten,
+                    Docstring("Merges a run of axes into one.")
+                        .arg("a", "The input.")
+                        .arg("start_axis", "The first of them.")
+                        .arg("end_axis", "The last.")
+                        .returns("An array with the same elements in row-major order.")
+                        .example("mx.flatten(mx.zeros((2, 3, 4)), 1).shape", "(2, 12)"),
                     "start_axis"_a = 0, "end_axis"_a = -1);
-  def_op(m, "unflatten", unflatten, "Splits one axis into `shape`.", "a"_a, "axis"_a, "shape"_a);
-  def_op_and_method(m, "squeeze", squeeze, "Removes axes of length one.", "axis"_a = none);
-  def_op(m, "expand_dims", expand_dims, "Inserts axes of length one.", "a"_a, "axis"_a);
-  def_op_and_method(m, "swapaxes", swapaxes, "Exchanges two axes.", "axis1"_a, "axis2"_a);
-  def_op_and_method(m, "moveaxis", moveaxis, "Moves one axis.", "source"_a, "destination"_a);
-  def_op(m, "flip", flip, "Reverses the order along the axes.", "a"_a, "axis"_a = none);
-  def_op(m, "broadcast_to", broadcast_to, "Repeats the array to fill `shape`, without a copy.",
-         "a"_a, "shape"_a);
+  def_op(m, "unflatten", unflatten,
+         Docstring("Splits one axis into several.")
+             .arg("a", "The input.")
+             .arg("axis", "The axis to split.")
+             .arg("shape", "The lengths that replace it. One may be -1.")
+             .returns("An array with the same elements in row-major order.")
+             .example("mx.unflatten(mx.zeros((2, 12)), 1, (3, -1)).shape", "(2, 3, 4)"),
+         "a"_a, "axis"_a, "shape"_a);
+  def_op_and_method(m, "squeeze", squeeze,
+                    Docstring("Removes axes of length one.")
+                        .arg("a", "The input.")
+                        .arg("axis", "The axis or axes to remove; by default all of length one.")
+                        .returns("A view without them."),
+                    "axis"_a = none);
+  def_op(m, "expand_dims", expand_dims,
+         Docstring("Inserts axes of length one.")
+             .arg("a", "The input.")
+             .arg("axis", "Their position or positions in the result.")
+             .returns("A view with those axes."),
+         "a"_a, "axis"_a);
+  def_op_and_method(m, "swapaxes", swapaxes,
+                    Docstring("Exchanges two axes.")
+                        .arg("a", "The input.")
+                        .arg("axis1", "One axis.")
+                        .arg("axis2", "The other.")
+                        .returns("A view with each in the other's place."),
+                    "axis1"_a, "axis2"_a);
+  def_op_and_method(m, "moveaxis", moveaxis,
+                    Docstring("Moves one axis. The others keep their order.")
+                        .arg("a", "The input.")
+                        .arg("source", "The axis to move.")
+                        .arg("destination", "Its position in the result.")
+                        .returns("A view with the axes in that order."),
+                    "source"_a, "destination"_a);
+  def_op(m, "flip", flip,
+         Docstring("Reverses the order of the elements.")
+             .arg("a", "The input.")
+             .arg("axis", "The axis or axes to reverse; by default all.")
+             .returns("A view of the same shape."),
+         "a"_a, "axis"_a = none);
+  def_op(
+      m, "broadcast_to", broadcast_to,
+      Docstring("Repeats an array along new leading axes and those of length one, without a copy.")
+          .arg("a", "The input.")
+          .arg("shape", "The lengths of the result.")
+          .returns("A view of that shape."),
+      "a"_a, "shape"_a);
   m.def(
       "broadcast_arrays",
       [](const nb::args& arrays, Stream s) {
         return to_tuple(broadcast_arrays(to_arrays("broadcast_arrays", arrays), s));
       },
-      "arrays"_a, "stream"_a = none, "Broadcasts the arrays to one shape.");
+      "arrays"_a, "stream"_a = none,
+      Docstring("Broadcasts the arrays to one shape.")
+          .arg("*arrays", "Arrays or numbers.")
+          .stream()
+          .returns("A view of each, in the common shape.")
+          .c_str());
   m.def(
       "broadcast_shapes",
       [](const nb::args& shapes) {
@@ -167,7 +164,11 @@ void bind_views(nb::module_& m) {
               gathered<Shape>("broadcast_shapes", nb::borrow<nb::args>(nb::make_tuple(shape))));
         return result;
       },
-      "The shape that the given ones broadcast to.");
+      Docstring("Applies the rule of broadcasting to shapes alone.")
+          .arg("*args", "One shape or more.")
+          .returns("The shape that they broadcast to.")
+          .example("mx.broadcast_shapes((3, 1), (4,))", "(3, 4)")
+          .c_str());
   def_op(
       m, "as_strided",
       [](const Array& a, const std::optional<Shape>& shape, const std::optional<Shape>& strides,
@@ -178,12 +179,38 @@ void bind_views(nb::module_& m) {
           __builtin_mul_overflow(row_major[i], lengths[i], &row_major[i - 1]);
         return as_strided(a, lengths, strides.value_or(row_major), offset, s);
       },
-      "Reads the row-major elements through other strides.", "a"_a, "shape"_a = none,
-      "strides"_a = none, "offset"_a = 0);
-  def_op_and_method(m, "view", view, "Reinterprets the bytes as `dtype`.", "dtype"_a);
-  def_op(m, "contiguous", contiguous, "The array in row-major memory.", "a"_a,
-         "allow_col_major"_a = false);
-  def_op(m, "stop_gradient", stop_gradient, "The array, but constant to every derivative.", "a"_a);
+      Docstring("Reads the row-major elements of an array through other strides.")
+          .arg("a", "The input.")
+          .arg("shape", "The lengths of the result; by default those of `a`.")
+          .arg("strides",
+               "The step of each axis, in elements; by default row-major. They must stay inside "
+               "`a`.")
+          .arg("offset", "The position of the first element.")
+          .returns("An array of that shape.")
+          .example("mx.as_strided(mx.arange(4), (3, 2), (1, 1)).tolist()",
+                   "[[0, 1], [1, 2], [2, 3]]"),
+      "a"_a, "shape"_a = none, "strides"_a = none, "offset"_a = 0);
+  def_op_and_method(
+      m, "view", view,
+      Docstring("Reads the bytes as another dtype.")
+          .arg("a", "The input.")
+          .arg("dtype", "The new dtype.")
+          .returns("An array whose last axis has grown or shrunk to hold the same bytes.")
+          .example("hex(mx.view(mx.array(1.0), mx.uint32).item())", "'0x3f800000'"),
+      "dtype"_a);
+  def_op(m, "contiguous", contiguous,
+         Docstring("Lays an array out in row-major memory, unless it is so already.")
+             .arg("a", "The input.")
+             .arg("allow_col_major", "Whether column-major memory may stay as it is too.")
+             .returns("An array with the same values."),
+         "a"_a, "allow_col_major"_a = false);
+  def_op(m, "stop_gradient", stop_gradient,
+         Docstring("Makes an array constant to every derivative.")
+             .arg("a", "The input.")
+             .returns("An array with the same values.")
+             .example("mx.grad(lambda x: x * mx.stop_gradient(x))(mx.array(3.0))",
+                      "array(3, dtype=float32)"),
+         "a"_a);
   m.def(
       "depends",
       [](nb::handle inputs, nb::handle dependencies) {
@@ -194,7 +221,11 @@ void bind_views(nb::module_& m) {
         return as_array(inputs) != nullptr ? nb::cast(results[0]) : nb::cast(results);
       },
       "inputs"_a, "dependencies"_a,
-      "`inputs`, an array or a list, but computed only after `dependencies`.");
+      Docstring("Makes arrays wait for others that they do not read.")
+          .arg("inputs", "An array, or a list of them.")
+          .arg("dependencies", "Likewise. They are computed first.")
+          .returns("The values of `inputs`, in the same form.")
+          .c_str());
 }
 
 // One number, one pair, or a pair for each axis.
@@ -222,26 +253,73 @@ void bind_joining(nb::module_& m) {
     return concatenate(arrays, axis.value_or(0), s);
   };
   for (const char* name : {"concatenate", "concat"}) {
-    def_op(m, name, join, "Joins arrays along an axis; with None, flattened.", "arrays"_a,
-           "axis"_a.none() = 0);
+    def_op(m, name, join,
+           Docstring("Joins arrays along an axis that they have.")
+               .arg("arrays", "Their other lengths must agree.")
+               .arg("axis", "The axis to join along; with None, they are flattened first.")
+               .returns("One array, in their common dtype.")
+               .example("mx.concatenate([mx.zeros((2, 3)), mx.ones((1, 3))]).shape", "(3, 3)"),
+           "arrays"_a, "axis"_a.none() = 0);
   }
   def_op(
       m, "stack",
       [](const Arrays& arrays, std::optional<int> axis, Stream s) {
         return stack(arrays, axis.value_or(0), s);
       },
-      "Joins arrays of one shape along a new axis.", "arrays"_a, "axis"_a.none() = 0);
+      Docstring("Joins arrays along a new axis.")
+          .arg("arrays", "They have one shape.")
+          .arg("axis", "The position of the new axis.")
+          .returns("One array, in their common dtype.")
+          .example("mx.stack([mx.zeros(3), mx.ones(3)], axis=1).shape", "(3, 2)"),
+      "arrays"_a, "axis"_a.none() = 0);
   m.def(
       "unstack", [](const Array& x, int axis, Stream s) { return to_tuple(unstack(x, axis, s)); },
-      "x"_a, nb::kw_only(), "axis"_a = 0, "stream"_a = none, "The entries along an axis.");
-  def_op_and_method(m, "split", split, "Cuts into equal parts.", "indices_or_sections"_a,
-                    "axis"_a = 0);
-  def_op_and_method(m, "split", split_at, "Cuts before each index.", "indices_or_sections"_a,
-                    "axis"_a = 0);
-  def_op(m, "repeat", repeat, "Repeats each element.", "array"_a, "repeats"_a, "axis"_a = none);
-  def_op(m, "tile", tile, "Repeats the whole array along each axis.", "a"_a, "reps"_a);
-  def_op(m, "roll", roll, "Rotates the elements along the axes.", "a"_a, "shift"_a,
-         "axis"_a = none);
+      "x"_a, nb::kw_only(), "axis"_a = 0, "stream"_a = none,
+      Docstring("Undoes `stack`.")
+          .arg("x", "The input.")
+          .arg("axis", "The axis to take apart.")
+          .stream()
+          .returns("Its entries, which lack that axis.")
+          .c_str());
+  def_op_and_method(m, "split", split,
+                    Docstring("Cuts an array into equal parts.")
+                        .arg("a", "The input.")
+                        .arg("indices_or_sections", "Their number, which must divide the length.")
+                        .arg("axis", "The axis to cut.")
+                        .returns("A list of the parts."),
+                    "indices_or_sections"_a, "axis"_a = 0);
+  def_op_and_method(m, "split", split_at,
+                    Docstring("Cuts an array at given positions.")
+                        .arg("a", "The input.")
+                        .arg("indices_or_sections", "Where each part but the first starts.")
+                        .arg("axis", "The axis to cut.")
+                        .returns("A list of the parts.")
+                        .example("[part.tolist() for part in mx.split(mx.arange(5), [1, 3])]",
+                                 "[[0], [1, 2], [3, 4]]"),
+                    "indices_or_sections"_a, "axis"_a = 0);
+  def_op(m, "repeat", repeat,
+         Docstring("Repeats each element.")
+             .arg("array", "The input.")
+             .arg("repeats", "How often each occurs.")
+             .arg("axis", "The axis to repeat along; by default the array is flattened.")
+             .returns("An array that is `repeats` times as long there.")
+             .example("mx.repeat(mx.array([1, 2]), 2)", "array([1, 1, 2, 2], dtype=int32)"),
+         "array"_a, "repeats"_a, "axis"_a = none);
+  def_op(m, "tile", tile,
+         Docstring("Repeats the whole array.")
+             .arg("a", "The input.")
+             .arg("reps", "How often it occurs along each of the last axes.")
+             .returns("An array whose lengths are multiplied by `reps`.")
+             .example("mx.tile(mx.array([1, 2]), 2)", "array([1, 2, 1, 2], dtype=int32)"),
+         "a"_a, "reps"_a);
+  def_op(m, "roll", roll,
+         Docstring("Shifts the elements. Those that leave at one end enter at the other.")
+             .arg("a", "The input.")
+             .arg("shift", "The steps toward the end: one number for all axes, or one for each.")
+             .arg("axis", "The axis or axes; by default the elements shift in row-major order.")
+             .returns("An array like `a`.")
+             .example("mx.roll(mx.array([1, 2, 3]), 1)", "array([3, 1, 2], dtype=int32)"),
+         "a"_a, "shift"_a, "axis"_a = none);
   def_op(
       m, "pad",
       [](const Array& a, nb::handle widths, std::string_view mode, Operand value, Stream s) {
@@ -251,15 +329,22 @@ void bind_joining(nb::module_& m) {
             "pad(a, widths), values)";
         return pad(a, pad_widths(widths), mode, unmappable(*value.array(), refusal), s);
       },
-      "Extends each axis, in the mode 'constant', 'edge', 'reflect' or 'symmetric'.", "a"_a,
-      "pad_width"_a, "mode"_a = "constant", "constant_values"_a = 0);
+      Docstring("Extends the axes at both ends.")
+          .arg("a", "The input.")
+          .arg("pad_width", "One number, one pair (before, after), or such a pair for each axis.")
+          .arg("mode",
+               "'constant', 'edge', 'reflect', or 'symmetric', which repeats the edge as it "
+               "mirrors.")
+          .arg("constant_values", "The value of the mode 'constant'.")
+          .returns("The larger array.")
+          .example("mx.pad(mx.array([1, 2, 3]), (2, 0), 'reflect')",
+                   "array([3, 2, 1, 2, 3], dtype=int32)"),
+      "a"_a, "pad_width"_a, "mode"_a = "constant", "constant_values"_a = 0);
 }
 
 }  // namespace
 
 void bind_layout(nb::module_& core) {
-  bind_creation(core);
-  bind_grids(core);
   bind_views(core);
   bind_joining(core);
 }

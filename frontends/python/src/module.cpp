@@ -98,8 +98,10 @@ NB_MODULE(core, core) {
         bind_distributed,   bind_nn,        bind_convolution, bind_optim,    bind_tree_walks}) {
     bind(core);
   }
-  for (const auto bind : {bind_special, bind_statistics, bind_scattering, bind_nn_functional})
+  for (const auto bind :
+       {bind_creation, bind_special, bind_statistics, bind_scattering, bind_nn_functional})
     bind(core);
   for (const auto bind : {bind_distances, bind_sparse, bind_selecting, bind_config, bind_aliases})
     bind(core);
+  bind_signatures(core);
 }

@@ -29,8 +29,9 @@ void bind_profile(nb::module_& core) {
           "__enter__", [](Profile& profile) -> Profile& { return profile; }, nb::rv_policy::none)
       .def("__exit__", [stop](Profile& profile, const nb::args& /*error*/) { stop(profile); })
       .def("stop", stop, "Waits for what `async_eval` has queued, and records no more.")
-      .def("ops", &Profile::ops, "The totals for each kind of op, the slowest first.")
-      .def("table", &Profile::table, "Calls, time, GFLOP/s, GB/s and peak memory, by op.")
+      .def("ops", &Profile::ops, "Returns the totals for each kind of op, the slowest first.")
+      .def("table", &Profile::table,
+           "Returns a text of the calls, time, GFLOP/s, GB/s and peak memory, by op.")
       .def("__str__", &Profile::table)
       .def(
           "save_trace",
@@ -40,7 +41,10 @@ void bind_profile(nb::module_& core) {
             profile.save_trace({bytes.c_str(), bytes.size()});
           },
           "path"_a,
-          "Writes the first million calls in Chrome's trace format, which Perfetto opens.");
+          Docstring(
+              "Writes the first million calls in Chrome's trace format, which Perfetto opens.")
+              .arg("path", "The file to write.")
+              .c_str());
 
   nb::class_<Stage>(m, "Stage")
       .def_ro("seconds_before", &Stage::seconds_before)

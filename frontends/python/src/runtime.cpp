@@ -26,7 +26,11 @@ nb::dict device_info(std::optional<Device> device) {
 }
 
 void bind_devices(nb::module_& core) {
-  auto device = nb::class_<Device>(core, "Device", "A place to compute.");
+  auto device = nb::class_<Device>(core, "Device",
+                                   Docstring("A place to compute.")
+                                       .arg("type", "Its kind: `cpu` or `gpu`.")
+                                       .arg("index", "Its number among those of that kind.")
+                                       .c_str());
   const auto equals = [](Device self, nb::handle other) {
     Device converted;
     return !other.is_none() && nb::try_cast(other, converted) && self == converted;
@@ -48,12 +52,25 @@ void bind_devices(nb::module_& core) {
   nb::implicitly_convertible<DeviceType, Device>();
 
   core.def("default_device", default_device,
-           "The device that ops run on unless they are given a stream.");
-  core.def("set_default_device", set_default_device, "device"_a, "Changes the default device.");
-  core.def("is_available", is_available, "device"_a, "Whether the device is there.");
-  core.def("device_count", device_count, "device_type"_a, "The number of devices of a kind.");
-  core.def("device_info", device_info, "d"_a = nb::none(),
-           "The device's architecture, name and memory size.");
+           "Returns the device that ops run on unless they are given a stream.");
+  core.def("set_default_device", set_default_device, "device"_a,
+           Docstring("Changes the default device.").arg("device", "The new one.").c_str());
+  core.def("is_available", is_available, "device"_a,
+           Docstring("Looks for a device.")
+               .arg("device", "The device, or its kind.")
+               .returns("Whether it is there.")
+               .c_str());
+  core.def("device_count", device_count, "device_type"_a,
+           Docstring("Counts devices.")
+               .arg("device_type", "`cpu` or `gpu`.")
+               .returns("How many there are of that kind.")
+               .c_str());
+  core.def(
+      "device_info", device_info, "d"_a = nb::none(),
+      Docstring("Describes a device.")
+          .arg("d", "The device; by default the default one.")
+          .returns("A dict, with its 'architecture', 'device_name' and 'memory_size' among others.")
+          .c_str());
 }
 
 // `with mx.stream(s):`. It may be entered again while it is open.
@@ -92,7 +109,9 @@ void bind_streams(nb::module_& core) {
         return nb::str("ThreadLocalStream({}, {})").format(self.device(), self.index());
       });
   nb::class_<StreamContext>(core, "StreamContext",
-                            "Makes a stream the default inside a `with` block.")
+                            Docstring("Makes a stream the default inside a `with` block.")
+                                .arg("s", "A stream, or a device for its default one.")
+                                .c_str())
       .def(
           "__init__",
           [](StreamContext* self, nb::object s) { new (self) StreamContext{std::move(s), {}}; },
@@ -107,45 +126,77 @@ void bind_streams(nb::module_& core) {
 
   core.def(
       "stream", [](nb::object s) { return StreamContext{std::move(s), {}}; }, "s"_a,
-      "Makes a stream, or a device's default one, the default inside a `with` block.");
+      Docstring("Makes a stream the default inside a `with` block.")
+          .arg("s", "A stream, or a device for its default one.")
+          .returns("The context manager.")
+          .example("with mx.stream(mx.cpu): y = mx.ones(3) * 2")
+          .c_str());
   core.def("default_stream", default_stream, "device"_a,
-           "The calling thread's default stream on a device.");
+           Docstring("Looks up the calling thread's default stream.")
+               .arg("device", "The device that it is on.")
+               .returns("The stream.")
+               .c_str());
   core.def("set_default_stream", set_default_stream, "stream"_a,
-           "Makes a stream its device's default for the calling thread.");
+           Docstring("Makes a stream its device's default for the calling thread.")
+               .arg("stream", "The new default.")
+               .c_str());
   core.def(
       "new_stream",
       [](Device device) { return StreamObject{new_stream(device), PyThread_get_thread_ident()}; },
       "device"_a,
-      "A new stream on a device, for the calling thread alone. Its results may go anywhere.");
+      Docstring("Makes a stream for the calling thread alone. Its results may go anywhere.")
+          .arg("device", "Where its ops run.")
+          .returns("The stream.")
+          .c_str());
   core.def("new_thread_unsafe_stream", new_stream, "device"_a,
-           "A new stream on a device, for any thread. In spite of the name, it needs no lock.");
+           Docstring("Makes a stream for any thread. In spite of the name, it needs no lock.")
+               .arg("device", "Where its ops run.")
+               .returns("The stream.")
+               .c_str());
   core.def(
       "clear_streams", [] {},
       "Has no effect: a stream holds no thread or memory, so there is nothing to free.");
   core.def(
       "new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); },
-      "device"_a, "A stream on a device for each thread that uses the result.");
+      "device"_a,
+      Docstring("Makes a stream for each thread that uses the result.")
+          .arg("device", "Where their ops run.")
+          .returns("What stands for the calling thread's stream.")
+          .c_str());
   core.def(
       "synchronize", [](Stream s) { without_gil([&] { synchronize(s); }); },
-      "stream"_a = nb::none(), "Waits for all that `async_eval` has queued.");
+      "stream"_a = nb::none(),
+      Docstring("Waits for all that `async_eval` has queued.")
+          .arg("stream", "The stream or device to wait for; by default the current one.")
+          .c_str());
 }
 
 void bind_memory(nb::module_& m) {
-  m.def("get_active_memory", get_active_memory, "The bytes that live arrays hold.");
+  m.def("get_active_memory", get_active_memory, "Returns the bytes that live arrays hold.");
   m.def("get_peak_memory", get_peak_memory,
-        "The most bytes that were active since the start or the last reset.");
+        "Returns the most bytes that were active since the start or the last reset.");
   m.def("reset_peak_memory", reset_peak_memory, "Sets the peak to zero.");
-  m.def("get_cache_memory", get_cache_memory, "The freed bytes that are kept for reuse.");
-  m.def("clear_cache", clear_cache, "Returns the cache to the system.");
+  m.def("get_cache_memory", get_cache_memory,
+        "Returns the bytes of freed memory and packed weights that are kept for reuse.");
+  m.def("clear_cache", clear_cache, "Gives the cache back to the system.");
   m.def("set_cache_limit", set_cache_limit, "limit"_a,
-        "Bounds the cache, and returns the previous limit.");
-  m.def("get_memory_limit", get_memory_limit, "The limit of `set_memory_limit`.");
+        Docstring("Bounds the cache of freed memory.")
+            .arg("limit", "In bytes. Zero turns it off.")
+            .returns("The previous limit.")
+            .c_str());
+  m.def("get_memory_limit", get_memory_limit, "Returns the limit of `set_memory_limit`, in bytes.");
   m.def("set_memory_limit", set_memory_limit, "limit"_a,
-        "Gives up the cache to keep active and cached bytes under `limit`. Returns the previous "
-        "limit.");
+        Docstring("Gives up the cache to keep active and cached memory under a limit. Arrays may "
+                  "exceed it.")
+            .arg("limit", "In bytes.")
+            .returns("The previous limit.")
+            .c_str());
   m.def(
       "set_wired_limit", [](std::size_t /*limit*/) { return 0; }, "limit"_a,
-      "Has no effect and returns 0: wired memory exists on macOS alone.");
+      Docstring("Has no effect: wired memory exists on macOS alone.")
+          .arg("limit", "In bytes.")
+          .returns("Zero.")
+          .c_str());
 }
 
 }  // namespace
@@ -161,32 +212,39 @@ void bind_runtime(nb::module_& core) {
         collect_arrays(trees, arrays);
         return get_array_buffer_size(arrays);
       },
-      "The bytes that the evaluated arrays in the given trees keep alive. Shared memory counts "
-      "once.");
+      Docstring("Measures the memory that arrays keep alive. What several share counts once.")
+          .arg("*args", "Evaluated arrays, or lists, tuples and dicts of them.")
+          .returns("The bytes.")
+          .c_str());
 
   nb::module_ metal = core.def_submodule("metal", "Apple's GPUs, which Treadle does not use.");
-  metal.def("is_available", [] { return false; }, "Always False.");
-  metal.def("is_nax_available", [] { return false; }, "Always False.");
-  metal.def("device_info", [] { return nb::dict(); }, "Always empty; see `device_info`.");
+  metal.def("is_available", [] { return false; }, "Returns False.");
+  metal.def("is_nax_available", [] { return false; }, "Returns False.");
+  metal.def("device_info", [] { return nb::dict(); }, "Returns an empty dict; see `device_info`.");
   bind_memory(metal);
 
   nb::module_ cuda = core.def_submodule("cuda", "NVIDIA's GPUs.");
   cuda.def(
-      "is_available", [] { return is_available({DeviceType::gpu}); }, "Whether a GPU can be used.");
+      "is_available", [] { return is_available({DeviceType::gpu}); },
+      "Returns whether a GPU can be used.");
   cuda.def(
       "get_arch_list", [] { return std::vector<std::string>(); },
-      "Always empty: no GPU code is compiled ahead of time.");
+      "Returns an empty list: no GPU code is compiled ahead of time.");
 
   nb::module_ runtime = core.def_submodule("_runtime");
-  runtime.def("version", version, "Treadle's own version.");
+  runtime.def("version", version, "Returns Treadle's own version.");
   runtime.def("instruction_set", instruction_set,
-              "The kernels in use: the best for this processor, or those that TREADLE_ISA names.");
+              "Returns the name of the kernels in use: the best for this processor, or those of "
+              "TREADLE_ISA.");
   runtime.def("supported_instruction_sets", supported_instruction_sets,
-              "The sets that this processor runs, from the plainest to the best.");
-  runtime.def("processor_name", processor_name, "The processor's model name.");
-  runtime.def("thread_count", thread_count, "The number of threads that share an op.");
-  runtime.def("set_thread_count", set_thread_count, "count"_a,
-              "Changes the number of threads. Results do not depend on it.");
+              "Returns the sets that this processor runs, from the plainest to the best.");
+  runtime.def("processor_name", processor_name, "Returns the processor's model name.");
+  runtime.def("thread_count", thread_count, "Returns the number of threads that share an op.");
+  runtime.def(
+      "set_thread_count", set_thread_count, "count"_a,
+      Docstring("Changes the number of threads that share an op. Results do not depend on it.")
+          .arg("count", "The new number.")
+          .c_str());
 }
 
 }  // namespace treadle::python

@@ -46,34 +46,69 @@ nb::any find_runs(const Array& a, bool return_inverse, bool return_counts,
 
 void bind_selecting(nb::module_& core) {
   def_op(core, "slice", slice_dynamic,
-         "The block of shape `slice_size` that begins at `start_indices` along `axes`, and at zero "
-         "along the others.",
+         Docstring(
+             "Reads a block whose position is an array, and so may change in a compiled function.")
+             .arg("a", "The input.")
+             .arg("start_indices", "A vector with the block's start along each of `axes`.")
+             .arg("axes", "The axes that it names. Along the others, the block starts at zero.")
+             .arg("slice_size", "The block's length along every axis.")
+             .returns("An array of shape `slice_size`.")
+             .example("mx.slice(mx.arange(5), mx.array([2]), axes=[0], slice_size=[2])",
+                      "array([2, 3], dtype=int32)"),
          "a"_a, "start_indices"_a, "axes"_a, "slice_size"_a);
   def_op(core, "slice_update", slice_update_dynamic,
-         "The array with `update` written to the block that `slice` reads.", "a"_a, "update"_a,
-         "start_indices"_a, "axes"_a);
+         Docstring("Writes a block where `slice` reads it.")
+             .arg("a", "The input.")
+             .arg("update", "The block.")
+             .arg("start_indices", "A vector with its start along each of `axes`.")
+             .arg("axes", "The axes that it names. Along the others, the block starts at zero.")
+             .returns("A new array like `a`."),
+         "a"_a, "update"_a, "start_indices"_a, "axes"_a);
   def_op(
       core, "masked_select",
       [](const Array& a, const Array& mask, Stream s) {
         return call_without_gil(masked_select, a, mask, s);
       },
-      "NumPy's `a[mask]`. It evaluates `mask`, so it cannot be compiled or vectorized over one.",
+      Docstring("NumPy's `a[mask]`. It evaluates `mask`, so it cannot be compiled or vectorized "
+                "over one.")
+          .arg("a", "The input.")
+          .arg("mask", "Bools, with the leading axes of `a`.")
+          .returns("The entries where it is true, along one first axis."),
       "a"_a, "mask"_a);
   def_op(
       core, "nonzero",
       [](const Array& a, Stream s) { return to_tuple(call_without_gil(nonzero, a, s)); },
-      "For each axis, the int64 positions of the elements that are not zero. It evaluates `a`.",
+      Docstring("Finds the elements that are not zero. It evaluates `a`.")
+          .arg("a", "The input.")
+          .returns("Their int64 positions, as a vector for each axis.")
+          .example("mx.nonzero(mx.array([0, 5, 7]))", "(array([1, 2], dtype=int64),)"),
       "a"_a);
-  def_op(core, "unique", with_stream(find_unique),
-         "The distinct elements in ascending order and, on request, where each first occurs, which "
-         "each element is, and how often each occurs. With no `size` it evaluates `a`. With one, "
-         "the result is cut or padded with `fill_value`, by default the smallest element. "
-         "With `axis`, it compares the whole entries along that, in lexicographic order.",
-         "a"_a, "size"_a = nb::none(), "return_index"_a = false, "return_inverse"_a = false,
-         "return_counts"_a = false, "fill_value"_a = nb::none(), "axis"_a = nb::none());
+  def_op(
+      core, "unique", with_stream(find_unique),
+      Docstring("The distinct elements, in ascending order. Each NaN is distinct.")
+          .arg("a", "The input.")
+          .arg("size",
+               "The length that the results are cut or padded to. With None it evaluates `a`.")
+          .arg("return_index", "Whether to give where each value first occurs.")
+          .arg("return_inverse", "Whether to give, for each element, the position of its value.")
+          .arg("return_counts", "Whether to give how often each value occurs.")
+          .arg("fill_value", "What pads the values; by default the smallest.")
+          .arg("axis",
+               "If it is given, whole entries along it are compared, in lexicographic order.")
+          .returns("The values; or a tuple of them and whatever else was asked for, in that order.")
+          .example("mx.unique(mx.array([3, 1, 3]), return_counts=True)",
+                   "(array([1, 3], dtype=int32), array([1, 2], dtype=int32))"),
+      "a"_a, "size"_a = nb::none(), "return_index"_a = false, "return_inverse"_a = false,
+      "return_counts"_a = false, "fill_value"_a = nb::none(), "axis"_a = nb::none());
   def_op(core, "unique_consecutive", with_stream(find_runs),
-         "One element for each run of equal ones in the flattened array, or one entry for each run "
-         "along `axis`. On request, also the run of each, and the runs' lengths. It evaluates `a`.",
+         Docstring("One element for each run of equal ones. It evaluates `a`.")
+             .arg("a", "The input.")
+             .arg("return_inverse", "Whether to give the run of each element.")
+             .arg("return_counts", "Whether to give the runs' lengths.")
+             .arg("axis",
+                  "The axis whose whole entries are compared; by default the array is flattened.")
+             .returns(
+                 "The values; or a tuple of them and whatever else was asked for, in that order."),
          "a"_a, "return_inverse"_a = false, "return_counts"_a = false, "axis"_a = nb::none());
 }
 

@@ -30,31 +30,70 @@ Array evaluating(const Array& a, const Array& b) {
 
 void bind_special(nb::module_& m) {
   def_op(m, "lgamma", with_stream(special::lgamma),
-         "log(abs(gamma(a))), which is infinite at zero and the negative integers.", "a"_a);
+         Docstring("`log(abs(gamma(a)))`, which is infinite at zero and the negative integers.")
+             .arg("a", "The input.")
+             .returns("A floating array of the same shape."),
+         "a"_a);
   def_op(m, "digamma", with_stream(special::digamma),
-         "The derivative of `lgamma`. It is NaN at the negative integers.", "a"_a);
+         Docstring("The derivative of `lgamma`. It is NaN at the negative integers.")
+             .arg("a", "The input.")
+             .returns("A floating array of the same shape."),
+         "a"_a);
   def_op(m, "polygamma", with_stream(special::polygamma),
-         "The `n`-th derivative of `digamma` at `x`, for an integer `n` from 0 to 170.", "n"_a,
-         "x"_a);
+         Docstring("A derivative of `digamma`.")
+             .arg("n", "Its order, from 0 to 170.")
+             .arg("x", "The input.")
+             .returns("A floating array of the same shape."),
+         "n"_a, "x"_a);
   def_op(m, "multigammaln", with_stream(special::multivariate_lgamma),
-         "The logarithm of the multivariate gamma function of dimension `d`, for a > (d - 1) / 2.",
+         Docstring("The logarithm of the multivariate gamma function.")
+             .arg("a", "The input, above `(d - 1) / 2`.")
+             .arg("d", "The dimension.")
+             .returns("A floating array of the same shape."),
          "a"_a, "d"_a);
-  def_op(m, "erfc", with_stream(special::erfc), "1 - erf(a), accurate however small it is.", "a"_a);
+  def_op(m, "erfc", with_stream(special::erfc),
+         Docstring("`1 - erf(a)`, accurate however small it is.")
+             .arg("a", "The input.")
+             .returns("A floating array of the same shape."),
+         "a"_a);
   def_op(m, "i0", with_stream(special::i0),
-         "The modified Bessel function of the first kind and order zero.", "a"_a);
+         Docstring("The modified Bessel function of the first kind and order zero.")
+             .arg("a", "The input.")
+             .returns("A floating array of the same shape."),
+         "a"_a);
   def_op(m, "xlogy", on_operands(nn::losses::weighted_log),
-         "x * log(y), which is zero where `x` is, unless `y` is NaN.", "x"_a, "y"_a);
+         Docstring("`x * log(y)`, which is zero where `x` is, unless `y` is NaN.")
+             .arg("x", "An array or a number.")
+             .arg("y", "Another.")
+             .returns("An array of the shape that they broadcast to."),
+         "x"_a, "y"_a);
   def_op(m, "hypot", on_operands(special::hypot),
-         "sqrt(a * a + b * b), without overflow or underflow on the way.", "a"_a, "b"_a);
-  def_op(m, "nextafter", on_operands(special::nextafter),
-         "The floating number next to `a` in the direction of `b`. It is constant to derivatives.",
+         Docstring("`sqrt(a * a + b * b)`, without overflow or underflow on the way.")
+             .arg("a", "An array or a number.")
+             .arg("b", "Another.")
+             .returns("An array of the shape that they broadcast to."),
          "a"_a, "b"_a);
-  def_op(m, "gcd", on_operands(evaluating<special::gcd>),
-         "The greatest common divisor of integers. It evaluates them.", "a"_a, "b"_a);
   def_op(
-      m, "lcm", on_operands(evaluating<special::lcm>),
-      "The least common multiple of integers, which wraps if it is too large. It evaluates them.",
+      m, "nextafter", on_operands(special::nextafter),
+      Docstring(
+          "The floating number next to `a` in the direction of `b`. It is constant to derivatives.")
+          .arg("a", "An array or a number.")
+          .arg("b", "Another.")
+          .returns("An array of the shape that they broadcast to."),
       "a"_a, "b"_a);
+  def_op(m, "gcd", on_operands(evaluating<special::gcd>),
+         Docstring("The greatest common divisor of integers. It evaluates them.")
+             .arg("a", "An array or a number.")
+             .arg("b", "Another.")
+             .returns("An array of the shape that they broadcast to."),
+         "a"_a, "b"_a);
+  def_op(m, "lcm", on_operands(evaluating<special::lcm>),
+         Docstring("The least common multiple of integers, which wraps if it is too large. It "
+                   "evaluates them.")
+             .arg("a", "An array or a number.")
+             .arg("b", "Another.")
+             .returns("An array of the shape that they broadcast to."),
+         "a"_a, "b"_a);
 }
 
 }  // namespace treadle::python

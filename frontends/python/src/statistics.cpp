@@ -41,7 +41,13 @@ Array merged(const char* op, const Array& a, const Axes& axes) {
   return flatten(expand_dims(transpose(a, order), -1), kept);
 }
 
-void def_quantile(nb::module_& m, const char* name, bool skips_nan, const char* doc) {
+void def_quantile(nb::module_& m, const char* name, bool skips_nan, Docstring doc) {
+  doc.arg("a", "The input.")
+      .arg("q",
+           "A number, a sequence or an array, in [0, 1]. An array gives NaN where it lies outside.")
+      .arg("axis", "The axis or axes to reduce; by default all.")
+      .arg("keepdims", "Whether they stay, with length one.")
+      .returns("An array with the axes of `q`, and then the other axes of `a`.");
   const auto function = [=](const Array& a, nb::handle q, const AxisSet& axis_set, bool keepdims,
                             Stream s) {
     const StreamScope scope(s);
@@ -111,27 +117,37 @@ Pair histogram(const Array& a, Index bins, const std::optional<Interval>& range)
 void bind_statistics(nb::module_& m) {
   const auto none = nb::none();
   def_quantile(m, "quantile", false,
-               "The quantiles `q` over the axes, by default all, interpolated linearly.\n\n"
-               "`q` is a number, a sequence or an array, and its axes come first in the result. "
-               "That is NaN where an element is, and where an array `q` lies outside [0, 1].");
+               Docstring("Quantiles, interpolated linearly. They are NaN if an element is.")
+                   .example("mx.quantile(mx.array([1.0, 2.0, 3.0, 10.0]), [0.5, 0.75])",
+                            "array([2.5, 4.75], dtype=float32)"));
   def_quantile(m, "nanquantile", true, "`quantile` of the elements that are not NaN.");
   def_op(m, "mode", with_stream(mode),
-         "The most frequent value along `axis`, and its int64 position. Of several such values it "
-         "is the smallest, and of its positions the last.",
+         Docstring("The most frequent value. Of several such values it is the smallest.")
+             .arg("a", "The input.")
+             .arg("axis", "The axis to reduce.")
+             .arg("keepdims", "Whether it stays, with length one.")
+             .returns("The value, and the last int64 position that has it."),
          "a"_a, "axis"_a = -1, "keepdims"_a = false);
   def_op(m, "bincount", with_stream(bincount),
-         "How often each integer from zero on occurs in `x`, as int64, or the sum of its "
-         "`weights`.\n\n"
-         "The result has at least `minlength` entries. It evaluates `x` to find their number, "
-         "unless `length` gives that. `x` then holds indices: a negative one counts from the end, "
-         "and one out of bounds is an error.",
+         Docstring("Counts how often each integer from zero on occurs.")
+             .arg("x", "The integers.")
+             .arg("weights", "What each counts for; by default one.")
+             .arg("minlength", "The least length of the result.")
+             .arg("length",
+                  "Its length. Without it, `x` is evaluated. With it, `x` holds indices: a "
+                  "negative one counts from the end, and one out of bounds is an error.")
+             .returns("A vector of int64 counts, or of sums of `weights`.")
+             .example("mx.bincount(mx.array([2, 0, 2]))", "array([1, 0, 2], dtype=int64)"),
          "x"_a, "weights"_a = none, "minlength"_a = 0, "length"_a = none);
-  def_op(m, "histogram", with_stream(histogram),
-         "The int64 counts of `bins` equal intervals, and their `bins + 1` edges.\n\n"
-         "`range` is (low, high), and by default it evaluates `a` to find its extremes. Only the "
-         "last interval includes its end. A value within rounding of an inner edge may count on "
-         "either side of it.",
-         "a"_a, "bins"_a = 10, "range"_a = none);
+  def_op(
+      m, "histogram", with_stream(histogram),
+      Docstring("Counts the elements in equal intervals. Only the last includes its end.\n\nA "
+                "value within rounding of an inner edge may count on either side of it.")
+          .arg("a", "The input.")
+          .arg("bins", "The number of intervals.")
+          .arg("range", "The pair (low, high). By default it evaluates `a` to find its extremes.")
+          .returns("The int64 counts, and the `bins + 1` edges."),
+      "a"_a, "bins"_a = 10, "range"_a = none);
 }
 
 }  // namespace treadle::python

@@ -111,7 +111,14 @@ nb::object differentiate(const char* op, const Differentiated& chosen, const Inv
   return with_value ? nb::make_tuple(value, gradients) : gradients;
 }
 
-void bind_gradient(nb::module_& core, const char* op, bool with_value, const char* doc) {
+void bind_gradient(nb::module_& core, const char* op, bool with_value, Docstring doc) {
+  doc.arg("fun", "A function of arrays, or of trees of them.")
+      .arg("argnums",
+           "The positions of the arguments to differentiate by; by default the first, unless there "
+           "are `argnames`.")
+      .arg("argnames",
+           "Keyword arguments to differentiate by. The gradient is then a pair: that by position, "
+           "and a dict of these.");
   core.def(
       op,
       [=](const nb::callable& function, const std::optional<Axes>& argnums, nb::handle argnames) {
@@ -121,7 +128,7 @@ void bind_gradient(nb::module_& core, const char* op, bool with_value, const cha
               return differentiate(op, chosen, call, with_value);
             });
       },
-      "fun"_a, "argnums"_a = nb::none(), "argnames"_a = nb::tuple(), doc,
+      "fun"_a, "argnums"_a = nb::none(), "argnames"_a = nb::tuple(), doc.c_str(),
       nb::sig(nb::str("def {}(fun: collections.abc.Callable[..., typing.Any], argnums: int | "
                       "collections.abc.Sequence[int] | None = None, "
                       "argnames: str | collections.abc.Sequence[str] = ()) -> "
@@ -131,7 +138,10 @@ void bind_gradient(nb::module_& core, const char* op, bool with_value, const cha
 }
 
 void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, const char* vectors,
-                  const char* doc) {
+                  Docstring doc) {
+  doc.arg("fun", "A function from arrays to an array, or to a list of them.")
+      .arg("primals", "A list of its arguments.")
+      .arg(vectors, "A list with an array like each output for `vjp`, or each primal for `jvp`.");
   core.def(
       op,
       [=](const nb::callable& function, const Arrays& primals, const Arrays& given) {
@@ -145,7 +155,7 @@ void bind_product(nb::module_& core, const char* op, decltype(&vjp) product, con
             primals, given);
         return std::pair(result.outputs, result.gradients);
       },
-      "fun"_a, "primals"_a, nb::arg(vectors), doc);
+      "fun"_a, "primals"_a, nb::arg(vectors), doc.c_str());
 }
 
 // The axis for each array of `tree`. `axes` is an integer or None for all, or a nest that follows
@@ -239,20 +249,39 @@ void bind_transforms(nb::module_& core) {
       .def("__copy__", itself)
       .def("__deepcopy__", itself);
 
-  core.def("eval", evaluate_trees<eval>,
-           "Computes the arrays in the given lists, tuples and dicts.");
+  core.def(
+      "eval", evaluate_trees<eval>,
+      Docstring("Computes arrays, which are lazy until then.")
+          .arg("*args", "Arrays, or lists, tuples and dicts of them. Other leaves are passed over.")
+          .c_str());
   core.def("async_eval", evaluate_trees<async_eval>,
-           "Starts computing the arrays in the background.");
+           Docstring("Starts computing arrays in the background, and does not wait.")
+               .arg("*args", "As for `eval`.")
+               .c_str());
+  bind_gradient(core, "grad", false,
+                Docstring("Differentiates a function that returns a scalar.")
+                    .returns("A function with the same arguments. It gives the gradient, in the "
+                             "form of the argument that it is taken by; or for several, a tuple.")
+                    .example("mx.grad(lambda x, y: (x * x * y).sum())(mx.array([1.0, 2.0]), 3)",
+                             "array([6, 12], dtype=float32)"));
   bind_gradient(
-      core, "grad", false,
-      "A function that gives the gradient of `fun` by the chosen arguments, by default the first.");
-  bind_gradient(core, "value_and_grad", true,
-                "A function that gives both the result of `fun` and its gradient. The result may "
-                "be a tuple that starts with the scalar.");
-  bind_product(core, "vjp", vjp, "cotangents",
-               "The outputs of `fun`, and the cotangents pulled back to the primals.");
-  bind_product(core, "jvp", jvp, "tangents",
-               "The outputs of `fun`, and how each changes along the tangents.");
+      core, "value_and_grad", true,
+      Docstring(
+          "As `grad`, but keeps the result, which may be a tuple that starts with the scalar.")
+          .returns("A function with the same arguments. It gives the result and the gradient.")
+          .example("mx.value_and_grad(lambda x: x * x)(mx.array(3.0))",
+                   "(array(9, dtype=float32), array(6, dtype=float32))"));
+  bind_product(
+      core, "vjp", vjp, "cotangents",
+      Docstring("The vector-Jacobian product: differentiates in reverse mode.")
+          .returns(
+              "A list of the outputs, and a list of the cotangents pulled back to the primals.")
+          .example("mx.vjp(lambda x: 2 * x, [mx.array(3.0)], [mx.array(10.0)])",
+                   "([array(6, dtype=float32)], [array(20, dtype=float32)])"));
+  bind_product(
+      core, "jvp", jvp, "tangents",
+      Docstring("The Jacobian-vector product: differentiates in forward mode.")
+          .returns("A list of the outputs, and a list of how each changes along the tangents."));
   core.def(
       "vmap",
       [](const nb::callable& function, nb::handle in_axes, nb::handle out_axes) {
@@ -261,8 +290,16 @@ void bind_transforms(nb::module_& core) {
       "fun"_a, "in_axes"_a.none() = 0, "out_axes"_a.none() = 0,
       nb::sig("def vmap(fun: collections.abc.Callable[..., typing.Any], in_axes: object = 0, "
               "out_axes: object = 0) -> collections.abc.Callable[..., typing.Any]"),
-      "A function that maps `fun` over one axis of each argument. None stands for an argument that "
-      "all share.");
+      Docstring("Maps a function over a batch axis.")
+          .arg("fun", "A function of arrays, or of trees of them.")
+          .arg("in_axes",
+               "The batch axis of each argument: an integer for all, or a tree that follows them. "
+               "None stands for an argument that the batch shares.")
+          .arg("out_axes", "Where it goes in each result, likewise.")
+          .returns("A function of batches.")
+          .example("mx.vmap(mx.inner, in_axes=(0, None))(mx.ones((2, 3)), mx.ones(3))",
+                   "array([3, 3], dtype=float32)")
+          .c_str());
   core.def(
       "checkpoint",
       [](const nb::callable& function) {
@@ -271,8 +308,10 @@ void bind_transforms(nb::module_& core) {
       "fun"_a,
       nb::sig("def checkpoint(fun: collections.abc.Callable[..., typing.Any]) -> "
               "collections.abc.Callable[..., typing.Any]"),
-      "A function that keeps only its arguments for the backward pass, and computes the rest again "
-      "there.");
+      Docstring("Saves memory in training: the backward pass computes the function's values again.")
+          .arg("fun", "A function of arrays, or of trees of them.")
+          .returns("A function with the same arguments and results.")
+          .c_str());
   bind_compile(core);
   bind_custom_function(core);
   bind_exporting(core);

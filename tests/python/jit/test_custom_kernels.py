@@ -241,3 +241,28 @@ def test_a_capture_writes_the_trace(tmp_path):
         event["name"] for event in json.loads(path.read_text())["traceEvents"]
     }
     assert not mx.metal.is_available()
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"stream": mx.cpu}, RuntimeError, "'copy' is code for an NVIDIA GPU.*cuda_kernel runs"),
+        ({"compiled_source": b""}, ValueError, "'copy' has no code"),
+        ({"output_dtypes": []}, ValueError, "got 1 output_shapes and 0 output_dtypes"),
+        ({"scalars": [1j]}, ValueError, "a scalar must be a bool, an integer or a real number"),
+        ({"threadgroup": (2048, 1, 1)}, ValueError, "at most 1024 threads"),
+    ],
+)
+def test_compiled_cuda_code_is_checked_and_needs_a_gpu(changes, error, message):
+    arguments = {
+        "name": "copy",
+        "compiled_source": b".version 8.0",
+        "inputs": [mx.ones(2)],
+        "output_shapes": [(2,)],
+        "output_dtypes": [mx.float32],
+        "scalars": [2],
+        "grid": (2, 1, 1),
+        "threadgroup": (2, 1, 1),
+    }
+    with pytest.raises(error, match=message):
+        mx.fast.precompiled_cuda_kernel(**arguments | changes)

@@ -1,6 +1,5 @@
 """Lists the public Python interface of the built package, for the promises and the reference."""
 
-import ast
 import enum
 import importlib
 import inspect
@@ -9,6 +8,8 @@ import re
 from collections.abc import Iterator
 from types import ModuleType, WrapperDescriptorType
 from typing import Any, NamedTuple
+
+from treadle import _signatures
 
 PACKAGES = ("treadle", "MLCompute")
 # Python makes these, and not in every version.
@@ -51,31 +52,14 @@ def _default_text(value: object) -> str:
     return "..." if "<" in text else text.removeprefix("mlx.core.")
 
 
-def _native_form(text: str, defaults: tuple[Any, ...] | None, is_method: bool) -> str:
-    """From what nanobind also writes the stubs from, where `\\1` stands for a default."""
-
-    def default(match: re.Match[str]) -> str:
-        value = (defaults or ())[int(match[2])]
-        return str(value) if match[1] else _default_text(value)
-
-    text = re.sub(r"\\(=?)(\d+)", default, text[text.index("(") :])
-    definition = ast.parse(f"def f{text}: ...").body[0]
-    assert isinstance(definition, ast.FunctionDef)
-    for node in ast.walk(definition):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-    parameters = ast.unparse(definition.args)
-    return f"({re.sub(r'^self(, /)?(, |$)', '', parameters) if is_method else parameters})"
-
-
 class _Verbatim(str):
     def __repr__(self) -> str:
         return str(self)
 
 
-def _python_form(function: Any, is_method: bool) -> str:
+def _form(signature: inspect.Signature, is_method: bool) -> str:
     parameters = []
-    for parameter in list(inspect.signature(function).parameters.values())[is_method:]:
+    for parameter in list(signature.parameters.values())[is_method:]:
         default = parameter.default
         if default is not parameter.empty:
             default = _Verbatim(_default_text(default))
@@ -83,19 +67,28 @@ def _python_form(function: Any, is_method: bool) -> str:
     return str(inspect.Signature(parameters))
 
 
+def arguments_in(doc: str) -> dict[str, str]:
+    """What the "Args:" sections of a docstring say, by name."""
+    described = {}
+    for section in re.findall(r"^Args:\n((?: {4}.*\n?)+)", doc, re.MULTILINE):
+        for name, text in re.findall(r"^ {4}(\S+): (.*(?:\n {8}.*)*)", section, re.MULTILINE):
+            described[name] = " ".join(text.split())
+    return described
+
+
 def _describe(value: Any, is_method: bool = False) -> tuple[list[str], str]:
     if isinstance(value, staticmethod | classmethod):
         return _describe(value.__func__, isinstance(value, classmethod))
     if overloads := getattr(value, "__nb_signature__", None):
-        forms = [_native_form(text, defaults, is_method) for text, _, defaults in overloads]
+        forms = [_form(signature, is_method) for signature in _signatures.overloads(value)]
         docs = [doc for _, doc, _ in overloads if doc]
         return list(dict.fromkeys(forms)), "\n\n".join(dict.fromkeys(docs))
     if isinstance(value, property):
         return [""], _describe(value.fget, True)[1]
     if inspect.isclass(value):
-        return [""], value.__doc__ or ""
+        return [""], inspect.cleandoc(value.__doc__ or "")
     if inspect.isfunction(value) or inspect.isbuiltin(value) or hasattr(value, "__wrapped__"):
-        return [_python_form(value, is_method)], value.__doc__ or ""
+        return [_form(inspect.signature(value), is_method)], inspect.cleandoc(value.__doc__ or "")
     if isinstance(value, enum.Enum):
         return [f" = {value.value}"], ""
     return [f" = {value}" if isinstance(value, int | float) else ""], ""

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from public_python import Entry
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON_PREFACE = """Signatures and docstrings are those of the type stubs and the sources, which \
-also give the types. Inherited members stand with their class. See also [the manual](../{})."""
+also give the types. Inherited members stand with their class. An argument `stream` is the stream \
+or device to run on. See also [the manual](../{})."""
 CPP_PREFACE = """The declarations of `include/treadle`, without bodies and private members. \
 `treadle/treadle.h` includes the engine, and `treadle/graph.h` the layer graphs. See also \
 [the manual](../cpp.md)."""
@@ -77,6 +79,17 @@ def _one_line(doc: str) -> str:
     return " ".join(doc.split())
 
 
+def _block(paragraph: str) -> str:
+    """A paragraph or a section of a docstring, as Markdown."""
+    title, _, body = paragraph.partition("\n")
+    if title == "Args:":
+        described = public_python.arguments_in(paragraph)
+        return "\n".join(f"- `{n}`: {text}" for n, text in described.items() if n != "stream")
+    if title == "Example:":
+        return f"```pycon\n{textwrap.dedent(body)}\n```"
+    return _one_line(paragraph)
+
+
 def _item(entry: Entry) -> str:
     is_member = "." in entry.name
     name = entry.name.rpartition(".")[2]
@@ -84,15 +97,20 @@ def _item(entry: Entry) -> str:
         bases = [base.__name__ for base in entry.value.__mro__[1:-1] if base.__name__[0] != "_"]
         name = f"class {name}" + (f"({bases[0]})" if bases else "")
     head = "  " * is_member + "- " + ", ".join(f"`{name}{form}`" for form in entry.forms)
-    paragraphs = inspect.cleandoc(entry.doc).split("\n\n") if entry.doc else []
-    indent = "\n\n" + "  " * (is_member + 1)
-    return head + (": " + indent.join(map(_one_line, paragraphs)) if paragraphs else "")
+    blocks = filter(None, map(_block, entry.doc.split("\n\n")))
+    text = textwrap.indent("\n\n".join(blocks), "  " * (is_member + 1)).lstrip()
+    return head + (": " + text if text else "")
 
 
 def python_sections(package: str) -> Iterator[tuple[str, str]]:
-    """What several modules offer stands in the one with the shortest name."""
+    """What several modules offer stands in the shortest one that leads to its definition."""
     interface = public_python.interface()
     shown: set[tuple[str, int]] = set()
+
+    def is_borrowed(value: object, module: str) -> bool:
+        home = getattr(value, "__module__", None)
+        return home in interface and not home.startswith(module)
+
     for module in public_python.modules():
         if module.__name__.split(".")[0] != package:
             continue
@@ -100,6 +118,7 @@ def python_sections(package: str) -> Iterator[tuple[str, str]]:
             entry
             for entry in interface[module.__name__]
             if not (entry.is_inherited or inspect.ismodule(entry.value))
+            and not is_borrowed(entry.value, module.__name__)
             and (entry.name, id(entry.value)) not in shown
         ]
         shown.update((entry.name, id(entry.value)) for entry in entries)

@@ -42,6 +42,19 @@ class Box : public Base {
 Array sort(const Array& a, Stream s = {});
 
 }"""
+TILE = """
+- `tile(a, reps, *, stream=None)`: Repeats the whole array.
+
+  - `a`: The input.
+  - `reps`: How often it occurs along each of the last axes.
+
+  Returns: An array whose lengths are multiplied by `reps`.
+
+  ```pycon
+  >>> mx.tile(mx.array([1, 2]), 2)
+  array([1, 2, 1, 2], dtype=int32)
+  ```
+"""
 
 
 def test_a_header_loses_its_bodies_and_its_private_parts():
@@ -51,6 +64,7 @@ def test_a_header_loses_its_bodies_and_its_private_parts():
 def test_the_pages_hold_each_interface_once():
     pages = write_reference.pages()
     assert pages["cpp.md"].count("\nArray argsort(const Array& a, ") == 1
-    assert "\n- `tanh(a, *, stream=None)`: The hyperbolic tangent.\n" in pages["python.md"]
+    assert TILE in pages["python.md"]
+    assert "`tree_map(" in pages["python.md"].partition("\n## treadle.utils\n")[2]
     assert pages["python.md"].count("`class Linear(Module)`") == 1
     assert "\n  - `tensorWithShape_(shape, /)`" in pages["mlcompute.md"]

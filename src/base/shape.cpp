@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "treadle/extension/axis_error.h"
 
 namespace treadle {
 
@@ -88,8 +89,8 @@ Strides broadcast_strides(const Shape& shape, const Strides& strides, const Shap
 }
 
 int normalize_axis(const char* op, int axis, int ndim) {
-  require(axis >= -ndim && axis < ndim, op,
-          "axis {} is out of bounds for an array with {} dimensions", axis, ndim);
+  require<AxisError>(axis >= -ndim && axis < ndim, op,
+                     "axis {} is out of bounds for an array with {} dimensions", axis, ndim);
   return axis < 0 ? axis + ndim : axis;
 }
 

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "transformed.h"
+#include "treadle/extension/axis_error.h"
 
 namespace treadle::python {
 
@@ -39,10 +40,11 @@ T choice_named(const char* op, const char* parameter, std::string_view name,
   refuse(nb::str("[{}] {} must be one of {}, got '{}'").format(op, parameter, names, name));
 }
 
-/// `axis`, counted from the front of `a`. Raises `ValueError` if there is none such.
+/// `axis`, counted from the front of `a`. Raises `AxisError` if there is none such.
 inline int checked_axis(const char* op, const Array& a, int axis) {
   if (axis < -a.ndim() || axis >= a.ndim())
-    refuse(nb::str("[{}] there is no axis {} in shape {}").format(op, axis, a.shape()));
+    throw AxisError(
+        nb::str("[{}] there is no axis {} in shape {}").format(op, axis, a.shape()).c_str());
   return axis < 0 ? axis + a.ndim() : axis;
 }
 

@@ -7,6 +7,7 @@
 #include "interruption.h"
 #include "source_lines.h"
 #include "treadle/error.h"
+#include "treadle/extension/axis_error.h"
 #include "treadle/extension/diagnostics.h"
 #include "treadle/interruption.h"
 #include "treadle/runtime.h"
@@ -35,6 +36,10 @@ void bind_errors(nb::module_& core) {
       bases.ptr(), nullptr);
   core.attr("FileError") = file_error;
   nb::register_exception_translator(translate_error, file_error.ptr());
+  // MLX raised the first of these up to 0.32.2, and raises the second now. NumPy's is both too.
+  const nb::tuple axis_bases =
+      nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_IndexError));
+  nb::exception<AxisError>(core, "AxisError", axis_bases).doc() = "An array has no such axis.";
   set_source_locator(current_line);
 }
 

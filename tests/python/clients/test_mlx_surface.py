@@ -73,3 +73,12 @@ def test_divmod_gives_a_list():
 )
 def test_inspect_reads_the_signature_of_a_native_function(function, signature):
     assert str(inspect.signature(function)) == signature
+
+
+@pytest.mark.parametrize(
+    "op", [mx.expand_dims, mx.squeeze, mx.sum, mx.cumsum, mx.sort, mx.flip, mx.mode, mx.fft.fft]
+)
+@pytest.mark.parametrize("kind", [IndexError, ValueError])
+def test_a_missing_axis_is_both_an_index_error_and_a_value_error(op, kind):
+    with pytest.raises(kind, match="axis 5"):
+        op(mx.ones((2, 3)), axis=5)

@@ -3,6 +3,7 @@
 #include <complex>
 
 #include "graph/trace.h"
+#include "ops/shape/clamping.h"
 #include "ops/shape/indexing.h"
 #include "ops/shape/known_indices.h"
 #include "treadle/ops/matmul.h"
@@ -241,11 +242,11 @@ Work product_work(const Primitive& product, const Call& call, bool gathered) {
 }
 
 Array matrix_indices(const char* op, const Array& operand, const OptionalArray& given) {
+  const Shape batch = part(operand.shape(), 0, -2);
   if (given) {
     require_indices(op, *given);
-    return *given;
+    return indices_to_read(*given, element_count(batch));
   }
-  const Shape batch = part(operand.shape(), 0, -2);
   return reshape(positions(element_count(batch), 0, 1), batch);
 }
 

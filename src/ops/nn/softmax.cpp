@@ -4,6 +4,7 @@
 
 #include "graph/trace.h"
 #include "ops/reduce/reduce.h"
+#include "ops/shape/clamping.h"
 #include "ops/shape/known_indices.h"
 #include "treadle/fast.h"
 #include "treadle/ops/indexing.h"
@@ -119,7 +120,7 @@ Array fast::cross_entropy(const Array& logits, const Array& targets, Stream s) {
   require(is_integer(targets.dtype()), op, "the targets must be integers, got {}", targets.dtype());
   const Dtype dtype = to_inexact(logits.dtype());
   return make_array(targets.shape(), lane_dtype(dtype), shared_primitive<CrossEntropy>(),
-                    {astype(logits, dtype, s), targets}, s);
+                    {astype(logits, dtype, s), indices_to_read(targets, logits.shape(-1), s)}, s);
 }
 
 }  // namespace treadle

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/trace.h"
+#include "ops/shape/clamping.h"
 #include "ops/shape/slicing.h"
 
 namespace treadle {
@@ -74,6 +75,20 @@ Array scatter_through_copy(const Selection& selection, const Array& a, const Arr
   const Selection along{selection.op, {axis}, axis};
   const Array combined = scatter(along, reshape(picked, listed), {last}, updates, mode);
   return scatter(selection, a, indices, gather(along, combined, {last}), Update::assign);
+}
+
+Array scatter_as_given(const Selection& selection, const Array& a, const Arrays& indices,
+                       const Array& updates, Update mode, const Shape& picked, Stream s) {
+  const Dtype dtype = mode == Update::assign ? a.dtype() : lane_dtype(a.dtype());
+  if (dtype != a.dtype() && picks_few_rows(selection, a, picked)) {
+    const StreamScope scope(s);
+    return scatter_through_copy(selection, a, indices, updates, mode);
+  }
+  Inputs inputs{astype(a, dtype, s), astype(astype(updates, a.dtype(), s), dtype, s)};
+  inputs.append(indices.begin(), indices.end());
+  return astype(
+      make_array(a.shape(), dtype, primitive<Scatter>(selection, mode), std::move(inputs), s),
+      a.dtype(), s);
 }
 
 // `t` times the derivative of a scatter's result by its target (`input` 0) or by each update.
@@ -236,10 +251,12 @@ std::optional<Arrays> Scatter::vmap(const Site& site, const Inputs& inputs,
 }
 
 Array gather(const Selection& selection, const Array& a, const Arrays& indices, Stream s) {
+  Shape shape = checked_picked_shape(selection, a, indices);
   Inputs inputs{a};
-  inputs.append(indices.begin(), indices.end());
-  return make_array(checked_picked_shape(selection, a, indices), a.dtype(),
-                    primitive<Gather>(selection), std::move(inputs), s);
+  for (std::size_t i = 0; i < indices.size(); ++i)
+    inputs.push_back(indices_to_read(indices[i], a.shape(selection.axes[i]), s));
+  return make_array(std::move(shape), a.dtype(), primitive<Gather>(selection), std::move(inputs),
+                    s);
 }
 
 Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
@@ -248,16 +265,10 @@ Array scatter(const Selection& selection, const Array& a, const Arrays& indices,
   require(broadcasts_to(updates.shape(), picked), selection.op,
           "values of shape {} cannot be broadcast to the indexed shape {}", updates.shape(),
           picked);
-  const Dtype dtype = mode == Update::assign ? a.dtype() : lane_dtype(a.dtype());
-  if (dtype != a.dtype() && picks_few_rows(selection, a, picked)) {
-    const StreamScope scope(s);
-    return scatter_through_copy(selection, a, indices, updates, mode);
-  }
-  Inputs inputs{astype(a, dtype, s), astype(astype(updates, a.dtype(), s), dtype, s)};
-  inputs.append(indices.begin(), indices.end());
-  return astype(
-      make_array(a.shape(), dtype, primitive<Scatter>(selection, mode), std::move(inputs), s),
-      a.dtype(), s);
+  if (!clamps_indices()) return scatter_as_given(selection, a, indices, updates, mode, picked, s);
+  const StreamScope scope(s);
+  const Writes kept = drop_stray_writes(selection, a, {indices, updates}, mode);
+  return scatter_as_given(selection, a, kept.indices, kept.updates, mode, picked, s);
 }
 
 Array scatter_along_axis(const char* op, const Array& a, const Array& indices, const Array& values,

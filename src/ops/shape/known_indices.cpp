@@ -85,11 +85,34 @@ bool are_surely_within(const Array& indices, Index length) {
   return false;
 }
 
-void check_bounds(const char* op, const Node& indices, int axis, Index length) {
+// The shape without the repetitions of a broadcast.
+Shape distinct_shape(const Node& indices) {
   Shape distinct = indices.shape;
   for (std::size_t i = 0; i < distinct.size(); ++i) {
     if (indices.strides[i] == 0) distinct[i] = 1;
   }
+  return distinct;
+}
+
+std::optional<Scalar> first_outside(const kernels::Reader& indices, Index start, Index count,
+                                    Index length) {
+  constexpr Index tile = 1024;
+  const auto are_within = kernels::selection_kernels().are_within;
+  const Dtype dtype = indices.dtype();
+  Index buffer[tile];
+  for (Index done = 0; done < count; done += tile) {
+    const Index run = std::min(tile, count - done);
+    const auto* index = static_cast<const char*>(indices.elements(start + done, run, buffer));
+    if (are_within(dtype, index, run, length)) continue;
+    for (Index i = 0; i < run; ++i, index += size_of(dtype)) {
+      if (!are_within(dtype, index, 1, length)) return Scalar::load(dtype, index);
+    }
+  }
+  return std::nullopt;
+}
+
+void check_bounds(const char* op, const Node& indices, int axis, Index length) {
+  const Shape distinct = distinct_shape(indices);
   const kernels::Reader reader(indices.data, indices.dtype, distinct, indices.strides);
   parallel_ranges(element_count(distinct), 1, [&](Index begin, Index end) {
     check_indices(op, reader, begin, end - begin, axis, length);
@@ -108,26 +131,26 @@ void check_known_indices(const char* op, const Array& indices, int axis, Index l
   }
 }
 
+bool are_known_within(const Array& indices, Index length) {
+  const Node& held = node(indices);
+  if (held.size == 0) return true;
+  if (!is_on_host(held)) return are_surely_within(indices, length);
+  const Shape distinct = distinct_shape(held);
+  const kernels::Reader reader(held.data, held.dtype, distinct, held.strides);
+  return !first_outside(reader, 0, element_count(distinct), length);
+}
+
 void check_indices(const char* op, const kernels::Reader& indices, Index start, Index count,
                    int axis, Index length) {
-  constexpr Index tile = 1024;
-  const auto are_within = kernels::selection_kernels().are_within;
-  const Dtype dtype = indices.dtype();
-  Index buffer[tile];
-  for (Index done = 0; done < count; done += tile) {
-    const Index run = std::min(tile, count - done);
-    const auto* index = static_cast<const char*>(indices.elements(start + done, run, buffer));
-    if (are_within(dtype, index, run, length)) continue;
-    for (Index i = 0; i < run; ++i, index += size_of(dtype)) {
-      if (!are_within(dtype, index, 1, length))
-        fail_out_of_bounds(op, Scalar::load(dtype, index), axis, length);
-    }
-  }
+  if (const std::optional<Scalar> index = first_outside(indices, start, count, length))
+    fail_out_of_bounds(op, *index, axis, length);
 }
 
 void fail_out_of_bounds(const char* op, const Scalar& index, int axis, Index length) {
-  fail<std::out_of_range>(op, "index {} is out of bounds for axis {} with size {}", index, axis,
-                          length);
+  fail<std::out_of_range>(op,
+                          "index {} is out of bounds for axis {} with size {}; under "
+                          "TREADLE_INDICES=clamp, reads are clamped and writes are dropped instead",
+                          index, axis, length);
 }
 
 }  // namespace treadle

@@ -10,6 +10,9 @@ namespace treadle {
 /// after an optimizer, or an assignment, has replaced good arrays by ones that cannot be computed.
 void check_known_indices(const char* op, const Array& indices, int axis, Index length);
 
+/// Whether all of `indices` are sure to be within an axis of `length`, with nothing computed.
+bool are_known_within(const Array& indices, Index length);
+
 /// Throws for the first of `count` indices from `start` that is outside an axis of `length`.
 void check_indices(const char* op, const kernels::Reader& indices, Index start, Index count,
                    int axis, Index length);

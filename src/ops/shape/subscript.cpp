@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/shape/clamping.h"
 #include "ops/shape/indexing.h"
 #include "ops/shape/slicing.h"
 
@@ -29,6 +30,7 @@ struct Access {
   Shape shape;
   Selection selection;
   Arrays indices;
+  bool is_clamped = false;  // An integer was out of bounds.
 
   Access(const char* op, const Array& a, const Subscripts& subscripts)
       : region(a.shape()), selection{op, {}} {
@@ -75,9 +77,11 @@ struct Access {
 
   void pick_one(const char* op, int axis, Index index) {
     const Index length = region.shape[axis];
-    require<std::out_of_range>(index >= -length && index < length, op,
-                               "index {} is out of bounds for axis {} with size {}", index, axis,
-                               length);
+    if (index < -length || index >= length) {
+      if (length == 0 || !clamps_indices()) fail_out_of_bounds(op, index, axis, length);
+      index = std::clamp(index, -length, length - 1);
+      is_clamped = true;
+    }
     region.start[axis] = index < 0 ? index + length : index;
     region.shape[axis] = 1;
   }
@@ -132,6 +136,7 @@ Array subscript_update(const Array& a, const Subscripts& subscripts, Operand val
   require(broadcasts_to(update.shape(), picked), op,
           "values of shape {} cannot be broadcast to the indexed shape {}", update.shape(), picked);
 
+  if (access.is_clamped) return a;
   if (!access.indices.empty()) {
     update = scatter(access.selection, access.sliced(a, s), access.indices, update, mode, s);
   } else if (mode != Update::assign) {

@@ -1,5 +1,6 @@
 #include "ops/sparse/bags.h"
 
+#include "ops/shape/clamping.h"
 #include "ops/shape/known_indices.h"
 #include "treadle/ops.h"
 
@@ -23,13 +24,14 @@ Array combined(const char* op, PrimitivePtr how, Dtype dtype, const Array& table
   Shape shape = table.shape();
   const Index count = element_count(part(shape, 0, axis));
   const Index width = element_count(part(shape, axis + 1));
-  Inputs inputs{reshape(table, {count, shape[axis], width}), bags.rows, bags.bounds};
+  const Array rows = indices_to_read(bags.rows, shape[axis]);
+  Inputs inputs{reshape(table, {count, shape[axis], width}), rows, bags.bounds};
   if (bags.weights) {
     require(bags.weights->shape() == bags.rows.shape(), op,
             "the weights must have the shape {} of the indices", bags.rows.shape());
     inputs.push_back(astype(*bags.weights, dtype));
   }
-  check_known_indices(op, bags.rows, 0, shape[axis]);
+  check_known_indices(op, rows, 0, shape[axis]);
   shape[axis] = bags.bounds.size() - 1;
   checked_count(op, shape);
   return reshape(make_array({count, shape[axis], width}, dtype, std::move(how), inputs, {}), shape);

@@ -51,7 +51,8 @@ const int* factor_lu(const Matrix<T>& work, const Matrix<T>& a, Scratch& scratch
   return pivots;
 }
 
-// Of the upper triangle, in place. False unless the matrix is positive definite.
+// Of the upper triangle, in place. False unless the matrix is positive definite, and then the
+// pivot that failed is left on the diagonal.
 template <class T>
 bool factor_cholesky(const Matrix<T>& work) {
   static const Routine potrf(dtype_of<T>(), "potrf");
@@ -122,15 +123,28 @@ class Factorization {
     }
   }
 
+  [[noreturn]] void refuse_indefinite(const Matrix<T>& work) const {
+    Index pivot = 0;
+    while (pivot + 1 < work.rows && std::real(work(pivot, pivot)) > 0) ++pivot;
+    std::string advice;
+    if (is_half(op_.given)) {
+      advice = formatted(". Its rounding to {} is the likely cause", {op_.given});
+    } else if (op_.given == Dtype::float32) {
+      advice = ". If it comes from products in half precision, their rounding is the likely cause";
+    }
+    if (!advice.empty()) advice += ": compute it from float32 values, or add more to its diagonal";
+    fail<std::runtime_error>(
+        op_.op, "matrix {} of shape {} is not positive semidefinite: pivot {} is {}{}", index_,
+        call_.in().shape, pivot, static_cast<double>(std::real(work(pivot, pivot))), advice);
+  }
+
   // Rounding can make a pivot of a semidefinite matrix negative. It is then factored with its
   // diagonal raised by no more than rounding explains.
   void cholesky(const Matrix<T>& work) {
     constexpr Real eps = std::numeric_limits<Real>::epsilon();
     const Index n = work.rows;
     for (Real lift = eps; !factor_cholesky(work) || !work.is_finite(); lift *= 4) {
-      require<std::runtime_error>(lift <= 16 * std::sqrt(n) * eps, op_.op,
-                                  "matrix {} of shape {} is not positive semidefinite", index_,
-                                  call_.in().shape);
+      if (lift > 16 * std::sqrt(n) * eps) refuse_indefinite(work);
       work.assign(a_.transposed(), Part::upper);
       for (Index i = 0; i < n; ++i)
         work(i, i) += std::max(lift * std::real(work(i, i)), std::numeric_limits<Real>::min());

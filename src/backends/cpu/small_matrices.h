@@ -55,7 +55,10 @@ bool factor_small_cholesky(const Matrix<T>& a) {
     for (Index i = 0; i <= j; ++i) {
       T rest = a(i, j);
       for (Index k = 0; k < i; ++k) rest -= conjugate(a(k, i)) * a(k, j);
-      if (i == j && !(std::real(rest) > 0)) return false;
+      if (i == j && !(std::real(rest) > 0)) {
+        a(j, j) = rest;
+        return false;
+      }
       a(i, j) = i == j ? T(std::sqrt(std::real(rest))) : rest / std::real(a(i, i));
     }
   }

@@ -46,9 +46,12 @@ struct OfMatrix : Primitive {
 
 /// Computes a function that is not composed.
 struct Factorize final : OfMatrix {
-  using OfMatrix::OfMatrix;
+  Factorize(const char* op_name, MatrixFn function, Dtype before_widening)
+      : OfMatrix(op_name, function), given(before_widening) {}
   const char* name() const override;
   bool is_differentiable() const override { return false; }
+
+  Dtype given;  ///< For errors.
 };
 
 /// Passes on the results, which are its further inputs, and gives them their derivatives. The rules

@@ -47,14 +47,14 @@ std::vector<Spec> result_specs(MatrixFn fn, Index m, Index n, Dtype dtype) {
   }
 }
 
-Arrays factorize(const char* op, MatrixFn fn, const Array& a) {
+Arrays factorize(const char* op, MatrixFn fn, const Array& a, Dtype given) {
   require_lapack(op, fn, a);
   std::vector<Spec> specs = result_specs(fn, a.shape(-2), a.shape(-1), a.dtype());
   for (Spec& spec : specs) {
     spec.shape = join(part(a.shape(), 0, -2), spec.shape);
     checked_count(op, spec.shape);
   }
-  return make_arrays(specs, primitive<Factorize>(op, fn), {a}, {});
+  return make_arrays(specs, primitive<Factorize>(op, fn, given), {a}, {});
 }
 
 Array inverse(const char* op, Part part, const Array& a) {
@@ -62,7 +62,7 @@ Array inverse(const char* op, Part part, const Array& a) {
 }
 
 Array pseudo_inverse(const char* op, const Array& a) {
-  const Arrays svd = factorize(op, MatrixFn::thin_svd, a);
+  const Arrays svd = factorize(op, MatrixFn::thin_svd, a, a.dtype());
   const Array& values = svd[1];
   const double eps = finfo(a.dtype()).eps;
   const auto longer = static_cast<double>(std::max(a.shape(-2), a.shape(-1)));
@@ -72,7 +72,7 @@ Array pseudo_inverse(const char* op, const Array& a) {
 }
 
 Array hermitian_root(const char* op, const Array& a) {
-  const Arrays eigh = factorize(op, MatrixFn::eigh, a);
+  const Arrays eigh = factorize(op, MatrixFn::eigh, a, a.dtype());
   const Array& values = eigh[0];
   const Array noise =
       slice_axis(values, values.ndim() - 1, {.start = -1}) * std::sqrt(finfo(a.dtype()).eps);
@@ -80,13 +80,13 @@ Array hermitian_root(const char* op, const Array& a) {
   return matmul(eigh[1] * as_row(roots), adjoint(eigh[1]));
 }
 
-Arrays values_of(const char* op, MatrixFn fn, const Array& a) {
+Arrays values_of(const char* op, MatrixFn fn, const Array& a, Dtype given) {
   switch (fn) {
     case MatrixFn::inverse: return {inverse(op, Part::whole, stop_gradient(a))};
     case MatrixFn::lower_inverse: return {tril(inverse(op, Part::lower, stop_gradient(a)))};
     case MatrixFn::pseudo_inverse: return {pseudo_inverse(op, a)};
     case MatrixFn::hermitian_root: return {hermitian_root(op, a)};
-    default: return factorize(op, fn, a);
+    default: return factorize(op, fn, a, given);
   }
 }
 
@@ -141,7 +141,7 @@ Arrays matrix_function(const char* op, MatrixFn fn, const Array& a) {
   require(takes_complex || !is_complex(a.dtype()), op, "the input must be real, got {}", a.dtype());
   Inputs inputs{widened(a)};
   std::vector<Spec> specs;
-  for (const Array& value : values_of(op, fn, inputs[0])) {
+  for (const Array& value : values_of(op, fn, inputs[0], a.dtype())) {
     inputs.push_back(value);
     specs.push_back({value.shape(), value.dtype()});
   }

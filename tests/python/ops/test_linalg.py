@@ -281,6 +281,18 @@ def test_a_singular_matrix_is_an_error(name):
     check_engine_works()
 
 
+@pytest.mark.parametrize("side", [4, 40, 300])
+@pytest.mark.parametrize(
+    ("dtype", "cause"),
+    [(mx.bfloat16, "rounding to bfloat16"), (mx.float32, "in half precision"), (mx.float64, "$")],
+)
+def test_cholesky_names_the_pivot_that_fails(side, dtype, cause):
+    matrix = mx.eye(side, dtype=dtype)
+    matrix[-2, 0] = 2
+    with pytest.raises(RuntimeError, match=f"pivot {side - 2} is -[23].*{cause}"):
+        mx.eval(mx.linalg.cholesky(matrix))
+
+
 def test_cholesky_takes_a_semidefinite_matrix_but_no_indefinite_one():
     for root in (sample(40, 7), np.zeros((3, 3), np.float32), np.ones((2, 1), np.float32)):
         factor = results(linalg.cholesky, root @ root.T)

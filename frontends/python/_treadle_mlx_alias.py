@@ -1,5 +1,7 @@
 """Makes `mlx` and `mlx.X` other names for `treadle` and `treadle.X`.
 
+`mlx` stays a namespace: what other packages install in a folder `mlx`, such as `mlx.data`, imports.
+
 `treadle_mlx_alias.pth` calls `install` whenever Python starts, so this module stands outside the
 package and imports nothing that is not already loaded. `TREADLE_MLX_ALIAS=0` turns it off.
 """
@@ -9,15 +11,16 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator, Sequence
     from importlib.machinery import ModuleSpec
+    from importlib.metadata import Distribution, DistributionFinder
     from types import CodeType, ModuleType
 
 SWITCH = "TREADLE_MLX_ALIAS"
 
 
 class AliasLoader:
-    """Hands the import system Treadle's own module, never a second copy of it."""
+    """Hands the import system the real module, never a second copy of it."""
 
     def __init__(self, real: "ModuleSpec") -> None:
         self._real = real
@@ -44,28 +47,64 @@ class AliasLoader:
         return get_code(self._real.name) if get_code else None
 
 
+def _alias(name: str, real: "ModuleSpec") -> "ModuleSpec":
+    from importlib.machinery import ModuleSpec
+
+    spec = ModuleSpec(name, AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
+    spec.submodule_search_locations = real.submodule_search_locations
+    return spec
+
+
+def _find_elsewhere(name: str, path: "Sequence[str] | None") -> "ModuleSpec | None":
+    """What the other finders make of `name`."""
+    specs = (finder.find_spec(name, path) for finder in sys.meta_path if finder is not AliasFinder)
+    return next(filter(None, specs), None)
+
+
+def _find_in_namespace(child: str) -> "ModuleSpec | None":
+    """Another package's `mlx.child`."""
+    folders = (os.path.abspath(os.path.join(entry, "mlx")) for entry in sys.path)
+    return _find_elsewhere(f"mlx.{child}", list(filter(os.path.isdir, folders)))
+
+
 class AliasFinder:
-    """Stands first on `sys.meta_path` and answers for every name under `mlx`."""
+    """Stands first on `sys.meta_path`, and answers for `mlx`: its modules and its version."""
 
     @staticmethod
     def find_spec(
         name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name != "mlx" and not name.startswith("mlx."):
+        parent, _, child = name.rpartition(".")
+        if parent == "treadle" and "mlx" in sys.modules:
+            # `from mlx import data` asks for `treadle.data`, after the package's own name.
+            other = None if _find_elsewhere(name, path) else _find_in_namespace(child)
+            return other and _alias(name, other)
+        if name.partition(".")[0] != "mlx":
             return None
-        from importlib.machinery import ModuleSpec
-        from importlib.util import find_spec
+        if parent and not sys.modules[parent].__name__.startswith("treadle"):
+            return None  # It is inside another package of the namespace.
 
-        real = find_spec("treadle" + name.removeprefix("mlx"))
-        if real is None:
-            # None lets `find_spec` probes say no, but also gives the later finders their turn.
-            others = (finder for finder in sys.meta_path if finder is not AliasFinder)
-            if any(finder.find_spec(name, path) for finder in others):
-                raise ModuleNotFoundError(f"No module named {name!r} in Treadle", name=name)
-            return None
-        spec = ModuleSpec(name, AliasLoader(real), origin=real.origin)  # type: ignore[arg-type]
-        spec.submodule_search_locations = real.submodule_search_locations
-        return spec
+        real = _find_elsewhere("treadle" + name.removeprefix("mlx"), path)
+        if real is not None:
+            return _alias(name, real)
+        if parent == "mlx":
+            return _find_in_namespace(child)
+        # None lets `find_spec` probes say no, but also gives the later finders their turn.
+        if _find_elsewhere(name, path):
+            raise ModuleNotFoundError(f"No module named {name!r} in Treadle", name=name)
+        return None
+
+    @staticmethod
+    def find_distributions(
+        context: "DistributionFinder.Context | None" = None,
+    ) -> "Iterator[Distribution]":
+        """Answers only a search of `sys.path` by name, so that pip does not list it."""
+        if not context or (context.name or "").lower() != "mlx" or context.path is not sys.path:
+            return
+        from treadle._distribution import MlxDistribution, upstream_version
+
+        if upstream_version() is None:
+            yield MlxDistribution()
 
 
 def install() -> None:

@@ -1,7 +1,6 @@
 """The `treadle` command."""
 
 import argparse
-import importlib.metadata
 import importlib.util
 import os
 import platform
@@ -12,6 +11,7 @@ from pathlib import Path
 import treadle
 import treadle.core as mx
 from treadle import _launch
+from treadle._distribution import upstream_version
 
 _FOLDERS = {
     "--libdir": ("lib", "libmlxc.so"),
@@ -22,10 +22,8 @@ _FOLDERS = {
 
 
 def _who_answers_to_mlx() -> str:
-    try:
-        upstream = f"upstream MLX {importlib.metadata.version('mlx')}"
-    except importlib.metadata.PackageNotFoundError:
-        upstream = None
+    version = upstream_version()
+    upstream = version and f"upstream MLX {version}"
     spec = importlib.util.find_spec("mlx")
     if spec is not None and spec.origin == treadle.__file__:
         hidden = f" ({upstream} is installed too; TREADLE_MLX_ALIAS=0 selects it)"
@@ -135,9 +133,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     try:
         if args.command == "info":
             _info()

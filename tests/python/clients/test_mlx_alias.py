@@ -38,13 +38,15 @@ class Environment:
         """Upstream's `mlx` is a namespace package, but a fork may make it a regular one."""
         files = {
             "mlx/core.py": "owner = 'upstream'",
-            "mlx/only_upstream.py": "",
             "mlx/nn/__init__.py": "",
             "mlx/nn/only_upstream.py": "",
             "mlx-9.9.dist-info/METADATA": "Name: mlx\nVersion: 9.9\n",
         }
         if regular:
             files["mlx/__init__.py"] = ""
+        self.write(files)
+
+    def write(self, files):
         for name, text in files.items():
             (self.packages / name).parent.mkdir(parents=True, exist_ok=True)
             (self.packages / name).write_text(text)
@@ -120,7 +122,7 @@ def test_every_form_of_import_works_as_the_first(beside_upstream, statement, rea
 
 
 @pytest.mark.parametrize(
-    "name", ["mlx.only_upstream", "mlx.nn.only_upstream", "mlx.core.nothing", "mlx.no.such"]
+    "name", ["mlx.nothing", "mlx.nn.only_upstream", "mlx.core.nothing", "mlx.no.such"]
 )
 def test_a_module_that_treadle_lacks_is_not_found(anywhere, name):
     code = f"""
@@ -132,21 +134,67 @@ except ModuleNotFoundError as error:
     assert anywhere.run(code) == name.removesuffix(".such")
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import mlx.data as data, mlx.single as single",
+        "from mlx import data, single",
+        "import mlx.data.part, mlx.single; data, single = mlx.data, mlx.single",
+    ],
+)
+def test_other_packages_of_the_namespace_import(beside_upstream, statement):
+    files = {
+        "mlx/data/__init__.py": "from .part import total",
+        "mlx/data/part.py": "import mlx.core; total = mlx.core.add(1, 2).item()",
+        "mlx/single.py": "",
+    }
+    beside_upstream.write(files)
+    code = f"""
+{statement}
+import sys
+print(data.total, data.part.__name__, data is sys.modules["mlx.data"], single.__spec__.name)
+"""
+    assert beside_upstream.run(code) == "3 mlx.data.part True mlx.single"
+
+
+def test_the_metadata_gives_a_version_but_lists_no_second_package(tmp_path):
+    environment = Environment(tmp_path)
+    environment.install_treadle()
+    code = """
+from importlib.metadata import distributions, version
+print(version("mlx"), [found.name for found in distributions()])
+"""
+    assert environment.run(code) == f"{treadle.core.__version__} []"
+    assert environment.python("-m", "treadle", "info").endswith("  Treadle")
+    environment.install_upstream()
+    assert environment.run(code) == "9.9 ['mlx']"
+
+
+def test_upstreams_launcher_reaches_ours(beside_upstream):
+    files = {
+        "mlx/_distributed_utils/launch.py": "main = None",
+        "command.py": "from mlx._distributed_utils.launch import main; exit(main())",
+    }
+    beside_upstream.write(files)
+    usage = beside_upstream.python(beside_upstream.packages / "command.py", "--help")
+    assert usage.startswith("usage: treadle launch")
+
+
 def test_a_finder_that_knows_upstream_by_name_is_not_reached(beside_upstream):
     code = """
 import importlib.util, sys
 class Editable:
     def find_spec(name, path=None, target=None):
-        if name == "mlx.only_upstream":
+        if name == "mlx.nn.only_upstream":
             return importlib.util.spec_from_file_location(name, sys.argv[1])
 sys.meta_path.append(Editable)
 try:
-    import mlx.only_upstream
+    import mlx.nn.only_upstream
 except ModuleNotFoundError as error:
     print(error)
 """
-    file = beside_upstream.packages / "mlx" / "only_upstream.py"
-    assert beside_upstream.python("-c", code, file).endswith("'mlx.only_upstream' in Treadle")
+    file = beside_upstream.packages / "mlx" / "nn" / "only_upstream.py"
+    assert beside_upstream.python("-c", code, file).endswith("'mlx.nn.only_upstream' in Treadle")
 
 
 def test_find_spec_sees_treadle_without_loading_it(anywhere):
@@ -154,7 +202,7 @@ def test_find_spec_sees_treadle_without_loading_it(anywhere):
 import sys
 from importlib.util import find_spec
 print(find_spec("mlx").origin == find_spec("treadle").origin, "treadle" in sys.modules)
-print(find_spec("mlx.core").name, find_spec("mlx.only_upstream"), find_spec("mlx_other"))
+print(find_spec("mlx.core").name, find_spec("mlx.nothing"), find_spec("mlx_other"))
 """
     assert anywhere.run(code).splitlines() == ["True False", "mlx.core None None"]
 

@@ -37,6 +37,20 @@ def test_mlx_lm_generates_and_trains_on_two_ranks(tmp_path):
     assert_checks_pass("openmpi", 2, "ranks_llama.py", tmp_path)
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("mlx_lm"), reason="mlx-lm is not installed")
+def test_mlx_lm_shares_a_folder_over_mpi(tmp_path):
+    write_mpirun(tmp_path, f'exec {mpirun_of("openmpi")} "$@"')
+    hosts = {"backend": "ring", "hosts": 2 * [{"ssh": "localhost", "ips": []}]}
+    (tmp_path / "hosts.json").write_text(json.dumps(hosts))
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "weights").write_bytes(b"123")
+    share = [sys.executable, "-m", "mlx_lm", "share", "--hostfile", tmp_path / "hosts.json"]
+    places = ["--path", tmp_path / "model", "--dst", tmp_path / "copy"]
+    done = run([*share, *places], PATH=f"{tmp_path}:{os.environ['PATH']}", TMPDIR=str(tmp_path))
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "copy" / "weights").read_bytes() == b"123"
+
+
 # Ranks that end early
 
 

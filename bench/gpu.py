@@ -58,7 +58,10 @@ def report_workloads(report: Report) -> list[str]:
 
 def main() -> int:
     report = Report()
-    report.say(f"- {mx.device_info(mx.gpu)['device_name']}.")
+    name = mx.device_info(mx.gpu)["device_name"]
+    if not mx.cuda.is_available():
+        raise SystemExit("There is no GPU to measure.")
+    report.say(f"- {name}.")
     faults = []
     for package, part in [("mlx_lm", report_generation), ("torch", report_workloads)]:
         if not importlib.util.find_spec(package):

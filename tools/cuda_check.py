@@ -67,7 +67,9 @@ def check_on_host(arguments: list[str]) -> bool:
 
 
 def check_on_gpu(arguments: list[str], sanitizes: bool) -> bool:
-    if not run(sys.executable, "-c", "import treadle.core as mx; mx.device_info(mx.gpu)"):
+    # Asking for a missing GPU prints the cause.
+    probe = "import treadle.core as mx; mx.device_info(mx.gpu); exit(not mx.cuda.is_available())"
+    if not run(sys.executable, "-c", probe):
         print("There is no GPU to check. --on-host needs none.")
         return False
     if sanitizes:

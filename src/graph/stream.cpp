@@ -1,10 +1,13 @@
 #include "treadle/stream.h"
 
 #include <atomic>
+#include <cstdio>
 #include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "graph/primitive.h"
+#include "treadle/extension/devices.h"
 
 namespace treadle {
 namespace {
@@ -29,10 +32,15 @@ struct Defaults {
 };
 thread_local Defaults defaults;
 
+// Empty if the user neither has nor wants such a device.
+std::string absence_of(DeviceType type) {
+  const Backend* backend = backend_for(type);
+  return backend != nullptr ? backend->absence() : "";
+}
+
 void require_available(const char* op, Device device) {
   if (is_available(device)) return;
-  const Backend* backend = backend_for(device.type);
-  const std::string cause = backend != nullptr ? backend->absence() : "";
+  const std::string cause = absence_of(device.type);
   fail(op, "there is no {} device with index {}{}{}",
        device.type == DeviceType::gpu ? "gpu" : "cpu", device.index, cause.empty() ? "" : ": ",
        cause);
@@ -47,6 +55,17 @@ int device_count(DeviceType type) {
 
 bool is_available(Device device) {
   return device.index >= 0 && device.index < device_count(device.type);
+}
+
+Device serving_device(Device device) {
+  if (device != Device{DeviceType::gpu} || is_available(device)) return device;
+  static std::once_flag is_said;
+  std::call_once(is_said, [] {
+    const std::string cause = absence_of(DeviceType::gpu);
+    if (!cause.empty())
+      std::fprintf(stderr, "treadle: work for the GPU runs on the CPU, since %s\n", cause.c_str());
+  });
+  return {DeviceType::cpu};
 }
 
 DeviceProperties properties_of(Device device) {

@@ -15,6 +15,7 @@ sys.path += [str(ROOT / name) for name in ("tests/torch_c", "frontends/torch_c")
 @pytest.fixture(autouse=True)
 def on_the_gpu():
     mx.set_default_device(mx.gpu)
+    assert mx.default_device() == mx.gpu
     mx.random.seed(0)
     if "CHECK_EXACT_SIZES" in os.environ:
         mx.set_cache_limit(0)  # Each array is an allocation of its own, so that overruns show.

@@ -24,6 +24,16 @@ def error_in(program, **environment):
     return "\n".join(lines)
 
 
+def notice_for(**environment):
+    """What a new process says as it twice asks for the GPU and gets the CPU."""
+    program = """
+        import os; os.dup2(1, 2)
+        mx.set_default_device(mx.gpu)
+        assert mx.new_stream(mx.gpu).device == mx.default_device() == mx.cpu
+    """
+    return run_python(program, os.environ | environment)
+
+
 def test_the_gpu_is_the_default_device():
     assert run_python("print(mx.default_device(), mx.cuda.is_available())") == "Device(gpu, 0) True"
     assert mx.device_info(mx.gpu)["architecture"].startswith("sm_")
@@ -200,9 +210,13 @@ def test_a_gpu_newer_than_the_compiler_gets_ptx():
 
 
 def test_a_missing_driver_is_named(tmp_path):
-    message = error_in("mx.set_default_device(mx.gpu)", TREADLE_CUDA_LIBRARIES=str(tmp_path))
-    assert "no NVIDIA driver is installed" in message
-    assert "TREADLE_CUDA is" in error_in("mx.new_stream(mx.gpu)", TREADLE_CUDA="0")
+    assert "no NVIDIA driver is installed" in notice_for(TREADLE_CUDA_LIBRARIES=str(tmp_path))
+
+
+def test_a_gpu_that_is_not_turned_on_is_named_once(tmp_path):
+    assert notice_for(TREADLE_CUDA="").count("TREADLE_CUDA=1 turns it on") == 1
+    assert notice_for(TREADLE_CUDA="0") == ""
+    assert notice_for(TREADLE_CUDA="", TREADLE_CUDA_LIBRARIES=str(tmp_path)) == ""
 
 
 @needs_stand_in
@@ -211,6 +225,16 @@ def test_a_missing_driver_is_named(tmp_path):
     [
         ("old_driver", "the NVIDIA driver is too old: it runs CUDA 11.8, and 12.4 is needed"),
         ("no_device", "the NVIDIA driver says: the stand-in has no device"),
+    ],
+)
+def test_a_gpu_that_cannot_start_is_named(fault, cause):
+    assert cause in notice_for(STAND_IN_FAULT=fault)
+
+
+@needs_stand_in
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
         ("cuLaunchKernelEx 2", "cannot launch a kernel: the stand-in refuses"),
         ("kernel 2", "cannot run on the GPU: a kernel has crashed"),
     ],

@@ -3,6 +3,7 @@
 #include <complex>
 
 #include "convert.h"
+#include "treadle/extension/devices.h"
 
 namespace treadle::python {
 namespace {
@@ -37,8 +38,8 @@ Array* as_array(nb::handle object) noexcept {
 bool is_array_like(nb::handle object) noexcept {
   PyObject* p = object.ptr();
   if (PyLong_Check(p) || PyFloat_Check(p) || PyComplex_Check(p)) return true;
-  return (PyObject_CheckBuffer(p) != 0 && !PyBytes_Check(p)) ||
-         nb::hasattr(object, "__mlx_array__") || nb::hasattr(object.type(), "__dlpack__");
+  return PyObject_CheckBuffer(p) != 0 || nb::hasattr(object, "__mlx_array__") ||
+         nb::hasattr(object.type(), "__dlpack__");
 }
 
 std::optional<Scalar> as_scalar(nb::handle object) noexcept {
@@ -63,14 +64,18 @@ std::optional<Stream> as_stream(nb::handle object, std::exception_ptr& refusal) 
     if (nb::isinstance<StreamObject>(object)) {
       const auto& [stream, owner] = nb::cast<const StreamObject&>(object);
       if (owner == 0 || owner == PyThread_get_thread_ident()) return stream;
-      throw std::runtime_error("[stream] stream " + std::to_string(stream.index()) +
-                               " belongs to the thread that called new_stream; for a stream that "
-                               "threads share, use new_thread_unsafe_stream");
+      throw std::runtime_error(
+          nb::str("[stream] There is no Stream({}, {}) in current thread. It belongs to the thread "
+                  "that called new_stream; for a stream that threads share, use "
+                  "new_thread_unsafe_stream")
+              .format(stream.device().type == DeviceType::gpu ? "gpu" : "cpu", stream.index())
+              .c_str());
     }
     if (nb::isinstance<ThreadLocalStream>(object))
       return nb::cast<const ThreadLocalStream&>(object);
     Device device;
-    return nb::try_cast(object, device) ? std::optional(Stream(device)) : std::nullopt;
+    return nb::try_cast(object, device) ? std::optional(Stream(serving_device(device)))
+                                        : std::nullopt;
   } catch (const std::exception&) {
     refusal = std::current_exception();
     return Stream();

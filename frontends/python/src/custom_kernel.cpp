@@ -50,10 +50,8 @@ std::array<Index, 3> extent_of(const char* role, const Shape& lengths) {
   return {lengths[0], lengths[1], lengths[2]};
 }
 
-// Programs ask for the GPU here, since MLX runs their kernels nowhere else.
 Stream stream_of(nb::handle stream) {
   if (stream.is_none()) return {};
-  if (Device device; nb::try_cast(stream, device) && !is_available(device)) return {};
   std::exception_ptr error;
   const std::optional<Stream> given = as_stream(stream, error);
   if (error) std::rethrow_exception(error);

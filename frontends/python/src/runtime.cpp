@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "bindings.h"
+#include "treadle/extension/devices.h"
 #include "treadle/memory.h"
 #include "tree.h"
 
@@ -17,16 +18,20 @@ std::string describe(Device device) {
 }
 
 nb::dict device_info(std::optional<Device> device) {
-  const DeviceProperties properties = properties_of(device.value_or(default_device()));
+  const DeviceProperties properties =
+      properties_of(serving_device(device.value_or(default_device())));
   nb::dict info;
   info["architecture"] = properties.architecture;
   info["device_name"] = properties.name;
   info["memory_size"] = properties.memory_size;
+  // Programs from a Mac size their batches and caches by these two.
+  info["max_buffer_length"] = properties.memory_size;
+  info["max_recommended_working_set_size"] = properties.memory_size / 4 * 3;
   return info;
 }
 
 void bind_devices(nb::module_& core) {
-  auto device = nb::class_<Device>(core, "Device", "A place to compute.");
+  auto device_class = nb::class_<Device>(core, "Device", "A place to compute.");
   const auto equals = [](Device self, nb::handle other) {
     Device converted;
     return !other.is_none() && nb::try_cast(other, converted) && self == converted;
@@ -36,7 +41,7 @@ void bind_devices(nb::module_& core) {
       .value("cpu", DeviceType::cpu)
       .value("gpu", DeviceType::gpu)
       .export_values();
-  device
+  device_class
       .def(
           "__init__",
           [](Device* self, DeviceType type, int index) { new (self) Device{type, index}; },
@@ -49,7 +54,9 @@ void bind_devices(nb::module_& core) {
 
   core.def("default_device", default_device,
            "The device that ops run on unless they are given a stream.");
-  core.def("set_default_device", set_default_device, "device"_a, "Changes the default device.");
+  core.def(
+      "set_default_device", [](Device device) { set_default_device(serving_device(device)); },
+      "device"_a, "Changes the default device.");
   core.def("is_available", is_available, "device"_a, "Whether the device is there.");
   core.def("device_count", device_count, "device_type"_a, "The number of devices of a kind.");
   core.def("device_info", device_info, "d"_a = nb::none(),
@@ -108,23 +115,29 @@ void bind_streams(nb::module_& core) {
   core.def(
       "stream", [](nb::object s) { return StreamContext{std::move(s), {}}; }, "s"_a,
       "Makes a stream, or a device's default one, the default inside a `with` block.");
-  core.def("default_stream", default_stream, "device"_a,
-           "The calling thread's default stream on a device.");
+  core.def(
+      "default_stream", [](Device device) { return default_stream(serving_device(device)); },
+      "device"_a, "The calling thread's default stream on a device.");
   core.def("set_default_stream", set_default_stream, "stream"_a,
            "Makes a stream its device's default for the calling thread.");
   core.def(
       "new_stream",
-      [](Device device) { return StreamObject{new_stream(device), PyThread_get_thread_ident()}; },
+      [](Device device) {
+        return StreamObject{new_stream(serving_device(device)), PyThread_get_thread_ident()};
+      },
       "device"_a,
       "A new stream on a device, for the calling thread alone. Its results may go anywhere.");
-  core.def("new_thread_unsafe_stream", new_stream, "device"_a,
-           "A new stream on a device, for any thread. In spite of the name, it needs no lock.");
+  core.def(
+      "new_thread_unsafe_stream", [](Device device) { return new_stream(serving_device(device)); },
+      "device"_a,
+      "A new stream on a device, for any thread. In spite of the name, it needs no lock.");
   core.def(
       "clear_streams", [] {},
       "Has no effect: a stream holds no thread or memory, so there is nothing to free.");
   core.def(
-      "new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); },
-      "device"_a, "A stream on a device for each thread that uses the result.");
+      "new_thread_local_stream",
+      [](Device device) { return ThreadLocalStream(serving_device(device)); }, "device"_a,
+      "A stream on a device for each thread that uses the result.");
   core.def(
       "synchronize", [](Stream s) { without_gil([&] { synchronize(s); }); },
       "stream"_a = nb::none(), "Waits for all that `async_eval` has queued.");
@@ -167,7 +180,9 @@ void bind_runtime(nb::module_& core) {
   nb::module_ metal = core.def_submodule("metal", "Apple's GPUs, which Treadle does not use.");
   metal.def("is_available", [] { return false; }, "Always False.");
   metal.def("is_nax_available", [] { return false; }, "Always False.");
-  metal.def("device_info", [] { return nb::dict(); }, "Always empty; see `device_info`.");
+  metal.def(
+      "device_info", [] { return device_info(Device{DeviceType::gpu}); },
+      "The same as `device_info(gpu)`.");
   bind_memory(metal);
 
   nb::module_ cuda = core.def_submodule("cuda", "NVIDIA's GPUs.");

@@ -23,7 +23,7 @@ class CudaBackend final : public Backend {
     watch_for_exit();  // Each thread asks this before it makes an op for the GPU.
     return 1;
   }
-  std::string absence() const override { return driver().absence; }
+  std::string absence() const override { return notable_absence(); }
   DeviceProperties properties() const override { return driver().properties; }
 
   bool run(const Call& call) const override {

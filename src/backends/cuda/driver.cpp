@@ -162,6 +162,14 @@ const Driver& driver() {
   return *instance;
 }
 
+std::string notable_absence() {
+  const std::string wish = environment("TREADLE_CUDA");
+  if (wish == "1") return driver().absence;
+  if (wish == "0" || open_library("libcuda.so.1") == nullptr) return {};
+  return "NVIDIA's GPU is not turned on; TREADLE_CUDA=1 turns it on, and TREADLE_CUDA=0 keeps it "
+         "off without this notice";
+}
+
 bool is_forked() { return has_forked; }
 
 void check(api::Status status, const char* action) {

@@ -30,6 +30,9 @@ struct Driver : api::Calls {
 /// Loads the libraries at the first call.
 const Driver& driver();
 
+/// Why there is no GPU, if the user has asked for one, or has a driver and has not decided.
+std::string notable_absence();
+
 /// Whether this process was forked after that, and so must not call the driver.
 bool is_forked();
 

@@ -34,12 +34,28 @@ class TestDevices:
         assert {"architecture", "device_name"} <= mx.device_info().keys()
 
     @pytest.mark.parametrize(
-        "use", [mx.set_default_device, mx.new_stream, lambda gpu: mx.exp(mx.ones(1), stream=gpu)]
+        "stream_on",
+        [
+            mx.Device,
+            mx.default_stream,
+            mx.new_stream,
+            mx.new_thread_local_stream,
+            mx.new_thread_unsafe_stream,
+        ],
     )
-    def test_asking_for_the_gpu_is_an_error(self, use):
-        with pytest.raises(ValueError, match="(?i)gpu"):
-            use(mx.gpu)
+    def test_the_cpu_serves_the_streams_of_the_gpu(self, stream_on):
+        stream = stream_on(mx.gpu)
+        assert mx.add(mx.ones(2), 1, stream=stream).tolist() == [2, 2]
+        mx.synchronize(stream)
+        with mx.stream(stream):
+            assert mx.default_device() == mx.cpu
+
+    def test_the_cpu_stands_in_as_the_default_device_and_describes_itself(self):
+        mx.set_default_device(mx.gpu)
         assert mx.default_device() == mx.cpu
+        info = mx.device_info(mx.gpu)
+        assert info == mx.device_info(mx.cpu) == mx.metal.device_info()
+        assert 0 < info["max_recommended_working_set_size"] < info["memory_size"]
 
 
 class TestStreams:

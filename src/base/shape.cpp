@@ -62,7 +62,7 @@ Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
   Index* length = result.end() - shorter.size();
   for (const Index other : shorter) {
     require(*length == other || *length == 1 || other == 1, op,
-            "shapes {} and {} cannot be broadcast together", a, b);
+            "shapes {} and {} cannot be broadcast together, by the rule of broadcast_shapes", a, b);
     if (other != 1) *length = other;
     ++length;
   }

@@ -334,7 +334,8 @@ void eval(const Arrays& arrays) { evaluate(arrays); }
 
 void async_eval(const Arrays& arrays) {
   require(std::ranges::none_of(arrays, Trace::follows, node), "async_eval",
-          "an array that a transform is tracing cannot be evaluated in the background");
+          "Not allowed inside a graph transformation. An array that a transform is tracing cannot "
+          "be evaluated in the background");
   queue().submit(arrays, true);
 }
 

@@ -54,8 +54,9 @@ void read_form(std::span<const Array> roots, Form& form, std::vector<Node*>& nod
   const auto add_op = [&](Node& met) {
     const Primitive& primitive = *met.primitive;
     require(&primitive != placeholder, "eval",
-            "cannot evaluate an array that depends on an argument of a function being compiled or "
-            "vectorized. If it was stored outside that function, name it in compile's outputs");
+            "Attempting to eval an array during function transformations like compile or vmap is "
+            "not allowed. It depends on an argument of such a function, which has no value. If it "
+            "was stored outside that function, name it in compile's outputs");
     const std::optional<Fn> fn = primitive.function();
     met.slot = form.size();
     form.ops.push_back({.type = fn ? nullptr : &typeid(primitive),

@@ -104,9 +104,10 @@ class CompiledFunction {
     Skeleton arguments(call.arguments(), inputs);
     const nb::handle other = arguments.find_leaf(is_constant);
     if (other.is_valid()) {
-      throw std::invalid_argument(std::string("[compile] arguments must be trees of arrays, "
-                                              "numbers, strings, dtypes and None, got ") +
-                                  nb::inst_name(other).c_str());
+      throw std::invalid_argument(
+          std::string("[compile] Function arguments must be trees of arrays or constants, which "
+                      "are numbers, strings, dtypes and None; got ") +
+          nb::inst_name(other).c_str());
     }
     const Slots read(call.captured[0]);
     const Slots written(call.captured[1]);

@@ -15,10 +15,17 @@ bool is_nested(nb::handle object) {
   throw std::invalid_argument("[array] " + reason);
 }
 
+// Programs compare this whole message, so the details are a note, which tracebacks show.
 [[noreturn]] void refuse_ragged(std::size_t depth, const std::string& one,
                                 const std::string& other) {
-  refuse("the nested lists have non-uniform lengths: at depth " + std::to_string(depth) +
-         ", one item has " + one + " and another " + other);
+  const nb::object error =
+      nb::handle(PyExc_ValueError)("Initialization encountered non-uniform length.");
+  nb::list notes;
+  notes.append(nb::str("[array] at depth {} of the nested lists, one item has {} and another {}")
+                   .format(depth, one, other));
+  error.attr("__notes__") = notes;
+  PyErr_SetObject(PyExc_ValueError, error.ptr());
+  throw nb::python_error();
 }
 
 std::string shape_text(const Array& array) {

@@ -253,6 +253,12 @@ void replace(nb::handle module, nb::handle tree, nb::handle kind, bool strict) {
     return std::invalid_argument(op + class_of(module) + " " + problem + " at '" +
                                  text_of(descent.path()) + "'");
   };
+  const auto unknown = [&] {
+    return std::invalid_argument(op + "Module does not have " +
+                                 (of_arrays ? "parameter" : "sub-module") + " named \"" +
+                                 text_of(descent.key()) + "\". " + class_of(module) + " has no " +
+                                 noun + " at '" + text_of(descent.path()) + "'");
+  };
   struct Change {
     nb::object branch, key, value;
   };
@@ -272,7 +278,7 @@ void replace(nb::handle module, nb::handle tree, nb::handle kind, bool strict) {
     const auto [key, old] = entry_of(descent.partner(), descent.key());
     const bool goes_on = is_dict_or_list(value) && !is_a(value, kind);
     if (!old.is_valid()) {
-      if (strict) throw misfit("has no " + noun);
+      if (strict) throw unknown();
     } else if (is_a(old, kind) && is_a(value, kind)) {
       change(key, value);
     } else if (goes_on && is_branch(old)) {

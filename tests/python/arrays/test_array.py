@@ -116,8 +116,9 @@ class TestConstruction:
         "value", [[[1, 2], [3]], [1, [2]], [[1], 2], [mx.ones(1), 1.0], [1.0, mx.ones(1)]], ids=repr
     )
     def test_says_when_lengths_are_not_uniform(self, value):
-        with pytest.raises(ValueError, match=r"^\[array\].*non-uniform lengths: at depth 1"):
+        with pytest.raises(ValueError, match="non-uniform length") as caught:
             mx.array(value)
+        assert "at depth 1" in caught.value.__notes__[0]
 
     def test_asks_an_object_for_its_array(self):
         check(mx.array(mx.ArrayLike([1, 2]), mx.float16), [1, 2], dtype=mx.float16)

@@ -49,6 +49,20 @@ def test_an_item_that_the_class_would_hide_is_refused():
         Model().keys = mx.zeros((1,))
 
 
+def test_a_child_shows_through_a_property_that_fails():
+    class Wrapper(nn.Module):
+        @property
+        def blocks(self):
+            return self.inner.blocks
+
+    wrapper = Wrapper()
+    wrapper.blocks = [nn.Linear(1, 1)]
+    assert wrapper.blocks is wrapper["blocks"]
+    assert list(wrapper.parameters()) == ["blocks"]
+    with pytest.raises(AttributeError, match="'state'.*would hide it"):
+        wrapper.state = [mx.zeros(1)]
+
+
 def test_a_failing_property_shows_its_own_error():
     class Broken(nn.Module):
         @property
@@ -179,9 +193,9 @@ def test_weights_survive_a_file(tmp_path, name, strict):
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        ({}, "missing parameters: bias"),
+        ({}, "Missing 1 parameters: \nbias"),
         ({"bias": mx.zeros((2,)), "gain": mx.zeros((2,))}, "not in model: gain"),
-        ({"bias": mx.zeros((3,))}, r"bias must have shape \(2,\), got \(3,\)"),
+        ({"bias": mx.zeros((3,))}, r"shape \(2,\) but received shape \(3,\) for parameter bias"),
         ({"bias": 0.0}, "bias must be an array"),
     ],
 )

@@ -74,8 +74,10 @@ class Module(dict[str, Any]):
         elif not hasattr(type(self), key):
             self.__dict__.pop(key, None)
             self[key] = val
-        elif isinstance(getattr(type(self), key), property):
+        elif getattr(getattr(type(self), key), "fset", None) is not None:
             object.__setattr__(self, key, val)
+        elif not hasattr(self, key):  # A property that fails lets the item show.
+            self[key] = val
         else:
             raise AttributeError(
                 f"cannot set '{key}' to a {type(val).__name__}: the class {type(self).__name__} "
@@ -325,21 +327,21 @@ class Module(dict[str, Any]):
 
 
 def _listed(paths: Iterable[str]) -> str:
-    names = sorted(paths)
-    shown = ", ".join(names[:20])
-    return shown if len(names) <= 20 else f"{shown} and {len(names) - 20} more"
+    return "\n" + ",\n".join(sorted(paths)) + "."
 
 
 def _check_weights(weights: dict[str, Any], parameters: dict[str, mx.array]) -> None:
+    """Programs search these messages, for MLX's words and for paths, to choose another loader."""
     if unknown := weights.keys() - parameters.keys():
-        raise ValueError(f"[load_weights] parameters not in model: {_listed(unknown)}")
+        raise ValueError(f"Received {len(unknown)} parameters not in model: {_listed(unknown)}")
     if missing := parameters.keys() - weights.keys():
-        raise ValueError(f"[load_weights] missing parameters: {_listed(missing)}")
+        raise ValueError(f"Missing {len(missing)} parameters: {_listed(missing)}")
     for path, parameter in parameters.items():
         weight = weights[path]
         if not isinstance(weight, mx.array):
-            raise ValueError(f"[load_weights] {path} must be an array, got {type(weight).__name__}")
+            raise ValueError(f"Expected mx.array but received {type(weight)} for parameter {path}")
         if weight.shape != parameter.shape:
             raise ValueError(
-                f"[load_weights] {path} must have shape {parameter.shape}, got {weight.shape}"
+                f"Expected shape {parameter.shape} but received shape {weight.shape} "
+                f"for parameter {path}"
             )

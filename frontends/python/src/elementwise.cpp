@@ -1,6 +1,8 @@
 #include "treadle/ops/elementwise.h"
 
 #include "bindings.h"
+#include "random_state.h"
+#include "terms.h"
 #include "treadle/ops/matmul.h"
 
 namespace treadle::python {
@@ -100,6 +102,17 @@ Array matmul_operands(Operand a, Operand b, Stream s) {
   return matmul(a.to_array(), b.to_array(), s);
 }
 
+Array where_terms(Operand condition, Term x, Term y, Stream s) {
+  return where(condition, x.beside(y), y.beside(x), s);
+}
+
+Array clip_terms(const Array& a, std::optional<Term> low, std::optional<Term> high, Stream s) {
+  const auto bound = [&](std::optional<Term>& term) {
+    return term ? std::optional(term->beside(a)) : std::nullopt;
+  };
+  return clip(a, bound(low), bound(high), s);
+}
+
 bool is_sequence(PyObject* p) { return PyUnicode_Check(p) || PyList_Check(p) || PyTuple_Check(p); }
 
 class Sequence : public nb::object {
@@ -108,8 +121,8 @@ class Sequence : public nb::object {
 
 void bind_operators(nb::class_<Array>& array) {
   const auto forward = [&](const std::string& name, Binary f) {
-    array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); },
-              nb::is_operator());
+    array.def(("__" + name + "__").c_str(),
+              [f](const Array& a, Term b) { return f(a, b.beside(a), {}); }, nb::is_operator());
     if (f == equal || f == not_equal) return;
     // Python would go on to repeat such a sequence, by a 0-d array.
     array.def(("__" + name + "__").c_str(),
@@ -135,15 +148,16 @@ void bind_operators(nb::class_<Array>& array) {
     const Binary f = row.second;
     forward(row.first, f);
     array.def(("__r" + row.first + "__").c_str(),
-              [f](const Array& a, Operand b) { return f(b, a, {}); }, nb::is_operator());
+              [f](const Array& a, Term b) { return f(b.beside(a), a, {}); }, nb::is_operator());
     // The Python object stays, and gets a new value.
     array.def(("__i" + row.first + "__").c_str(),
-              [f](Array& a, Operand b) -> Array& {
+              [f](Array& a, Term b) -> Array& {
                 if (f == divide && !is_inexact(a.dtype())) {
                   throw std::invalid_argument(
                       std::string("[divide] /= needs a floating array, got ") + name_of(a.dtype()));
                 }
-                return a = f(a, b, {});
+                assign(a, f(a, b.beside(a), {}));
+                return a;
               },
               nb::is_operator(), nb::rv_policy::none);
   }
@@ -164,21 +178,22 @@ void bind_elementwise(nb::module_& core) {
     if (row.is_method) def_op(array, row.name, row.function, row.doc);
   }
   for (const BinaryRow& row : binary_rows)
-    def_op(core, row.name, row.function, row.doc, "a"_a, "b"_a);
+    def_op(core, row.name, of_terms(row.function), row.doc, "a"_a, "b"_a);
   bind_operators(array);
 
   def_op(
       core, "positive", [](const Array& a, Stream /*s*/) { return a; }, "The same values.", "a"_a);
-  def_op(core, "divmod", divmod, "The results of `floor_divide` and of `remainder`.", "a"_a, "b"_a);
+  def_op(core, "divmod", of_terms(divmod), "The results of `floor_divide` and of `remainder`.",
+         "a"_a, "b"_a);
   def_op(core, "astype", astype, "The array converted to `dtype`.", "a"_a, "dtype"_a);
   array.def("astype", astype, "dtype"_a, "stream"_a = nb::none(),
             "The array converted to `dtype`.");
   def_op_and_method(core, "round", round, "Rounds to `decimals` places, ties to even.",
                     "decimals"_a = 0);
-  def_op(core, "where", where, "`x` where `condition` is true, and `y` elsewhere.", "condition"_a,
-         "x"_a, "y"_a);
-  def_op(core, "clip", clip, "Limits the array to the bounds, of which one may be None.", "a"_a,
-         "a_min"_a.none(), "a_max"_a.none());
+  def_op(core, "where", where_terms, "`x` where `condition` is true, and `y` elsewhere.",
+         "condition"_a, "x"_a, "y"_a);
+  def_op(core, "clip", clip_terms, "Limits the array to the bounds, of which one may be None.",
+         "a"_a, "a_min"_a.none(), "a_max"_a.none());
   def_op(core, "nan_to_num", nan_to_num,
          "Replaces NaN and the infinities, the latter by default with the dtype's extremes.", "a"_a,
          "nan"_a = 0.0, "posinf"_a = nb::none(), "neginf"_a = nb::none());

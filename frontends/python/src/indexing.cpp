@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "random_state.h"
 #include "treadle/ops/creation.h"
 #include "treadle/ops/elementwise.h"
 
@@ -141,7 +142,7 @@ void bind_indexing(nb::module_& core) {
           [](Array& a, nb::handle key, nb::handle value) {
             const Subscripts subscripts = to_subscripts(key);
             const Array update = to_array(value, a.dtype());
-            a = subscript_update(a, subscripts, update);
+            assign(a, subscript_update(a, subscripts, update));
           },
           "key"_a.none(), "value"_a);
   bind_at(core);

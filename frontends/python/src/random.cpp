@@ -1,6 +1,7 @@
 #include "treadle/random.h"
 
 #include "bindings.h"
+#include "random_state.h"
 #include "tree.h"
 
 namespace treadle::python {
@@ -19,11 +20,17 @@ void bind_state(nb::module_& m) {
   nb::class_<RandomState>(m, "_RandomState",
                           "A list of one array: the key of whichever thread asks.")
       .def("__len__", [](const RandomState& /*self*/) { return 1; })
-      .def("__getitem__",
-           [](const RandomState& /*self*/, Index index) {
-             require_first(index);
-             return random::state();
-           })
+      .def(
+          "__getitem__",
+          [](const RandomState& /*self*/, Index index) {
+            require_first(index);
+            return shown_key();
+          },
+          nb::sig("def __getitem__(self, index: int, /) -> treadle.core.array"))
+      .def(
+          "__iter__",
+          [](const RandomState& /*self*/) { return nb::iter(nb::make_tuple(shown_key())); },
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[treadle.core.array]"))
       .def("__setitem__", [](const RandomState& /*self*/, Index index, const Array& key) {
         require_first(index);
         random::set_state(key);

@@ -158,9 +158,9 @@ void bind_conversions(nb::class_<Array>& array) {
       .def(
           "__format__",
           [](const Array& a, const nb::str& format) {
-            if (nb::len(format) == 0) return nb::cast(to_string(evaluated(a)));
-            if (a.ndim() != 0) throw nb::type_error("only a 0-d array takes a format");
-            return item(a).attr("__format__")(format);
+            if (a.ndim() == 0) return item(a).attr("__format__")(format);
+            if (nb::len(format) > 0) throw nb::type_error("only a 0-d array takes a format");
+            return nb::cast(to_string(evaluated(a)));
           },
           nb::sig("def __format__(self, format: str, /) -> str"))
       .def("__reduce__", reduce_for_pickle)

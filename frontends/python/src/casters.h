@@ -41,6 +41,17 @@ nb::object to_python(const Scalar& number);
 /// The one object for each dtype.
 nb::handle to_python(Dtype dtype);
 
+/// `object` as a `T`, or else a `TypeError`: "[op] `rule`, got TYPE".
+template <class T>
+T cast_or_refuse(nb::handle object, const char* op, const char* rule) {
+  try {
+    return nb::cast<T>(object);
+  } catch (const nb::cast_error&) {
+    throw nb::type_error(
+        nb::str("[{}] {}, got {}").format(op, rule, nb::inst_name(object)).c_str());
+  }
+}
+
 /// A caster for a type that has no default value.
 template <class T>
 struct CasterOf {

@@ -37,10 +37,14 @@ void bind_dtype(nb::module_& core) {
 }
 
 void bind_limits(nb::module_& core) {
-  nb::class_<FloatInfo>(core, "finfo", "The limits of a floating dtype.")
+  nb::class_<FloatInfo>(core, "finfo", "The limits of a floating dtype, or of an array's.")
       .def(
           "__init__", [](FloatInfo* self, Dtype dtype) { new (self) FloatInfo(finfo(dtype)); },
           "dtype"_a)
+      .def(
+          "__init__",
+          [](FloatInfo* self, const Array& a) { new (self) FloatInfo(finfo(a.dtype())); },
+          "dtype"_a.noconvert())
       .def_ro("dtype", &FloatInfo::dtype)
       .def_ro("min", &FloatInfo::min)
       .def_ro("max", &FloatInfo::max)
@@ -51,10 +55,14 @@ void bind_limits(nb::module_& core) {
         return nb::str("finfo(min={:g}, max={:g}, dtype={})")
             .format(self.min, self.max, name_of(self.dtype));
       });
-  nb::class_<IntegerInfo>(core, "iinfo", "The limits of an integer dtype.")
+  nb::class_<IntegerInfo>(core, "iinfo", "The limits of an integer dtype, or of an array's.")
       .def(
           "__init__", [](IntegerInfo* self, Dtype dtype) { new (self) IntegerInfo(iinfo(dtype)); },
           "dtype"_a)
+      .def(
+          "__init__",
+          [](IntegerInfo* self, const Array& a) { new (self) IntegerInfo(iinfo(a.dtype())); },
+          "dtype"_a.noconvert())
       .def_ro("dtype", &IntegerInfo::dtype)
       .def_ro("min", &IntegerInfo::min)
       .def_ro("max", &IntegerInfo::max)
@@ -79,7 +87,12 @@ Dtype result_type(const nb::args& values) {
     throw std::invalid_argument("[result_type] at least one array or dtype is needed");
   Dtype result = Dtype::bool_;
   for (const nb::handle value : values) {
-    result = promote_types(result, nb::cast<Dtype>(nb::getattr(value, "dtype", value)));
+    const nb::object dtype = nb::getattr(value, "dtype", value);
+    if (!nb::isinstance<DtypeObject>(dtype)) {
+      throw std::invalid_argument(std::string("[result_type] expected arrays or dtypes, got ") +
+                                  nb::inst_name(value).c_str());
+    }
+    result = promote_types(result, nb::cast<Dtype>(dtype));
   }
   return result;
 }

@@ -188,7 +188,8 @@ void bind_views(nb::module_& m) {
       "depends",
       [](nb::handle inputs, nb::handle dependencies) {
         const auto listed = [](nb::handle x) {
-          return as_array(x) != nullptr ? Arrays{*as_array(x)} : nb::cast<Arrays>(x);
+          return as_array(x) != nullptr ? Arrays{*as_array(x)}
+                                        : cast_or_refuse<Arrays>(x, "depends", "expected arrays");
         };
         const Arrays results = depends(listed(inputs), listed(dependencies));
         return as_array(inputs) != nullptr ? nb::cast(results[0]) : nb::cast(results);

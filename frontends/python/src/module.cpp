@@ -25,6 +25,13 @@ void translate_error(const std::exception_ptr& error, void* file_error) {
     PyErr_SetString(PyExc_MemoryError, e.what());
   } catch (const NanError& e) {
     PyErr_SetString(PyExc_FloatingPointError, e.what());
+  } catch (const nb::cast_error&) {
+    PyErr_SetString(PyExc_TypeError,
+                    "an argument, an item in it, or the result of a callback has the wrong type");
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::length_error&) {  // A container was asked for more than can be addressed.
+    PyErr_NoMemory();
   }
 }
 

@@ -29,8 +29,10 @@ struct Differentiated {
   std::vector<std::string> names;
 
   Differentiated(const char* op, const std::optional<Axes>& argnums, nb::handle argnames)
-      : names(nb::isinstance<nb::str>(argnames) ? std::vector{nb::cast<std::string>(argnames)}
-                                                : nb::cast<std::vector<std::string>>(argnames)) {
+      : names(nb::isinstance<nb::str>(argnames)
+                  ? std::vector{nb::cast<std::string>(argnames)}
+                  : cast_or_refuse<std::vector<std::string>>(
+                        argnames, op, "argnames must be a string or a list of strings")) {
     positions = argnums.value_or(names.empty() ? Axes{0} : Axes{});
     std::ranges::sort(positions);
     const bool valid =

@@ -4,6 +4,7 @@ Arrays and ops are in `treadle.core`, layers in `treadle.nn`, and optimizers in
 `treadle.optimizers`. This module says how the engine runs on this machine, and profiles it.
 """
 
+from treadle import _short_repr  # noqa: F401
 from treadle.core import _profile, _runtime
 
 __all__ = [

@@ -27,20 +27,15 @@ Settings& settings() {
 }
 
 DeviceProperties served_properties(Device device) {
-  if (!is_available(serving(device))) refuse("there is no " + describe(device));
-  return properties_of(serving(device));
+  if (!is_available(serving_device(device))) refuse("there is no " + describe(device));
+  return properties_of(serving_device(device));
 }
 
 std::size_t working_set(const DeviceProperties& device) { return device.memory_size / 4 * 3; }
 
 }  // namespace
 
-Device serving(Device device) {
-  const bool has_no_gpu = device_count(DeviceType::gpu) == 0;
-  return has_no_gpu ? Device{DeviceType::cpu, device.index} : device;
-}
-
-int served_count(DeviceType type) { return device_count(serving({type}).type); }
+int served_count(DeviceType type) { return device_count(serving_device({type}).type); }
 
 DeviceInfo info_of(Device device) {
   const DeviceProperties properties = served_properties(device);
@@ -70,7 +65,7 @@ std::string describe(const HeldStream& stream) {
 }
 
 void use_as_default(Device device) {
-  set_default_device(serving(device));
+  set_default_device(serving_device(device));
   const std::lock_guard lock(settings().mutex);
   settings().named_default = device;
 }
@@ -78,10 +73,12 @@ void use_as_default(Device device) {
 Device reported_default_device() {
   const Device actual = default_device();
   const std::lock_guard lock(settings().mutex);
-  return serving(settings().named_default) == actual ? settings().named_default : actual;
+  return serving_device(settings().named_default) == actual ? settings().named_default : actual;
 }
 
-HeldStream default_stream_on(Device device) { return {default_stream(serving(device)), device}; }
+HeldStream default_stream_on(Device device) {
+  return {default_stream(serving_device(device)), device};
+}
 
 HeldStream remembered(const HeldStream& stream) {
   const std::lock_guard lock(settings().mutex);

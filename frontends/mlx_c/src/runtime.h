@@ -3,7 +3,7 @@
 // Devices, streams and process-wide settings.
 
 #include "treadle/distributed.h"
-#include "treadle/stream.h"
+#include "treadle/extension/devices.h"
 #include "values.h"
 
 namespace treadle::mlxc {
@@ -36,8 +36,6 @@ TREADLE_HANDLE(mlx_stream_thread_local, HeldLocalStream);
 TREADLE_HANDLE(mlx_vector_stream, std::vector<HeldStream>);
 TREADLE_HANDLE(mlx_distributed_group, distributed::Group);
 
-/// The device that does the work of `device`: the CPU stands in for a machine's missing GPU.
-Device serving(Device device);
 int served_count(DeviceType type);
 DeviceInfo info_of(Device device);
 mlx_metal_device_info_t gpu_info();

@@ -1,6 +1,8 @@
 #include "treadle/ops/elementwise.h"
 
 #include "bindings.h"
+#include "random_state.h"
+#include "terms.h"
 #include "treadle/ops/matmul.h"
 
 namespace treadle::python {
@@ -105,6 +107,17 @@ Array matmul_operands(Operand a, Operand b, Stream s) {
   return matmul(a.to_array(), b.to_array(), s);
 }
 
+Array where_terms(Operand condition, Term x, Term y, Stream s) {
+  return where(condition, x.beside(y), y.beside(x), s);
+}
+
+Array clip_terms(const Array& a, std::optional<Term> low, std::optional<Term> high, Stream s) {
+  const auto bound = [&](std::optional<Term>& term) {
+    return term ? std::optional(term->beside(a)) : std::nullopt;
+  };
+  return clip(a, bound(low), bound(high), s);
+}
+
 bool is_sequence(PyObject* p) { return PyUnicode_Check(p) || PyList_Check(p) || PyTuple_Check(p); }
 
 class Sequence : public nb::object {
@@ -113,8 +126,8 @@ class Sequence : public nb::object {
 
 void bind_operators(nb::class_<Array>& array) {
   const auto forward = [&](const std::string& name, Binary f) {
-    array.def(("__" + name + "__").c_str(), [f](const Array& a, Operand b) { return f(a, b, {}); },
-              nb::is_operator());
+    array.def(("__" + name + "__").c_str(),
+              [f](const Array& a, Term b) { return f(a, b.beside(a), {}); }, nb::is_operator());
     if (f == equal || f == not_equal) return;
     // Python would go on to repeat such a sequence, by a 0-d array.
     array.def(("__" + name + "__").c_str(),
@@ -140,15 +153,16 @@ void bind_operators(nb::class_<Array>& array) {
     const Binary f = row.second;
     forward(row.first, f);
     array.def(("__r" + row.first + "__").c_str(),
-              [f](const Array& a, Operand b) { return f(b, a, {}); }, nb::is_operator());
+              [f](const Array& a, Term b) { return f(b.beside(a), a, {}); }, nb::is_operator());
     // The Python object stays, and gets a new value.
     array.def(("__i" + row.first + "__").c_str(),
-              [f](Array& a, Operand b) -> Array& {
+              [f](Array& a, Term b) -> Array& {
                 if (f == divide && !is_inexact(a.dtype())) {
                   throw std::invalid_argument(
                       std::string("[divide] /= needs a floating array, got ") + name_of(a.dtype()));
                 }
-                return a = f(a, b, {});
+                assign(a, f(a, b.beside(a), {}));
+                return a;
               },
               nb::is_operator(), nb::rv_policy::none);
   }
@@ -172,7 +186,7 @@ void bind_elementwise(nb::module_& core) {
     if (row.is_method) def_op(array, row.name, row.function, doc.without("a"));
   }
   for (const BinaryRow& row : binary_rows) {
-    def_op(core, row.name, row.function,
+    def_op(core, row.name, of_terms(row.function),
            Docstring(row.doc)
                .arg("a", "An array or a number.")
                .arg("b", "Another. The two broadcast, and are promoted to one dtype.")
@@ -185,7 +199,7 @@ void bind_elementwise(nb::module_& core) {
       core, "positive", [](const Array& a, Stream /*s*/) { return a; },
       Docstring("The same values.").arg("a", "The input.").returns("An array equal to `a`."),
       "a"_a);
-  def_op(core, "divmod", divmod_list,
+  def_op(core, "divmod", of_terms(divmod_list),
          Docstring("Divides, and keeps the rest.")
              .arg("a", "The dividend: an array or a number.")
              .arg("b", "The divisor, which broadcasts against it.")
@@ -210,7 +224,7 @@ void bind_elementwise(nb::module_& core) {
           .returns("An array of the same shape and dtype.")
           .example("mx.round(mx.array([0.5, 1.5, 2.6]))", "array([0, 2, 3], dtype=float32)"),
       "decimals"_a = 0);
-  def_op(core, "where", where,
+  def_op(core, "where", where_terms,
          Docstring("Chooses each element from one of two arrays or numbers.")
              .arg("condition", "It is true where it is not zero.")
              .arg("x", "The values where it is true.")
@@ -219,7 +233,7 @@ void bind_elementwise(nb::module_& core) {
              .example("mx.where(mx.array([True, False]), mx.array([1, 2]), 0)",
                       "array([1, 0], dtype=int32)"),
          "condition"_a, "x"_a, "y"_a);
-  def_op(core, "clip", clip,
+  def_op(core, "clip", clip_terms,
          Docstring("Limits each element to a range.")
              .arg("a", "The input.")
              .arg("a_min", "The lower bound, which broadcasts; or None.")

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "bindings.h"
+#include "treadle/extension/devices.h"
 #include "treadle/memory.h"
 #include "tree.h"
 
@@ -17,20 +18,24 @@ std::string describe(Device device) {
 }
 
 nb::dict device_info(std::optional<Device> device) {
-  const DeviceProperties properties = properties_of(device.value_or(default_device()));
+  const DeviceProperties properties =
+      properties_of(serving_device(device.value_or(default_device())));
   nb::dict info;
   info["architecture"] = properties.architecture;
   info["device_name"] = properties.name;
   info["memory_size"] = properties.memory_size;
+  // Programs from a Mac size their batches and caches by these two.
+  info["max_buffer_length"] = properties.memory_size;
+  info["max_recommended_working_set_size"] = properties.memory_size / 4 * 3;
   return info;
 }
 
 void bind_devices(nb::module_& core) {
-  auto device = nb::class_<Device>(core, "Device",
-                                   Docstring("A place to compute.")
-                                       .arg("type", "Its kind: `cpu` or `gpu`.")
-                                       .arg("index", "Its number among those of that kind.")
-                                       .c_str());
+  auto device_class = nb::class_<Device>(core, "Device",
+                                         Docstring("A place to compute.")
+                                             .arg("type", "Its kind: `cpu` or `gpu`.")
+                                             .arg("index", "Its number among those of that kind.")
+                                             .c_str());
   const auto equals = [](Device self, nb::handle other) {
     Device converted;
     return !other.is_none() && nb::try_cast(other, converted) && self == converted;
@@ -40,7 +45,7 @@ void bind_devices(nb::module_& core) {
       .value("cpu", DeviceType::cpu)
       .value("gpu", DeviceType::gpu)
       .export_values();
-  device
+  device_class
       .def(
           "__init__",
           [](Device* self, DeviceType type, int index) { new (self) Device{type, index}; },
@@ -53,8 +58,9 @@ void bind_devices(nb::module_& core) {
 
   core.def("default_device", default_device,
            "Returns the device that ops run on unless they are given a stream.");
-  core.def("set_default_device", set_default_device, "device"_a,
-           Docstring("Changes the default device.").arg("device", "The new one.").c_str());
+  core.def(
+      "set_default_device", [](Device device) { set_default_device(serving_device(device)); },
+      "device"_a, Docstring("Changes the default device.").arg("device", "The new one.").c_str());
   core.def("is_available", is_available, "device"_a,
            Docstring("Looks for a device.")
                .arg("device", "The device, or its kind.")
@@ -131,34 +137,40 @@ void bind_streams(nb::module_& core) {
           .returns("The context manager.")
           .example("with mx.stream(mx.cpu): y = mx.ones(3) * 2")
           .c_str());
-  core.def("default_stream", default_stream, "device"_a,
-           Docstring("Looks up the calling thread's default stream.")
-               .arg("device", "The device that it is on.")
-               .returns("The stream.")
-               .c_str());
+  core.def(
+      "default_stream", [](Device device) { return default_stream(serving_device(device)); },
+      "device"_a,
+      Docstring("Looks up the calling thread's default stream.")
+          .arg("device", "The device that it is on.")
+          .returns("The stream.")
+          .c_str());
   core.def("set_default_stream", set_default_stream, "stream"_a,
            Docstring("Makes a stream its device's default for the calling thread.")
                .arg("stream", "The new default.")
                .c_str());
   core.def(
       "new_stream",
-      [](Device device) { return StreamObject{new_stream(device), PyThread_get_thread_ident()}; },
+      [](Device device) {
+        return StreamObject{new_stream(serving_device(device)), PyThread_get_thread_ident()};
+      },
       "device"_a,
       Docstring("Makes a stream for the calling thread alone. Its results may go anywhere.")
           .arg("device", "Where its ops run.")
           .returns("The stream.")
           .c_str());
-  core.def("new_thread_unsafe_stream", new_stream, "device"_a,
-           Docstring("Makes a stream for any thread. In spite of the name, it needs no lock.")
-               .arg("device", "Where its ops run.")
-               .returns("The stream.")
-               .c_str());
+  core.def(
+      "new_thread_unsafe_stream", [](Device device) { return new_stream(serving_device(device)); },
+      "device"_a,
+      Docstring("Makes a stream for any thread. In spite of the name, it needs no lock.")
+          .arg("device", "Where its ops run.")
+          .returns("The stream.")
+          .c_str());
   core.def(
       "clear_streams", [] {},
       "Has no effect: a stream holds no thread or memory, so there is nothing to free.");
   core.def(
-      "new_thread_local_stream", [](Device device) { return ThreadLocalStream(device); },
-      "device"_a,
+      "new_thread_local_stream",
+      [](Device device) { return ThreadLocalStream(serving_device(device)); }, "device"_a,
       Docstring("Makes a stream for each thread that uses the result.")
           .arg("device", "Where their ops run.")
           .returns("What stands for the calling thread's stream.")
@@ -220,7 +232,9 @@ void bind_runtime(nb::module_& core) {
   nb::module_ metal = core.def_submodule("metal", "Apple's GPUs, which Treadle does not use.");
   metal.def("is_available", [] { return false; }, "Returns False.");
   metal.def("is_nax_available", [] { return false; }, "Returns False.");
-  metal.def("device_info", [] { return nb::dict(); }, "Returns an empty dict; see `device_info`.");
+  metal.def(
+      "device_info", [] { return device_info(Device{DeviceType::gpu}); },
+      "Returns `device_info(gpu)`.");
   bind_memory(metal);
 
   nb::module_ cuda = core.def_submodule("cuda", "NVIDIA's GPUs.");

@@ -1,7 +1,6 @@
 """The `treadle` command."""
 
 import argparse
-import importlib.metadata
 import importlib.util
 import os
 import platform
@@ -12,6 +11,7 @@ from pathlib import Path
 import treadle
 import treadle.core as mx
 from treadle import _bench, _launch
+from treadle._distribution import upstream_version
 from treadle._mlxc_levels import DEFAULT, Levels
 
 _FOLDERS = {
@@ -24,10 +24,8 @@ _FOLDERS = {
 
 
 def _who_answers_to_mlx() -> str:
-    try:
-        upstream = f"upstream MLX {importlib.metadata.version('mlx')}"
-    except importlib.metadata.PackageNotFoundError:
-        upstream = None
+    version = upstream_version()
+    upstream = version and f"upstream MLX {version}"
     spec = importlib.util.find_spec("mlx")
     if spec is not None and spec.origin == treadle.__file__:
         hidden = f" ({upstream} is installed too; TREADLE_MLX_ALIAS=0 selects it)"
@@ -161,9 +159,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     try:
         if args.command == "info":
             _info()

@@ -32,6 +32,7 @@ struct QuantizedArray {
   Array scales;
   OptionalArray biases = std::nullopt;
   /// For nvfp4, the size of value that the largest scale and code stand for, if it is not 2688.
+  /// A matmul also takes one for each matrix.
   OptionalArray global_scale = std::nullopt;
 };
 

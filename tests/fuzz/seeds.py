@@ -194,11 +194,12 @@ def checkpoints(path, torch, state):
     tests = importlib.import_module("test_torch_checkpoints")
     names = ["uint16", "uint32", "complex32", "complex128", "float8_e5m2", "float8_e4m3fn"]
     tensors = [torch.ones(2, 2).to(getattr(torch, name)) for name in names]
+    for value in [state, *tensors]:
+        yield joined(members_of(tests.save(value, path).read_bytes()) | {"byteorder": "big"})
     for make in (tests.noted_tensors, tests.sparse_tensors, tests.quantized_tensors):
         tensors += make().values()
     for value in [state, tests.training_state(), tests.plain_values(), *tensors]:
-        members = members_of(tests.save(value, path).read_bytes())
-        yield from (joined(members), joined(members | {"byteorder": "big"}))
+        yield joined(members_of(tests.save(value, path).read_bytes()))
         yield tests.save(value, path, is_zip=False).read_bytes()
     yield tests.stream_with_a_part_of_a_storage()
 

@@ -74,18 +74,31 @@ Job* Job::current() {
 }
 
 Job::Job(const Mpi& library, int launched) : mpi(library), process_(getpid()) {
+  Heartbeat::timeout();  // A bad setting is refused before anything starts.
   int was_started = 0;
+  int thread_level = 0;
   check(mpi.initialized(&was_started));
-  if (was_started == 0) {
-    int provided = 0;
-    check(mpi.init_thread(nullptr, nullptr, Mpi::thread_serialized, &provided));
-  }
+  check(was_started != 0 ? mpi.query_thread(&thread_level)
+                         : mpi.init_thread(nullptr, nullptr, mpi.thread_multiple, &thread_level));
+  require<std::runtime_error>(
+      thread_level >= mpi.thread_serialized, "distributed.init",
+      "{} lets only one thread call it, and ops run on several. MPI must be built and started for "
+      "MPI_THREAD_SERIALIZED or MPI_THREAD_MULTIPLE",
+      mpi.name);
   check(mpi.comm_dup(mpi.world, &world_));
   check(mpi.comm_rank(world_, &rank_));
   check(mpi.comm_size(world_, &size_));
   has_left_.resize(size_);
   setenv(joined_variable, "1", 1);
-  if (launched == 0 || size_ == launched) share_processors();
+  if (launched == 0 || size_ == launched) {
+    Handle host = 0;
+    int neighbours = 0;
+    check(mpi.comm_split_type(world_, mpi.same_host, rank_, mpi.no_info, &host));
+    check(mpi.comm_size(host, &neighbours));
+    share_processors(host, neighbours);
+    check(mpi.comm_free(&host));
+    if (neighbours < size_) watch_other_hosts(thread_level);
+  }
   if (was_started != 0) return;  // Whoever started MPI ends it.
   farewells_due_ = size_ - 1;
   listen_for_farewell();
@@ -93,18 +106,13 @@ Job::Job(const Mpi& library, int launched) : mpi(library), process_(getpid()) {
 }
 
 // Each processor is divided among the ranks that may run on it, and a quota among all of the host.
-void Job::share_processors() const {
-  Handle host = 0;
-  int neighbours = 0;
-  check(mpi.comm_split_type(world_, mpi.same_host, rank_, mpi.no_info, &host));
-  check(mpi.comm_size(host, &neighbours));
+void Job::share_processors(Handle host, int neighbours) const {
   cpu_set_t mask;
   CPU_ZERO(&mask);
   sched_getaffinity(0, sizeof mask, &mask);
   std::vector<std::uint32_t> users(CPU_SETSIZE);
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) users[cpu] = CPU_ISSET(cpu, &mask) ? 1 : 0;
   check(mpi.allreduce(mpi.in_place, users.data(), CPU_SETSIZE, mpi.uint32, mpi.sum, host));
-  check(mpi.comm_free(&host));
 
   const int usable = Topology::current().usable_processors();
   if (!environment("TREADLE_THREADS").empty() || thread_count() != usable) return;
@@ -114,6 +122,18 @@ void Job::share_processors() const {
   if (CPU_COUNT(&mask) == 0) threads = usable / neighbours;  // Too many for a mask.
   if (usable < CPU_COUNT(&mask)) threads = std::min(threads, usable / neighbours);
   set_thread_count(std::max(1, threads));
+}
+
+void Job::watch_other_hosts(int thread_level) {
+  std::uint32_t unable = thread_level < mpi.thread_multiple ? 1 : 0;
+  check(mpi.allreduce(mpi.in_place, &unable, 1, mpi.uint32, mpi.sum, world_));
+  if (unable == 0) {
+    heartbeat_.emplace(*this);
+  } else if (rank_ == 0) {
+    std::fputs(
+        "[distributed] without MPI_THREAD_MULTIPLE, this job will not notice if it loses a host\n",
+        stderr);
+  }
 }
 
 std::unique_lock<std::mutex> Job::lock() {
@@ -199,6 +219,16 @@ void Job::collect_farewells() {
   }
 }
 
+// Over UCX's TCP, MPICH 4.0 hangs as it ends unless all ranks start that together, and after their
+// last messages have settled.
+void Job::fall_silent() {
+  constexpr auto settling_time = 100ms;
+  heartbeat_->stop();
+  std::uint32_t arrived = 1;
+  check(mpi.allreduce(mpi.in_place, &arrived, 1, mpi.uint32, mpi.sum, world_));
+  std::this_thread::sleep_for(settling_time);
+}
+
 void Job::leave(int status) {
   int has_ended = 0;
   if (getpid() != process_ || mpi.finalized(&has_ended) != 0 || has_ended != 0) return;
@@ -214,6 +244,7 @@ void Job::leave(int status) {
   for (const Handle request : requests) wait(request, {});
   for (collect_farewells(); farewells_due_ > 0; collect_farewells())
     std::this_thread::sleep_for(1ms);
+  if (heartbeat_) fall_silent();
   mpi.finalize();
 }
 

@@ -3,10 +3,12 @@
 #include <sys/types.h>
 
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "distributed/heartbeat.h"
 #include "distributed/mpi.h"
 #include "treadle/array.h"
 
@@ -22,10 +24,15 @@ class Job {
 
   /// All ranks, for Treadle's use alone.
   Handle world() const { return world_; }
-  /// Must be held for every call of MPI, and for the members below. Throws in a forked child.
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// Must be held for every call of MPI but the heartbeat's, and for the members below. Throws in a
+  /// forked child.
   [[nodiscard]] std::unique_lock<std::mutex> lock();
   /// Ends the job unless MPI returned success, since nothing can be agreed on after a failure.
   void check(int status) const;
+  [[noreturn]] void abort(int status, const std::string& reason) const;
+  bool is_complete(Handle& request) const;
 
   /// Waits without keeping a processor from others. Ends the job if one of `awaited`, which are
   /// ranks of the world, has left it.
@@ -46,12 +53,12 @@ class Job {
   };
 
   Job(const Mpi& library, int launched);
-  void share_processors() const;
-  bool is_complete(Handle& request) const;
+  void share_processors(Handle host, int neighbours) const;
+  void watch_other_hosts(int thread_level);
   void listen_for_farewell();
   void collect_farewells();
+  void fall_silent();
   void leave(int status);
-  [[noreturn]] void abort(int status, const std::string& reason) const;
 
   pid_t process_;
   Handle world_ = 0;
@@ -59,6 +66,7 @@ class Job {
   int size_ = 1;
   std::mutex mutex_;
   std::vector<Send> sends_;
+  std::optional<Heartbeat> heartbeat_;
 
   // A rank that exits tells all others, so that none waits for it for ever.
   std::vector<bool> has_left_;

@@ -2,25 +2,14 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <optional>
-#include <vector>
 
 #include "base/error.h"
-#include "runtime/system.h"
+#include "distributed/mpi_places.h"
 
 namespace treadle::distributed {
 namespace {
-
-// Of several libraries, the one that fits the launcher comes first.
-std::vector<std::string> library_names() {
-  for (const char* variable : {"TREADLE_MPI", "MLX_MPI_LIBNAME"}) {
-    if (const std::string chosen = environment(variable); !chosen.empty()) return {chosen};
-  }
-  if (!environment("OMPI_COMM_WORLD_SIZE").empty()) return {"libmpi.so.40", "libmpi.so"};
-  if (!environment("PMI_SIZE").empty())
-    return {"libmpi.so.12", "libmpich.so.12", "libmpi.so", "libmpi.so.40"};
-  return {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi.so"};
-}
 
 class Library {
  public:
@@ -34,12 +23,14 @@ class Library {
     Mpi mpi{};
     mpi.name = name_;
     find_functions(mpi);
-    if (dlsym(handle_, "ompi_mpi_comm_world") != nullptr) {
+    if (const int version = standard_version(); version > 0) {
+      use_standard(mpi, version);
+    } else if (dlsym(handle_, "ompi_mpi_comm_world") != nullptr) {
       use_open_mpi(mpi);
     } else if (is_like_mpich()) {
       use_mpich(mpi);
     } else {
-      throw std::runtime_error(name_ + " has the interface of neither Open MPI nor MPICH");
+      throw std::runtime_error(name_ + " has the interface of neither Open MPI, MPICH nor MPI 5");
     }
     return mpi;
   }
@@ -59,6 +50,7 @@ class Library {
   void find_functions(Mpi& mpi) const {
     find(mpi.initialized, "MPI_Initialized");
     find(mpi.finalized, "MPI_Finalized");
+    find(mpi.query_thread, "MPI_Query_thread");
     find(mpi.init_thread, "MPI_Init_thread");
     find(mpi.finalize, "MPI_Finalize");
     find(mpi.abort, "MPI_Abort");
@@ -68,6 +60,8 @@ class Library {
     find(mpi.comm_split, "MPI_Comm_split");
     find(mpi.comm_split_type, "MPI_Comm_split_type");
     find(mpi.comm_free, "MPI_Comm_free");
+    find(mpi.comm_create_keyval, "MPI_Comm_create_keyval");
+    find(mpi.comm_set_attr, "MPI_Comm_set_attr");
     find(mpi.op_create, "MPI_Op_create");
     find(mpi.allreduce, "MPI_Allreduce");
     find(mpi.reduce_scatter_block, "MPI_Reduce_scatter_block");
@@ -79,7 +73,22 @@ class Library {
     find(mpi.test, "MPI_Test");
   }
 
+  // Negative for a library with an interface of its own.
+  int standard_version() const {
+    const auto get_version =
+        reinterpret_cast<Mpi::Function<int*, int*>>(dlsym(handle_, "MPI_Abi_get_version"));
+    int major = -1;
+    int minor = -1;
+    if (get_version != nullptr) get_version(&major, &minor);
+    return major;
+  }
+
   bool is_like_mpich() const {
+    // MPICH had a draft of the standard interface, with other constants and no version.
+    Dl_info file{};
+    dladdr(symbol("MPI_Init_thread"), &file);
+    const std::string file_name = std::filesystem::weakly_canonical(file.dli_fname).filename();
+    if (file_name.starts_with("libmpi_abi")) return false;
     Mpi::Function<char*, int*> get_version = nullptr;
     find(get_version, "MPI_Get_library_version");
     std::string version(8192, '\0');  // MPI_MAX_LIBRARY_VERSION_STRING
@@ -91,9 +100,35 @@ class Library {
     return false;
   }
 
+  void use_standard(Mpi& mpi, int version) const {
+    if (version != 1) {
+      throw std::runtime_error(name_ + " has version " + std::to_string(version) +
+                               " of the standard interface, and only version 1 is known");
+    }
+    mpi.world = 0x101;
+    mpi.self = 0x102;
+    mpi.no_info = 0x130;
+    mpi.sum = 0x21;
+    mpi.max = 0x23;
+    mpi.uint8 = 0x241;
+    mpi.uint16 = 0x249;
+    mpi.uint32 = 0x251;
+    mpi.uint64 = 0x259;
+    mpi.int64 = 0x258;
+    mpi.float32 = 0x210;
+    mpi.float64 = 0x214;
+    mpi.in_place = reinterpret_cast<void*>(1);
+    mpi.no_status = nullptr;
+    mpi.any_source = -1;
+    mpi.same_host = 221;
+    mpi.thread_serialized = 2048;
+    mpi.thread_multiple = 4096;
+  }
+
   void use_open_mpi(Mpi& mpi) const {
     const auto object = [this](const char* name) { return reinterpret_cast<Handle>(symbol(name)); };
     mpi.world = object("ompi_mpi_comm_world");
+    mpi.self = object("ompi_mpi_comm_self");
     mpi.no_info = object("ompi_mpi_info_null");
     mpi.sum = object("ompi_mpi_op_sum");
     mpi.max = object("ompi_mpi_op_max");
@@ -112,6 +147,7 @@ class Library {
 
   static void use_mpich(Mpi& mpi) {
     mpi.world = 0x44000000;
+    mpi.self = 0x44000001;
     mpi.no_info = 0x1c000000;
     mpi.sum = 0x58000003;
     mpi.max = 0x58000001;
@@ -134,7 +170,7 @@ class Library {
 
 struct Search {
   Search() {
-    for (const std::string& name : library_names()) {
+    for (const std::string& name : mpi_libraries()) {
       try {
         found = Library(name).load();
         return;

@@ -1,14 +1,14 @@
 #pragma once
 
-// The part of MPI that Treadle uses, for the two binary interfaces: Open MPI's, and MPICH's, which
-// Intel MPI, MVAPICH and Cray's MPI share.
+// The part of MPI that Treadle uses, for three binary interfaces: Open MPI's, the standard one of
+// MPI 5, and MPICH's, which Intel MPI, MVAPICH and Cray's MPI share.
 
 #include <cstdint>
 #include <string>
 
 namespace treadle::distributed {
 
-/// A pointer in Open MPI and an int in MPICH. On x86-64 and arm64, both travel in one register or
+/// An int in MPICH, and otherwise a pointer. On x86-64 and arm64, both travel in one register or
 /// stack slot, and an int that is stored to a zeroed `Handle` gives it the same value.
 using Handle = std::uintptr_t;
 
@@ -16,8 +16,10 @@ struct Mpi {
   template <class... Parameters>
   using Function = int (*)(Parameters...);
   using Combine = void (*)(const void* in, void* in_out, const int* count, const void* type);
+  using CopyAttribute = Function<Handle, int, void*, void*, void*, int*>;
+  using DeleteAttribute = Function<Handle, int, void*, void*>;
 
-  Function<int*> initialized, finalized;
+  Function<int*> initialized, finalized, query_thread;
   Function<int*, char***, int, int*> init_thread;
   Function<> finalize;
   Function<Handle, int> abort;
@@ -26,6 +28,8 @@ struct Mpi {
   Function<Handle, int, int, Handle*> comm_split;
   Function<Handle, int, int, Handle, Handle*> comm_split_type;
   Function<Handle*> comm_free;
+  Function<CopyAttribute, DeleteAttribute, int*, void*> comm_create_keyval;
+  Function<Handle, int, void*> comm_set_attr;
   Function<Combine, int, Handle*> op_create;
   Function<const void*, void*, int, Handle, Handle, Handle> allreduce, reduce_scatter_block;
   Function<const void*, void*, int, Handle, Handle, Handle, Handle*> iallreduce;
@@ -35,13 +39,14 @@ struct Mpi {
   Function<void*, int, Handle, int, int, Handle, void*> recv;
   Function<Handle*, int*, void*> test;
 
-  Handle world, no_info, sum, max;
+  Handle world, self, no_info, sum, max;
   Handle uint8, uint16, uint32, uint64, int64, float32, float64;
   void* in_place;
   void* no_status;
   int any_source;
   int same_host;
-  static constexpr int thread_serialized = 2;
+  int thread_serialized = 2;
+  int thread_multiple = 3;
 
   std::string name;
 };

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections import Counter
 from pathlib import Path
 
@@ -73,16 +74,24 @@ def _program(args: argparse.Namespace) -> list[str]:
     return [os.path.abspath(command), *arguments]
 
 
+def _mpirun() -> str:
+    """The first on PATH, or else the one that pip has put beside this interpreter."""
+    found = shutil.which("mpirun") or shutil.which("mpiexec")
+    # Intel's mpirun is a script that needs its folder on PATH, and its mpiexec is not.
+    found = found or shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+    if not found:
+        raise RuntimeError(
+            "there is no mpirun. Install Open MPI or MPICH, as with "
+            "`apt install openmpi-bin libopenmpi-dev` or `pip install mpich`"
+        )
+    return found
+
+
 def _call_of_mpirun(args: argparse.Namespace) -> list[str]:
     if args.backend not in ("mpi", "any"):
         raise ValueError(f"there is no back end {args.backend!r}; use MPI, with --backend mpi")
     slots, program = _slots(args), _program(args)
-    mpirun = shutil.which("mpirun") or shutil.which("mpiexec")
-    if not mpirun:
-        raise RuntimeError(
-            "there is no mpirun. Install Open MPI or MPICH, as with "
-            "`apt install openmpi-bin libopenmpi-dev`"
-        )
+    mpirun = _mpirun()
     version = subprocess.run(
         [mpirun, "--version"], stdin=subprocess.DEVNULL, capture_output=True, text=True
     ).stdout
@@ -90,7 +99,10 @@ def _call_of_mpirun(args: argparse.Namespace) -> list[str]:
     extra = [word for text in args.mpi_arg for word in shlex.split(text)]
 
     call = [mpirun, "-np", str(sum(slots.values()) or args.repeat_hosts)]
-    if slots:
+    if slots and "Intel(R) MPI" in version:  # It takes no count after a name.
+        turns = [host for host, count in slots.items() for _ in range(count // args.repeat_hosts)]
+        call += ["-ppn", str(args.repeat_hosts), "-hosts", ",".join(turns)]
+    elif slots:
         hosts = ",".join(f"{host}:{count}" for host, count in slots.items())
         call += ["--host" if is_open_mpi else "-hosts", hosts]
     elif is_open_mpi:

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import sys
 import textwrap
 
@@ -11,6 +12,7 @@ import pytest
 import tiny_llama
 import treadle.core as mx
 from mpi_jobs import BOTH, assert_checks_pass, job, mpirun_of, run
+from programs import build_library, tool
 from support import check
 
 LAUNCH = [sys.executable, "-m", "treadle", "launch"]
@@ -123,6 +125,64 @@ def test_launched_ranks_never_run_alone(library, report):
     assert report in done.stderr
 
 
+def library_on_mpich(path, source):
+    """MPICH's functions, and those of `source` in their place."""
+    mpirun_of("mpich")
+    return build_library(path, source, "-Wl,--no-as-needed", "-l:libmpich.so.12")
+
+
+def test_the_library_beside_the_launcher_is_taken(tmp_path):
+    """As pip lays out MPICH and Intel MPI. A script stands between the launcher and each rank."""
+    source = '#include <stdio.h>\n__attribute__((constructor)) void greet() { puts("beside"); }'
+    library_on_mpich(tmp_path / "lib/libmpi.so.12", source)
+    (tmp_path / "bin").mkdir()
+    shutil.copy(tool("mpiexec.hydra"), tmp_path / "bin/mpiexec")
+    shutil.copy(tool("hydra_pmi_proxy"), tmp_path / "bin")
+    rank = ["sh", "-c", '"$@" && echo done', "sh", sys.executable, "-c", PRELUDE]
+    done = run([tmp_path / "bin/mpiexec", "-np", 2, *rank])
+    assert (done.stdout.count("beside"), done.stdout.count("done")) == (2, 2), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "report"),
+    [
+        ("int MPI_Abi_get_version(int* a, int* b) { *a = 2; return *b = 0; }", "has version 2"),
+        ("", "neither Open MPI, MPICH nor MPI 5"),
+    ],
+    ids=["later", "a draft"],
+)
+def test_an_unknown_standard_interface_is_refused(source, report, tmp_path):
+    source += "int MPI_Init_thread() { return 1; }"
+    library = library_on_mpich(tmp_path / "libmpi_abi.so.0", source)
+    done = run([sys.executable, "-c", PRELUDE + "mx.distributed.init(True)"], TREADLE_MPI=library)
+    assert report in done.stderr
+
+
+def test_an_mpi_that_grants_one_thread_is_refused(tmp_path):
+    source = """
+    int PMPI_Init_thread(void*, void*, int, int*);
+    int MPI_Init_thread(void* a, void* b, int wanted, int* granted) {
+      return PMPI_Init_thread(a, b, 1, granted);
+    }
+    """
+    done = job("mpich", 2, "-c", PRELUDE, TREADLE_MPI=library_on_mpich(tmp_path / "m.so", source))
+    assert done.returncode != 0
+    assert "lets only one thread call it" in done.stderr
+
+
+def test_an_mpi_that_was_started_for_one_thread_is_refused():
+    start = "import ctypes; ctypes.CDLL('libmpi.so.40', ctypes.RTLD_GLOBAL).MPI_Init(None, None)"
+    done = job("openmpi", 2, "-c", start + PRELUDE)
+    assert done.returncode != 0
+    assert "lets only one thread call it" in done.stderr
+
+
+def test_a_bad_timeout_is_refused():
+    done = job("openmpi", 2, "-c", PRELUDE, TREADLE_MPI_TIMEOUT="soon")
+    assert done.returncode != 0
+    assert "TREADLE_MPI_TIMEOUT must be a whole number of seconds" in done.stderr
+
+
 def write_mpirun(folder, script):
     (folder / "mpirun").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "mpirun").chmod(0o755)
@@ -155,6 +215,7 @@ def test_launch_starts_a_job(mpi, tmp_path):
     [
         ("mpirun (Open MPI) 5.0.0", "-np 6 --host a:4,b:2 --bind-to none -x A=1 -p q /bin/true -n"),
         ("HYDRA build details", "-np 6 -hosts a:4,b:2 -genv A 1 -p q /bin/true -n"),
+        ("Intel(R) MPI Library", "-np 6 -ppn 2 -hosts a,a,b -genv A 1 -p q /bin/true -n"),
     ],
 )
 def test_launch_speaks_the_dialect_of_its_mpirun(version, expected, tmp_path):

@@ -32,7 +32,7 @@ LAYERS = [
 
 # A public header, or a folder of them, belongs to the layer that implements it.
 PUBLIC_HEADERS = {
-    "src/base": "axis_error diagnostics dtype error format runtime scalar shape strides visibility",
+    "src/base": "diagnostics dtype error format runtime scalar shape strides visibility",
     "src/runtime": "interruption memory",
     "src/kernels": "variates",
     "src/graph": "array stream",

@@ -11,6 +11,12 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
+/// An op was given an axis that its array does not have.
+class AxisError : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
 /// A file is missing, unreadable, unwritable or damaged.
 class FileError : public std::runtime_error {
  public:

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "treadle/extension/axis_error.h"
+#include "treadle/error.h"
 
 namespace treadle {
 

@@ -102,6 +102,7 @@ def check_managed_data(c, folder):
     c.same(c.array_new_data_managed(ct.addressof(shifted) + 1, Y.shape, F32, None), Y)
 
 
+@needs("array_new_data_managed")
 def check_destructor_that_evaluates(c, folder):
     seen = []
 

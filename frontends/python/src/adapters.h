@@ -6,7 +6,7 @@
 
 #include "bindings.h"
 #include "transformed.h"
-#include "treadle/extension/axis_error.h"
+#include "treadle/error.h"
 
 namespace treadle::python {
 

@@ -7,7 +7,6 @@
 #include "interruption.h"
 #include "source_lines.h"
 #include "treadle/error.h"
-#include "treadle/extension/axis_error.h"
 #include "treadle/extension/diagnostics.h"
 #include "treadle/interruption.h"
 #include "treadle/runtime.h"

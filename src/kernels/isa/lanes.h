@@ -99,7 +99,7 @@ T sign(T x) {
 }
 inline Complex sign(Complex z) {
   const float size = abs(z).re;
-  return size == 0 ? z : Complex{z.re / size, z.im / size};
+  return size == 0 ? Complex{0, 0} : Complex{z.re / size, z.im / size};
 }
 
 // Comparisons. Complex numbers order by their real parts, then by their imaginary parts.
@@ -266,8 +266,10 @@ inline double to_fp8(double x) { return to_fp8(splat(static_cast<float>(x)))[0];
 inline double from_fp8(double code) { return from_fp8(splat(static_cast<float>(code)))[0]; }
 
 inline Complex round(Complex z) { return {round(z.re), round(z.im)}; }
-inline Complex log2(Complex z) { return multiply(log(z), {1.44269504F, 0}); }
-inline Complex log10(Complex z) { return multiply(log(z), {0.434294482F, 0}); }
+/// Part by part, since a complex product would make NaN of an infinite logarithm.
+inline Complex scaled(Complex z, float scale) { return {z.re * scale, z.im * scale}; }
+inline Complex log2(Complex z) { return scaled(log(z), 1.44269504F); }
+inline Complex log10(Complex z) { return scaled(log(z), 0.434294482F); }
 inline Complex log1p(Complex z) {
   if (!(abs(z).re < 0.5F)) return log(Complex{z.re + 1, z.im});
   return {log1p(z.re * (2 + z.re) + z.im * z.im) / 2, __builtin_atan2f(z.im, z.re + 1)};

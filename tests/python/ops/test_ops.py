@@ -397,3 +397,13 @@ def test_collectives_of_one_process():
     assert (group.rank(), group.size()) == (0, 1)
     for name in ("all_sum", "all_max", "all_min", "all_gather"):
         check(getattr(mx.distributed, name)(mx.array(M), group=group, stream=mx.cpu), M)
+
+
+@pytest.mark.parametrize("name", ["log", "log2", "log10"])
+def test_an_infinite_complex_logarithm_keeps_its_angle(name):
+    z = np.array([0, np.inf, -np.inf, complex(0, np.inf)], np.complex64)
+    with np.errstate(divide="ignore"):
+        expected = getattr(np, name)(z)
+    found = np.array(getattr(mx, name)(mx.array(z)))
+    np.testing.assert_array_equal(found.real, expected.real)
+    np.testing.assert_allclose(found.imag, expected.imag, 1e-6)

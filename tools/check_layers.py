@@ -34,7 +34,7 @@ PUBLIC_HEADERS = {
     "src/base": "diagnostics dtype error format runtime scalar shape strides visibility",
     "src/runtime": "interruption memory",
     "src/kernels": "variates",
-    "src/graph": "array stream",
+    "src/graph": "array devices stream",
     "src/ops": "attention bags custom_kernel fast fft gradients linalg ops random sharing special",
     "src/transforms": "pullback traced_graph transforms",
     "src/nn": "nn",

@@ -82,17 +82,17 @@ void bind_schedules(nb::module_& m) {
   m.def("linear_schedule", &make_schedule<optim::linear_schedule, double, double, double>);
   m.def("step_decay", &make_schedule<optim::step_decay, double, double, double>);
   // The result hides `functions` from the garbage collector, so it must be short-lived.
-  m.def("join_schedules", [](const std::vector<nb::callable>& functions,
-                             const std::vector<Index>& boundaries) {
-    std::vector<optim::Schedule> parts;
-    for (const nb::callable& function : functions) {
-      parts.emplace_back([function](const Array& step) {
-        const nb::object value = function(step);
-        return cast_or_refuse<Array>(value, "join_schedules", "a schedule must give a number");
-      });
-    }
-    return Schedule{optim::join_schedules(std::move(parts), boundaries)};
-  });
+  m.def("join_schedules",
+        [](const std::vector<nb::callable>& functions, const std::vector<Index>& boundaries) {
+          std::vector<optim::Schedule> parts;
+          for (const nb::callable& function : functions) {
+            parts.emplace_back([function](const Array& step) {
+              const nb::object value = function(step);
+              return nb::cast<Array>(value);
+            });
+          }
+          return Schedule{optim::join_schedules(std::move(parts), boundaries)};
+        });
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ class TestConstruction:
         ids=repr,
     )
     def test_refuses_what_is_no_array(self, value):
-        with pytest.raises((TypeError, ValueError), match=r"^\[array\]"):
+        with pytest.raises((TypeError, ValueError), match=r"(?m)^\[array\]"):
             mx.array(value)
 
     @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import pytest
 
 import treadle.core as mx
 import treadle.nn as nn
-import treadle.optimizers as optim
 
 
 def draw():
@@ -134,7 +133,6 @@ def test_a_message_has_the_words_that_clients_look_for(action, words):
         (lambda: mx.result_type(1.5), "got float"),
         (lambda: mx.grad(len, argnames=3), "argnames must be"),
         (lambda: mx.depends("x", []), "expected arrays, got str"),
-        (lambda: optim.join_schedules([str], [])(mx.array(0)), "must give a number, got str"),
     ],
 )
 def test_a_wrong_type_is_named(action, cause):

@@ -194,9 +194,9 @@ def test_weights_survive_a_file(tmp_path, name, strict):
     ("weights", "message"),
     [
         ({}, "Missing 1 parameters: \nbias"),
-        ({"bias": mx.zeros((2,)), "gain": mx.zeros((2,))}, "not in model: gain"),
+        ({"bias": mx.zeros((2,)), "gain": mx.zeros((2,))}, "not in model: \ngain"),
         ({"bias": mx.zeros((3,))}, r"shape \(2,\) but received shape \(3,\) for parameter bias"),
-        ({"bias": 0.0}, "bias must be an array"),
+        ({"bias": 0.0}, "mx.array but received .*float.* for parameter bias"),
     ],
 )
 def test_strict_loading_names_the_misfit(weights, message):

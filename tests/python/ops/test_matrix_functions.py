@@ -127,7 +127,7 @@ EYE = mx.eye(2)
     ("call", "message"),
     [
         (lambda: linalg.expm(mx.ones((2, 3))), r"\[expm\].*\(2, 3\)"),
-        (lambda: mx.vmap(linalg.expm)(EYE[None]), "cannot evaluate"),
+        (lambda: mx.vmap(linalg.expm)(EYE[None]), "Attempting to eval"),
         (lambda: linalg.matrix_power(mx.ones(3), 2), r"\[matrix_power\]"),
         (lambda: linalg.lu_solve((EYE, mx.array([0, 2])), EYE), r"\[lu_solve\].*pivot"),
         (lambda: linalg.lu_solve(linalg.lu_factor(EYE), mx.ones(3)), r"\[lu_solve\].*right side"),

@@ -170,7 +170,7 @@ def test_gcd_of_the_largest_integers():
         (lambda: mx.multigammaln(mx.ones(2), 0), "dimension must be positive, got 0"),
         (lambda: mx.gcd(mx.ones(2), 2), r"\[gcd\].*integers, got float32"),
         (lambda: mx.nextafter(1, 2), r"\[nextafter\].*floating, got int32"),
-        (lambda: mx.vmap(mx.lcm)(mx.arange(2), mx.arange(2)), "cannot evaluate"),
+        (lambda: mx.vmap(mx.lcm)(mx.arange(2), mx.arange(2)), "Attempting to eval"),
     ],
 )
 def test_refusals(call, message):

@@ -7,7 +7,8 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
-// A negative index counts from the end. An index out of bounds throws std::out_of_range.
+// A negative index counts from the end. An index out of bounds throws std::out_of_range. Under
+// TREADLE_INDICES=clamp, it reads the nearest entry instead, and a write to it is dropped.
 
 /// How an update meets the value that it lands on. Updates to one place apply in row-major order.
 enum class Update : std::uint8_t { assign, add, multiply, maximum, minimum };

@@ -20,10 +20,11 @@ struct Resize {
   double scale;
 };
 
-Index nearest_input(const Resize& resize, Index output, bool centered) {
-  if (!centered) {
+Index nearest_input(const Resize& resize, Index output, const ResizeOptions& options) {
+  if (!options.centered) {
     const double step = std::min(1 / resize.scale, static_cast<double>(resize.inputs));
-    const float position = static_cast<float>(output) * static_cast<float>(step);
+    const float place = static_cast<float>(output) + (options.half_pixel ? 0.5F : 0.0F);
+    const float position = place * static_cast<float>(step);
     return std::min(static_cast<Index>(position), resize.inputs - 1);
   }
   if (resize.scale <= 1) return output * resize.inputs / resize.outputs;
@@ -33,13 +34,13 @@ Index nearest_input(const Resize& resize, Index output, bool centered) {
 }
 
 // The input of each output. Empty if each input is repeated equally often.
-std::vector<Index> nearest_inputs(const Resize& resize, bool centered) {
+std::vector<Index> nearest_inputs(const Resize& resize, const ResizeOptions& options) {
   const Index copies = resize.outputs / resize.inputs;
   bool only_repeats = resize.outputs % resize.inputs == 0;
-  if (only_repeats && centered) return {};
+  if (only_repeats && options.centered) return {};
   std::vector<Index> sources(resize.outputs);
   for (Index i = 0; i < resize.outputs; ++i) {
-    sources[i] = nearest_input(resize, i, centered);
+    sources[i] = nearest_input(resize, i, options);
     only_repeats = only_repeats && sources[i] == i / copies;
   }
   if (only_repeats) sources.clear();
@@ -47,10 +48,10 @@ std::vector<Index> nearest_inputs(const Resize& resize, bool centered) {
 }
 
 // The repeats along all axes are one copy.
-Array pick_nearest(Array x, const std::vector<Resize>& resizes, bool centered) {
+Array pick_nearest(Array x, const std::vector<Resize>& resizes, const ResizeOptions& options) {
   Shape copies(x.ndim(), 1);
   for (const Resize& resize : resizes) {
-    const std::vector<Index> sources = nearest_inputs(resize, centered);
+    const std::vector<Index> sources = nearest_inputs(resize, options);
     if (sources.empty()) {
       copies[resize.axis] = resize.outputs / resize.inputs;
     } else {
@@ -195,7 +196,7 @@ Array resize(const Array& x, const Shape& lengths, const ResizeOptions& options)
     shape[i + 1] = resizes.back().outputs;
   }
   if (std::ranges::count(resizes, 0, &Resize::outputs) > 0) return zeros(shape, result.dtype());
-  if (options.mode == Interpolation::nearest) return pick_nearest(x, resizes, options.centered);
+  if (options.mode == Interpolation::nearest) return pick_nearest(x, resizes, options);
   for (const Resize& each : resizes) result = interpolate(result, each, options);
   return result;
 }

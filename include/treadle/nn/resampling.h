@@ -24,6 +24,9 @@ struct ResizeOptions {
   /// `(i + 0.5) / scale - 0.5`, and `nearest` takes input `floor(i / scale)`, reckoned in float32.
   /// With this they meet at their centres, and `nearest` enlarges by the closest input, as in MLX.
   bool centered = false;
+  /// Makes `nearest` take input `floor((i + 0.5) / scale)`, the one under the output's centre. That
+  /// is PyTorch's "nearest-exact". `centered` overrides it.
+  bool half_pixel = false;
 };
 /// Throws if the options contradict each other.
 void validate(const ResizeOptions& options);

@@ -42,12 +42,4 @@ inline const Value* given(Arguments arguments, std::size_t position) {
                                                                        : nullptr;
 }
 
-/// Source for the ops that are compositions of others: those that C cannot call, and those of later
-/// versions of PyTorch. The first module whose function takes the arguments wins.
-struct Prelude {
-  std::string module;
-  std::string source;
-};
-std::vector<Prelude> preludes_for(int version, bool is_from_pytorch_2);
-
 }  // namespace treadle::torch::script

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "matching.h"
+#include "script/prelude.h"
 #include "script/program.h"
 
 namespace treadle::torch::script {

@@ -1,7 +1,4 @@
-// Ops that only rearrange their arguments for others. The dtypes are the ABI's numbers, and
-// `aten.x` is the op x without these definitions.
-
-#include "script/builtins.h"
+#include "script/prelude.h"
 
 namespace treadle::torch::script {
 namespace {
@@ -44,185 +41,6 @@ def _scaled_sizes(x: Tensor, sizes, scales):
   return sizes, scales
 )";
 
-// Versions after 1.7 added these.
-constexpr const char* later = R"(
-def slice(x: Tensor, dim: int=0, start: Optional[int]=None, end: Optional[int]=None, step: int=1):
-  if start is None:
-    start = 0
-  if end is None:
-    end = 9223372036854775807
-  return aten.slice(x, dim, start, end, step)
-def split(x: Tensor, sizes: List[int], dim: int=0):
-  return torch.split_with_sizes(x, sizes, dim)
-def squeeze(x: Tensor, dims: List[int]):
-  for dim in torch.slice(_sorted_dims(x, dims), None, None, -1):
-    x = aten.squeeze(x, dim)
-  return x
-def _sorted_dims(x: Tensor, dims: Optional[List[int]]):
-  wrapped = []
-  if dims is None or len(dims) == 0:
-    for dim in range(torch.dim(x)):
-      torch.append(wrapped, dim)
-    return wrapped
-  for dim in dims:
-    if dim < 0:
-      dim = dim + torch.dim(x)
-    torch.append(wrapped, dim)
-  return torch.sorted(wrapped)
-def concat(tensors: List[Tensor], dim: int=0):
-  return torch.cat(tensors, dim)
-def concatenate(tensors: List[Tensor], dim: int=0):
-  return torch.cat(tensors, dim)
-def swapaxes(x: Tensor, first: int, second: int):
-  return torch.transpose(x, first, second)
-def mT(x: Tensor):
-  return torch.transpose(x, -2, -1)
-def broadcast_to(x: Tensor, sizes: List[int]):
-  return torch.expand(x, sizes)
-def tile(x: Tensor, repeats: List[int]):
-  return torch.repeat(x, [1] * (torch.dim(x) - len(repeats)) + repeats)
-def lift_fresh(x: Tensor):
-  return x
-def resolve_conj(x: Tensor):
-  return x
-def resolve_neg(x: Tensor):
-  return x
-def new_ones(x: Tensor, sizes: List[int], dtype=None, layout=None, device=None, pin_memory=None):
-  return torch.new_full(x, sizes, 1, dtype=dtype, device=device)
-def einsum(equation: str, tensors: List[Tensor], path):
-  return aten.einsum(equation, tensors)
-
-def div(a: Tensor, b, rounding_mode: Optional[str]):
-  if rounding_mode is None:
-    return aten.div(a, b)
-  if rounding_mode == "trunc":
-    return aten.floor_divide(a, b)
-  quotient = aten.floor_divide(a, b)
-  rest = a - quotient * b
-  is_above = torch.logical_and(rest != 0, (rest < 0) != (b < 0))
-  return quotient - torch.type_as(is_above, quotient)
-def clamp(x: Tensor, min: Optional[Tensor]=None, max: Optional[Tensor]=None):
-  if min is not None:
-    x = torch.maximum(x, min)
-  if max is not None:
-    x = torch.minimum(x, max)
-  return x
-def nan_to_num(x: Tensor, nan: number, posinf: number, neginf: number):
-  x = torch.masked_fill(x, torch.isnan(x), nan)
-  return torch.masked_fill(torch.masked_fill(x, x == inf, posinf), x == -inf, neginf)
-def relu6(x: Tensor):
-  return torch.hardtanh(x, 0, 6)
-def relu6_(x: Tensor):
-  return torch.hardtanh_(x, 0, 6)
-
-def sum(x: Tensor, dim: NoneType, keepdim: bool=False, dtype=None):
-  return aten.sum(x, _sorted_dims(x, None), keepdim, dtype=dtype)
-def mean(x: Tensor, dim: NoneType, keepdim: bool=False, dtype=None):
-  return aten.mean(x, _sorted_dims(x, None), keepdim, dtype=dtype)
-def var(x: Tensor, dim: Optional[List[int]]=None, *, correction: Optional[number], keepdim: bool=False):
-  biased = aten.var(x, _sorted_dims(x, dim), False, keepdim)
-  count = torch.numel(x) / torch.max(torch.numel(biased), 1)
-  if correction is None:
-    correction = 1
-  return biased * (count / torch.max(count - correction, 0))
-def std(x: Tensor, dim: Optional[List[int]]=None, *, correction: Optional[number], keepdim: bool=False):
-  return torch.sqrt(torch.var(x, dim, correction=correction, keepdim=keepdim))
-def linalg_vector_norm(x: Tensor, ord: number=2, dim: Optional[List[int]]=None, keepdim: bool=False, dtype=None):
-  return torch.norm(aten.to(x, dtype=dtype), ord, _sorted_dims(x, dim), keepdim)
-
-def nll_loss_nd(x: Tensor, target: Tensor, weight=None, reduction: int=1, ignore_index: int=-100):
-  if torch.dim(x) == 2:
-    return torch.nll_loss(x, target, weight, reduction, ignore_index)
-  rows = torch.movedim(x, torch.min(torch.dim(x) - 1, 1), -1)
-  rows = torch.reshape(rows, [-1, torch.size(rows, -1)])
-  loss = torch.nll_loss(rows, torch.flatten(target), weight, reduction, ignore_index)
-  if reduction == 0:
-    return torch.view_as(loss, target)
-  return loss
-def cross_entropy_loss(x: Tensor, target: IntegerTensor, weight=None, reduction: int=1, ignore_index: int=-100, smoothing: float=0.):
-  if smoothing != 0:
-    ops.prim.RaiseException("label smoothing is not supported")
-  return nll_loss_nd(torch.log_softmax(x, torch.min(torch.dim(x) - 1, 1)), target, weight, reduction, ignore_index)
-def huber_loss(x: Tensor, target: Tensor, reduction: int=1, delta: float=1.):
-  return torch.smooth_l1_loss(x, target, reduction, delta) * delta
-def embedding_bag(weight, indices, offsets, by_frequency, mode, sparse, sample_weights, has_last_offset, padding_idx: NoneType):
-  return aten.embedding_bag(weight, indices, offsets, by_frequency, mode, sparse, sample_weights, has_last_offset)
-
-def pixel_unshuffle(x: Tensor, factor: int):
-  x = torch.reshape(x, torch.slice(torch.size(x), 0, -2) + [torch.size(x, -2) // factor, factor, -1, factor])
-  return torch.flatten(torch.movedim(x, [-3, -1], [-4, -3]), -5, -3)
-def pad(x: Tensor, widths: List[int], mode: str="constant", value: Optional[number]=None):
-  if mode == "constant":
-    if value is None:
-      value = 0
-    return torch.constant_pad_nd(x, widths, value)
-  if mode == "circular":
-    for i in range(len(widths) // 2):
-      before, after, size = widths[2 * i], widths[2 * i + 1], torch.size(x, -1 - i)
-      ends = torch.narrow(x, -1 - i, size - before, before), torch.narrow(x, -1 - i, 0, after)
-      x = torch.cat([ends[0], x, ends[1]], -1 - i)
-    return x
-  if mode == "reflect" and len(widths) == 2:
-    return torch.reflection_pad1d(x, widths)
-  if mode == "reflect":
-    return torch.reflection_pad2d(x, widths)
-  if mode != "replicate":
-    ops.prim.RaiseException("there is no padding mode " + mode)
-  if len(widths) == 2:
-    return torch.replication_pad1d(x, widths)
-  if len(widths) == 4:
-    return torch.replication_pad2d(x, widths)
-  return torch.replication_pad3d(x, widths)
-def _convolution_mode(x: Tensor, weight: Tensor, bias, stride: List[int], padding: str, dilation: List[int], groups: int):
-  zeros = [0] * len(stride)
-  if padding == "same":
-    widths = []
-    for i in range(len(stride)):
-      total = dilation[-1 - i] * (torch.size(weight, -1 - i) - 1)
-      torch.extend(widths, [total // 2, total - total // 2])
-    x = torch.constant_pad_nd(x, widths)
-  return torch.convolution(x, weight, bias, stride, zeros, dilation, False, zeros, groups)
-
-def _native_multi_head_attention(query, key, value, width, heads, qkv_weight, qkv_bias, weight, bias, mask=None, need_weights=True, average=True, mask_type=None):
-  parts = []
-  for i in range(3):
-    rows = torch.narrow(qkv_weight, 0, i * width, width), torch.narrow(qkv_bias, 0, i * width, width)
-    part = torch.linear((query, key, value)[i], rows[0], rows[1])
-    torch.append(parts, torch.transpose(torch.unflatten(part, 2, [heads, width // heads]), 1, 2))
-  if mask is not None:
-    mask = mask == 0
-    if mask_type == 1:
-      mask = torch.unsqueeze(torch.unsqueeze(mask, 1), 1)
-  weights = None
-  if need_weights:
-    weights = aten._attention_weights(parts[0], parts[1], mask)
-    mixed = torch.matmul(weights, parts[2])
-    if average:
-      weights = torch.mean(weights, [1])
-  else:
-    mixed = torch.scaled_dot_product_attention(parts[0], parts[1], parts[2], mask)
-  return torch.linear(torch.flatten(torch.transpose(mixed, 1, 2), 2), weight, bias), weights
-def _transformer_encoder_layer_fwd(x, width, heads, qkv_weight, qkv_bias, weight, bias, use_gelu, norm_first, eps, gain_1, shift_1, gain_2, shift_2, weight_1, bias_1, weight_2, bias_2, mask=None, mask_type=None):
-  y = x
-  if norm_first:
-    y = torch.layer_norm(x, [width], gain_1, shift_1, eps)
-  x = x + _native_multi_head_attention(y, y, y, width, heads, qkv_weight, qkv_bias, weight, bias, mask, False, False, mask_type)[0]
-  if norm_first:
-    y = torch.layer_norm(x, [width], gain_2, shift_2, eps)
-  else:
-    x = torch.layer_norm(x, [width], gain_1, shift_1, eps)
-    y = x
-  y = torch.linear(y, weight_1, bias_1)
-  if use_gelu:
-    y = torch.gelu(y)
-  else:
-    y = torch.relu(y)
-  x = x + torch.linear(y, weight_2, bias_2)
-  if norm_first:
-    return x
-  return torch.layer_norm(x, [width], gain_2, shift_2, eps)
-)";
-
 // What PyTorch 2 does otherwise than 1.7.
 constexpr const char* changed = R"(
 def floor_divide(a: Tensor, b):
@@ -235,13 +53,42 @@ def clamp(x: IntegerTensor, min: float, max: Optional[number]=None):
   return aten.clamp(torch.to(x, 6), min, max)
 def clamp(x: IntegerTensor, min: Optional[number], max: float):
   return aten.clamp(torch.to(x, 6), min, max)
+def clamp_min(x: IntegerTensor, min: float):
+  return torch.clamp(x, min)
+def clamp_max(x: IntegerTensor, max: float):
+  return torch.clamp(x, None, max)
+def cosine_similarity(a: Tensor, b: Tensor, dim: int=1, eps: number=1e-8):
+  common = _common_dtype(a, b)
+  units = []
+  for x in torch.broadcast_tensors([torch.to(a, common), torch.to(b, common)]):
+    torch.append(units, x / aten.clamp_min(torch.norm(x, 2, [dim], True), eps))
+  return aten.sum(units[0] * units[1], [dim])
+def pairwise_distance(a: Tensor, b: Tensor, p: number=2., eps: number=1e-6, keepdim: bool=False):
+  return torch.norm(a - b + eps, p, [-1], keepdim)
+def angle(x: Tensor):
+  if torch.is_complex(x):
+    return aten.angle(x)
+  x = _as_float(x)
+  return aten.where(x == x, torch.type_as(x < 0, x) * 3.141592653589793, x)
+def signbit(x: Tensor):
+  return torch.logical_or(x < 0, torch.reciprocal(x) < 0)
+def trace(x: IntegerTensor):
+  return aten.trace(torch.to(x, 4))
+def median(x: Tensor):
+  return torch.median(torch.flatten(x), 0)[0]
+def median(x: Tensor, dim: int, keepdim: bool=False):
+  values, places = aten.median(x, dim, keepdim)
+  if not torch.is_floating_point(x):
+    return values, places
+  has_nan, first_nan = torch.max(torch.to(x != x, 0), dim, keepdim)
+  return torch.masked_fill(values, has_nan > 0, nan), aten.where(has_nan > 0, first_nan, places)
+def nll_loss(x: Tensor, target: Tensor, weight=None, reduction: int=1, ignore_index: int=-100):
+  loss = aten.nll_loss(x, target, weight, reduction, ignore_index)
+  if reduction == 1:
+    return torch.masked_fill(loss, aten.all(target == ignore_index), nan)
+  return loss
 def where(condition: Tensor, a: Union[Tensor, number], b: Union[Tensor, number]):
-  common = torch.dtype(_empty_like(a) + _empty_like(b))
-  return aten.where(condition, torch.as_tensor(a, common), torch.as_tensor(b, common))
-def _empty_like(x: Tensor):
-  return torch.new_zeros(x, [0] * torch.min(torch.dim(x), 1))
-def _empty_like(x: number):
-  return torch.tensor(x)
+  return _where(condition, a, b)
 def all(x: Tensor):
   return aten.all(torch.to(x, 11))
 def all(x: Tensor, dim: int, keepdim: bool=False):
@@ -268,17 +115,6 @@ def full(sizes: List[int], value: number, dtype: NoneType=None, layout=None, dev
   return aten.full(sizes, value, dtype=6, device=device)
 )";
 
-// A copy of `pattern` for each name, which takes the place of "NAME".
-std::string for_each(std::initializer_list<const char*> names, const std::string& pattern) {
-  std::string source;
-  for (const char* name : names) {
-    source += pattern;
-    for (std::size_t at = 0; (at = source.find("NAME", at)) != std::string::npos;)
-      source.replace(at, 4, name);
-  }
-  return source;
-}
-
 std::string upsampling() {
   const auto with = [](const std::string& flag, const std::string& scales) {
     return "def upsample_NAME(x: Tensor, sizes: Optional[List[int]], " + flag +
@@ -297,24 +133,60 @@ std::string upsampling() {
          for_each({"trilinear3d"}, with("corners, ", scales[2]));
 }
 
-// With the padding by name, or an input that has no batch.
-std::string convolutions() {
-  return for_each({"conv1d", "conv2d", "conv3d"}, R"(
-def NAME(x: Tensor, weight: Tensor, bias, stride: List[int], padding: str, dilation=None, groups: int=1):
-  if dilation is None:
-    dilation = [1] * len(stride)
-  return _convolution_mode(x, weight, bias, stride, padding, dilation, groups)
-def NAME(x: Tensor, weight: Tensor, bias, stride: List[int], padding: List[int], dilation: List[int], groups: int=1):
-  if torch.dim(x) < torch.dim(weight):
-    return torch.squeeze(aten.NAME(torch.unsqueeze(x, 0), weight, bias, stride, padding, dilation, groups), 0)
-  return aten.NAME(x, weight, bias, stride, padding, dilation, groups)
+// With a list of scales, or with one for each dimension.
+std::string changed_upsampling() {
+  return for_each({"1d", "2d", "3d"}, R"(
+def upsample_nearestNAME(x: Tensor, sizes, scales: Optional[List[float]]=None):
+  return _resized(x, sizes, scales, "nearest")
+def upsample_nearestNAME(x: Tensor, sizes: List[int], first, second=None, third=None):
+  return aten._resize(x, sizes, "nearest", False, False, first, second, third)
+)") + for_each({"linear1d", "bilinear2d", "trilinear3d"}, R"(
+def upsample_NAME(x: Tensor, sizes, corners: bool, scales: Optional[List[float]]=None):
+  return _resized(x, sizes, scales, "linear", corners)
+def upsample_NAME(x: Tensor, sizes: List[int], corners: bool, first, second=None, third=None):
+  return aten._resize(x, sizes, "linear", corners, False, first, second, third)
+)") + R"(
+def upsample_bicubic2d(x: Tensor, sizes, corners: bool, scales: Optional[List[float]]=None):
+  return _resized(x, sizes, scales, "cubic", corners)
+def upsample_bicubic2d(x: Tensor, sizes: List[int], corners: bool, first, second=None):
+  return aten._resize(x, sizes, "cubic", corners, False, first, second)
+)";
+}
+
+// With `ceil_mode`, no window starts past the input.
+std::string changed_pooling() {
+  return for_each({"1", "2", "3"}, R"(
+def max_poolNAMEd(x: Tensor, size: List[int], stride: List[int], padding: List[int], dilation, ceil_mode: bool):
+  return _inner_windows(aten.max_poolNAMEd(x, size, stride, padding, dilation, ceil_mode), x, NAME, stride, padding)
+def avg_poolNAMEd(x: Tensor, size: List[int], stride: List[int], padding: List[int], ceil_mode: bool, counts_padding: bool=True):
+  return _inner_windows(aten.avg_poolNAMEd(x, size, stride, padding, ceil_mode, counts_padding), x, NAME, stride, padding)
+)") + R"(
+def _inner_windows(y: Tensor, x: Tensor, rank: int, stride: List[int], padding: List[int]):
+  if len(stride) == 0:
+    return y
+  for i in range(rank):
+    count = (torch.size(x, i - rank) + padding[i % len(padding)] - 1) // stride[i % len(stride)] + 1
+    if count < torch.size(y, i - rank):
+      y = torch.narrow_copy(y, i - rank, 0, count)
+  return y
+)";
+}
+
+std::string promoting() {
+  return for_each({"__and__", "__or__", "__xor__", "bitwise_and", "bitwise_or", "bitwise_xor",
+                   "gcd", "lcm", "logaddexp", "logaddexp2"},
+                  R"(
+def NAME(a: Tensor, b: Tensor):
+  common = _common_dtype(a, b)
+  return aten.NAME(torch.to(a, common), torch.to(b, common))
 )");
 }
 
 std::string integers_as_floats() {
-  return for_each({"acos",    "asin", "atan",  "cos",   "cosh", "erf",        "exp",
-                   "expm1",   "log",  "log10", "log1p", "log2", "reciprocal", "rsqrt",
-                   "sigmoid", "sin",  "sinh",  "sqrt",  "tan",  "tanh"},
+  return for_each({"acos",   "asin",    "atan",  "cos",     "cosh", "erf",        "exp",
+                   "expm1",  "log",     "log10", "log1p",   "log2", "reciprocal", "rsqrt",
+                   "acosh",  "asinh",   "atanh", "digamma", "erfc", "erfinv",     "exp2",
+                   "lgamma", "sigmoid", "sin",   "sinh",    "sqrt", "tan",        "tanh"},
                   "def NAME(x: IntegerTensor):\n  return aten.NAME(torch.to(x, 6))\n") +
          for_each({"ceil", "floor", "round", "trunc"},
                   "def NAME(x: IntegerTensor):\n  return torch.clone(x)\n");
@@ -322,12 +194,25 @@ std::string integers_as_floats() {
 
 }  // namespace
 
+std::string for_each(std::initializer_list<const char*> names, const std::string& pattern) {
+  std::string source;
+  for (const char* name : names) {
+    source += pattern;
+    for (std::size_t at = 0; (at = source.find("NAME", at)) != std::string::npos;)
+      source.replace(at, 4, name);
+  }
+  return source;
+}
+
 std::vector<Prelude> preludes_for(int version, bool is_from_pytorch_2) {
   std::vector<Prelude> preludes;
   if (version < 4) preludes.push_back({"before_4", before_4});
   if (version < 5) preludes.push_back({"before_5", before_5});
-  if (is_from_pytorch_2) preludes.push_back({"changed", changed + integers_as_floats()});
-  preludes.push_back({"added", beyond_c + upsampling() + later + convolutions()});
+  if (is_from_pytorch_2) {
+    const std::string families = changed_upsampling() + changed_pooling() + promoting();
+    preludes.push_back({"changed", changed + families + integers_as_floats()});
+  }
+  preludes.push_back({"added", beyond_c + upsampling() + later_ops()});
   return preludes;
 }
 

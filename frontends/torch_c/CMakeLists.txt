@@ -4,7 +4,7 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(GLOB tables CONFIGURE_DEPENDS table/*.txt)
 # At configure time, so that the headers are there for clang-tidy and editors before any build.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-  torch_generate.py torch_table.py ${tables})
+  torch_generate.py torch_table.py saved_tensors.txt ${tables})
 execute_process(
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/torch_generate.py ${generated}
   COMMAND_ERROR_IS_FATAL ANY)

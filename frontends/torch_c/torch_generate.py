@@ -191,6 +191,7 @@ class Generator:
     def definitions(self, family: str, rows: list[Row]) -> str:
         thunks: dict[str, str] = {}
         lists: dict[str, str] = {}
+        savings: dict[str, str] = {}
         records = []
         families = {family} | {self.with_kernel[row.meant].family for row in rows if row.meant}
         for row in rows:
@@ -199,11 +200,14 @@ class Generator:
                 thunk = thunks.setdefault(self.thunk_body(row), f"kernel_{len(thunks)}")
             listed = ", ".join(map(parameter_record, row.parameters))
             parameters = lists.setdefault(listed, f"parameters_{len(lists)}") if listed else "{}"
+            listed = ", ".join(saving_records(row))
+            saved = savings.setdefault(listed, f"saved_{len(savings)}") if listed else "{}"
+            saves_nothing = str(row.saved == ["nothing"]).lower()
             results = "Operator::list" if row.returns_list else len(row.results)
             records.append(
                 f"  {{{quoted(row.name)}, {quoted(row.overload)}, {quoted(row.kernel)}, "
                 f"{parameters}, Form::{row.form}, {len(row.outs)}, {results}, {thunk}, "
-                f"{quoted(refusal)}}},\n"
+                f"{quoted(refusal)}, {saved}, {saves_nothing}}},\n"
             )
         return "".join(
             [
@@ -215,6 +219,7 @@ class Generator:
                     for b, n in thunks.items()
                 ),
                 *(f"constexpr Parameter {n}[] = {{{listed}}};\n" for listed, n in lists.items()),
+                *(f"constexpr Saving {n}[] = {{{listed}}};\n" for listed, n in savings.items()),
                 "constexpr Operator operators[] = {\n",
                 *records,
                 f"}};\n}}\nOperators {family}_operators() {{ return operators; }}\n}}\n",
@@ -246,6 +251,21 @@ def parameter_record(p: Parameter) -> str:
         str(f).lower() for f in (p.is_optional, p.is_keyword, p.is_passed, p.is_wrapped)
     )
     return f"{{{quoted(p.name)}, {quoted(default)}, Kind::{kind}, {p.length}, {flags}}}"
+
+
+def saving_records(row: Row) -> list[str]:
+    if row.form not in ("function", "in_place") or row.saved == ["nothing"]:
+        return []
+    positions = {p.name: i for i, p in enumerate(row.parameters)}
+    records = []
+    for entry in row.saved:
+        name, _, needing = entry.partition(":")
+        bits = sum(1 << positions[n] for n in needing.split(",")) if needing else 2**32 - 1
+        _, is_result, number = name.partition("result")
+        position = int(number or 0) if is_result else positions[name.removesuffix("*")]
+        flags = f"{bool(is_result)}, {name.endswith('*')}".lower()
+        records.append(f"{{{position}, {flags}, {bits}}}")
+    return records
 
 
 def word(p: Parameter) -> str:

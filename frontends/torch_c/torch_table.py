@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 TABLES = Path(__file__).resolve().parent / "table"
+SAVED = TABLES.with_name("saved_tensors.txt")
 ROW = re.compile(r"(\S+) = (\w+)\.?(\w*)\((.*)\) -> ([^|]+?)(?: \| (.*))?")
 PARAMETER = re.compile(r"([A-Za-z]+)(\([a-z]!?\))?(\??)(?:\[(\d*)\])?(\??) (\w+)(?:=(.*))?")
 PROTOTYPE = re.compile(r"(.+?) ?(\w+)\((.*)\);")
@@ -100,6 +101,12 @@ class Row:
     def inputs(self) -> list[Parameter]:
         """What the C function takes after its results and destinations."""
         return [p for p in self.parameters if p.is_passed and not p.is_out]
+
+    @property
+    def saved(self) -> list[str]:
+        """The words of its heading in saved_tensors.txt."""
+        headings = saved_tensors()
+        return headings.get(f"{self.name}.{self.overload}", headings.get(self.name, []))
 
     @property
     def returns_list(self) -> bool:
@@ -204,6 +211,18 @@ def entries() -> list[Row | Prototype]:
                 except ValueError as error:
                     raise SystemExit(f"{path}:{number}: {error}") from error
     return found
+
+
+@functools.cache
+def saved_tensors() -> dict[str, list[str]]:
+    headings: dict[str, list[str]] = {}
+    heading: list[str] = []
+    for line in SAVED.read_text(encoding="utf-8").splitlines():
+        if line.startswith(" "):
+            headings |= dict.fromkeys(line.split(), heading)
+        elif not line.startswith("#"):
+            heading = line.split()
+    return headings
 
 
 def rows() -> list[Row]:

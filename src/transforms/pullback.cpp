@@ -1,12 +1,34 @@
 #include "treadle/extension/pullback.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.h"
+#include "graph/walk.h"
 #include "transforms/derivatives.h"
-#include "transforms/passing.h"
+#include "treadle/ops/creation.h"
+#include "treadle/ops/layout.h"
 
 namespace treadle {
+namespace {
+
+Array placeholder_for(const Array& value) {
+  return broadcast_to(Array(0, value.dtype()), value.shape());
+}
+
+// The nodes that evaluating `arrays` would compute or read.
+std::unordered_set<const Node*> nodes_behind(const Arrays& arrays) {
+  std::unordered_set<const Node*> met;
+  const auto enter = [&](const Node& source) {
+    met.insert(&source);
+    return source.state.load(std::memory_order_acquire) == State::lazy;
+  };
+  const std::lock_guard lock(graph_mutex());
+  walk_inputs_first(arrays, begin_walk(), enter, [](const Node& /*left*/) {});
+  return met;
+}
+
+}  // namespace
 
 struct Pullback::Record {
   struct Op {
@@ -119,27 +141,45 @@ Pullback::Cotangents Pullback::at(const Arrays& others, const Cotangents& cotang
   return record_->pull(record_->tape_at(others, false), cotangents);
 }
 
-bool reads(const Arrays& arrays, const Array& value) {
-  const Node& wanted = node(value);
-  const std::lock_guard lock(graph_mutex());
-  const std::uint64_t walk = begin_walk();
-  std::vector<Node*> waiting;
-  for (const Array& array : arrays) waiting.push_back(&node(array));
-  while (!waiting.empty()) {
-    Node& met = *waiting.back();
-    waiting.pop_back();
-    if (&met == &wanted) return true;
-    if (std::exchange(met.walk, walk) == walk) continue;
-    const State state = met.state.load(std::memory_order_acquire);
-    if (state == State::ready && met.buffer && wanted.buffer &&
-        &met.buffer.block() == &wanted.buffer.block())
-      return true;
-    if (state != State::lazy) continue;
-    const auto* passing = dynamic_cast<const Passing*>(met.primitive.get());
-    for (std::size_t i = passing != nullptr ? passing->first_output : 0; i < met.inputs.size(); ++i)
-      waiting.push_back(&node(met.inputs[i]));
+Pullback Pullback::replaced(const std::function<Array(const Array&)>& replace) const {
+  auto record = std::make_shared<Record>(*record_);
+  for (Array& primal : record->primals) primal = replace(primal);
+  for (Array& output : record->outputs) output = replace(output);
+  for (Record::Op& step : record->steps) {
+    for (Array& constant : step.constants) constant = replace(constant);
   }
-  return false;
+  const Tape tape = record->tape_at(record->primals, false);
+  for (std::size_t i = 0; i < record->steps.size(); ++i) {
+    if (OptionalArray& stored = record->steps[i].output) stored = tape.steps[i].site.output;
+  }
+  for (std::size_t i = 0; i < record->outputs.size(); ++i) {
+    const int source = record->output_sources[i];
+    if (source == Tape::constant || source < tape.tracer_count) continue;
+    record->steps[source - tape.tracer_count].output = record->outputs[i];
+  }
+  return Pullback(std::move(record));
+}
+
+std::optional<Pullback> Pullback::without_values() const {
+  Cotangents seeds;
+  for (const Array& output : outputs())
+    seeds.push_back(is_inexact(output.dtype()) ? placeholder_for(output) : OptionalArray());
+  Arrays gradients;
+  for (const OptionalArray& gradient : (*this)(seeds)) {
+    if (gradient) gradients.push_back(*gradient);
+  }
+  const std::unordered_set<const Node*> read = nodes_behind(gradients);
+  const auto is_read = [&](const Array& value) { return read.contains(&node(value)); };
+  const auto has_read_output = [&](const Record::Op& step) {
+    if (!step.output) return false;
+    return is_read(*step.output) || std::ranges::any_of(node(*step.output).results, is_read);
+  };
+  if (std::ranges::any_of(primals(), is_read) ||
+      std::ranges::any_of(record_->steps, has_read_output))
+    return std::nullopt;
+  return replaced([&](const Array& value) {
+    return is_inexact(value.dtype()) && !is_read(value) ? placeholder_for(value) : value;
+  });
 }
 
 }  // namespace treadle

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from torch_client import Failure, at, atg, ato, handles, tensor
+from torch_client import Failure, at, atg, ato, gradients, handles, tensor
 
 # Ours, then PyTorch's class and its options.
 OPTIMIZERS = [
@@ -45,6 +45,32 @@ def test_training_agrees_with_pytorch(make, name, options):
         reference.step()
     np.testing.assert_allclose(ours.numpy(), theirs.detach().numpy(), rtol=1e-4, atol=1e-4)
     assert unused.tolist() == [1]
+
+
+def test_dampening_spares_the_first_step_that_has_a_momentum():
+    x, optimizer, values = tensor([0.0], requires_grad=True), ato.sgd(1, 0, 0.5, 0, False), []
+    ato.add_parameters(optimizer, *handles([x]))
+    at.backward(atg.mul1(x, -4), False, False)
+    for momentum in (0, 0.25, 0.25):
+        ato.set_momentum(optimizer, momentum)
+        ato.step(optimizer)
+        values += x.tolist()
+    assert values == [4, 8, 11]
+
+
+def test_only_a_step_of_sgd_may_come_between_an_op_and_its_backward_pass():
+    def gradient_after_a_step(optimizer):
+        x = tensor([3.0], requires_grad=True)
+        ato.add_parameters(optimizer, *handles([x]))
+        square = atg.mul(x, x)
+        at.backward(square, True, False)
+        ato.step(optimizer)
+        return gradients([square], [x])[0].tolist()
+
+    assert gradient_after_a_step(ato.sgd(0.25, 0, 0, 0, False)) == [3]
+    for optimizer in (ato.adam(1, 0.9, 0.9, 0), ato.rmsprop(1, 0.9, 1e-8, 0, 0, False)):
+        with pytest.raises(Failure, match="modified by an in-place operation"):
+            gradient_after_a_step(optimizer)
 
 
 @pytest.mark.parametrize(

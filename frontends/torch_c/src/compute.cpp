@@ -1,14 +1,14 @@
 #include "compute.h"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "graph.h"
+#include "saved.h"
 #include "treadle/extension/pullback.h"
 
 namespace treadle::torch {
 namespace {
 
-thread_local const Storage* overwritten = nullptr;
 thread_local bool recording = false;
 
 class Recording {
@@ -22,77 +22,81 @@ class Recording {
   bool outer_;
 };
 
-// An array that a step holds, and the storage that had it at `version`.
-struct Saved {
-  Array value;
-  std::shared_ptr<Storage> storage;
-  std::uint64_t version;
-  bool is_result;
+// The engine leaves out a gradient that is zero. PyTorch does not, and an optimizer can tell.
+Array or_zeros(const OptionalArray& gradient, const Array& primal) {
+  return gradient ? *gradient : broadcast_to(constant(0, primal.dtype()), primal.shape());
+}
 
-  bool has_changed() const { return storage->version != version; }
-};
-
-class FormulaGradNode final : public GradNode {
+class FormulaGradNode final : public ValueGradNode {
  public:
   FormulaGradNode(std::vector<Edge> sources, Pullback pullback)
-      : GradNode(std::move(sources)), pullback_(std::move(pullback)) {}
+      : ValueGradNode(std::move(sources)), pullback_(std::move(pullback)) {}
 
-  void save(const Tensor& tensor, const Array& value, bool is_result) {
-    if (&tensor.storage() == overwritten) return;
-    saved_.push_back({value, tensor.body().storage, tensor.storage().version, is_result});
+  void note_origin(const Array& value, const Tensor& tensor, bool is_result) {
+    origins_.push_back({value, tensor.body().storage, tensor.geometry(), is_result});
   }
 
-  void follow(const Storage& from, const std::shared_ptr<Storage>& to) override {
-    for (Saved& saved : saved_) {
-      if (saved.is_result && saved.storage.get() == &from) {
-        saved.storage = to;
-        saved.version = to->version;
-      }
+  void shed_values() override {
+    if (!pullback_ || std::ranges::none_of(origins_, &Origin::is_large)) return;
+    if (std::optional<Pullback> lean = pullback_->without_values()) {
+      pullback_ = std::move(lean);
+      origins_.clear();
     }
   }
 
   void release() override {
+    if (is_reusable) return;
     pullback_.reset();
-    saved_.clear();
+    origins_.clear();
+    saved.reset();
   }
 
   Tensors pull(const Tensors& gradients) override {
     if (!pullback_) {
       fail("a backward pass has already freed this graph; set keep_graph in all but the last one");
     }
-    Pullback::Cotangents seeds(pullback_->outputs().size());
+    if (saved) saved->check();
+    const Pullback pullback = with_rewritten_values(*pullback_);
+    if (is_grad_enabled()) return pull_differentiably(pullback, gradients);
+    Pullback::Cotangents seeds(pullback.outputs().size());
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].is_defined()) seeds[i] = gradients[i].array();
     }
-    const bool any_changed = std::ranges::any_of(saved_, &Saved::has_changed);
-    const Pullback::Cotangents found =
-        !is_grad_enabled() || any_changed ? (*pullback_)(seeds) : Pullback::Cotangents();
-    if (any_changed) check_changes(found);
-    if (is_grad_enabled()) return pull_differentiably(*pullback_, gradients);
     Tensors pulled;
-    for (const OptionalArray& gradient : found)
-      pulled.push_back(gradient ? Tensor(*gradient) : Tensor());
+    for (const OptionalArray& gradient : pullback(seeds))
+      pulled.emplace_back(or_zeros(gradient, pullback.primals()[pulled.size()]));
     return pulled;
   }
 
  private:
-  // The arrays never change, so the gradient would still be right. The error is PyTorch's contract,
-  // and is raised for what PyTorch too must have saved: a result counts only if the derivative
-  // takes nothing from the arguments.
-  void check_changes(const Pullback::Cotangents& found) const {
-    Arrays lazy;
-    for (const OptionalArray& gradient : found) {
-      if (gradient) lazy.push_back(*gradient);
+  // Where an array of the pullback was read from, or is stored.
+  struct Origin {
+    Array value;
+    std::weak_ptr<Storage> storage;
+    Geometry window;
+    bool is_result;
+
+    // Whether holding it costs more than finding out if that is needed.
+    bool is_large() const {
+      constexpr std::size_t least_bytes = 64 << 10;
+      const std::shared_ptr<Storage> whole = storage.lock();
+      return (whole ? whole->value() : value).nbytes() >= least_bytes;
     }
-    const bool reads_argument = std::ranges::any_of(
-        saved_, [&](const Saved& saved) { return !saved.is_result && reads(lazy, saved.value); });
-    for (const Saved& saved : saved_) {
-      if (!saved.has_changed() || (saved.is_result && reads_argument)) continue;
-      require(!reads(lazy, saved.value),
-              "a {} tensor of sizes {} that the gradient needs has been modified by an in-place "
-              "operation: it is at version {}, and was saved at version {}",
-              saved.value.dtype(), saved.value.shape(), saved.storage->version, saved.version);
+  };
+
+  // A write through `data` is no error, and PyTorch's derivative then reads the new values.
+  Pullback with_rewritten_values(const Pullback& pullback) const {
+    std::unordered_map<std::uintptr_t, Array> current;
+    for (const Origin& origin : origins_) {
+      const std::shared_ptr<Storage> storage = origin.storage.lock();
+      if (saved && storage && saved->was_rewritten(*storage, origin.is_result))
+        current.emplace(origin.value.id(), storage->read(origin.window, origin.value.dtype()));
     }
+    if (current.empty()) return pullback;
+    return pullback.replaced([&](const Array& value) {
+      const auto found = current.find(value.id());
+      return found == current.end() ? value : found->second;
+    });
   }
 
   Tensors pull_differentiably(const Pullback& pullback, const Tensors& gradients) const {
@@ -110,13 +114,13 @@ class FormulaGradNode final : public GradNode {
       seeds.resize(pullback.outputs().size());
       Arrays pulled;
       for (const OptionalArray& gradient : pullback.at(primals, seeds))
-        pulled.push_back(gradient ? *gradient : zeros_like(primals[pulled.size()]));
+        pulled.push_back(or_zeros(gradient, primals[pulled.size()]));
       return pulled;
     });
   }
 
   std::optional<Pullback> pullback_;
-  SmallVector<Saved, 3> saved_;
+  SmallVector<Origin, 3> origins_;
 };
 
 Operands operands_of(TensorList inputs) {
@@ -128,7 +132,7 @@ Operands operands_of(TensorList inputs) {
 
 bool wants_gradient(const Tensor& input) { return input.is_defined() && input.requires_grad(); }
 bool joins_graph(TensorList inputs) {
-  return std::ranges::any_of(inputs, wants_gradient) && is_grad_enabled();
+  return is_grad_enabled() && std::ranges::any_of(inputs, wants_gradient);
 }
 
 Tensors record(TensorList inputs, FunctionRef<Arrays(const Operands&)> formula) {
@@ -154,13 +158,16 @@ Tensors record(TensorList inputs, FunctionRef<Arrays(const Operands&)> formula) 
   const Pullback pullback(std::cref(on_tracers), primals);
   const auto step = std::make_shared<FormulaGradNode>(std::move(sources), pullback);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].is_defined()) step->save(inputs[i], in[i], false);
+    if (inputs[i].is_defined()) step->note_origin(in[i], inputs[i], false);
   }
+  RecordedOp::join(step);
   Tensors results;
   for (const Array& output : pullback.outputs()) {
     Tensor result(output);
-    if (is_inexact(output.dtype())) result.body().edge = {step, static_cast<int>(results.size())};
-    step->save(result, output, true);
+    if (is_inexact(output.dtype())) {
+      result.body().edge = {step, static_cast<int>(results.size())};
+      step->note_origin(output, result, true);
+    }
     results.push_back(std::move(result));
   }
   return results;
@@ -216,9 +223,5 @@ Array pull_back(FunctionRef<Array(const Array&)> function, const Array& x, const
   return vjp([&](const Arrays& in) { return Arrays{function(in[0])}; }, {x}, {gradient})
       .gradients[0];
 }
-
-Overwriting::Overwriting(const Tensor& target)
-    : outer_(std::exchange(overwritten, &target.storage())) {}
-Overwriting::~Overwriting() { overwritten = outer_; }
 
 }  // namespace treadle::torch

@@ -118,17 +118,4 @@ Array with_gradient(const Array& y, const Arrays& arguments, F rule) {
 /// `_backward` op. The result itself is computed only if the derivative reads it.
 Array pull_back(FunctionRef<Array(const Array&)> function, const Array& x, const Array& gradient);
 
-/// While it lives, the ops of the calling thread expect the storage to be overwritten with their
-/// result, and do not take that for a change to what they saved.
-class Overwriting {
- public:
-  explicit Overwriting(const Tensor& target);
-  ~Overwriting();
-  Overwriting(const Overwriting&) = delete;
-  Overwriting& operator=(const Overwriting&) = delete;
-
- private:
-  const Storage* outer_;
-};
-
 }  // namespace treadle::torch

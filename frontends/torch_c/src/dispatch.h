@@ -45,6 +45,17 @@ enum class Form : std::uint8_t {
   out,       ///< It is written to the last arguments.
 };
 
+/// A tensor that PyTorch saves for an op's gradient.
+struct Saving {
+  /// The position of a parameter, or the number of a result.
+  std::uint8_t position;
+  bool is_result;
+  /// Whether it saves a copy instead, unless the tensor is contiguous or a transposed matrix.
+  bool needs_packing;
+  /// A bit for each parameter whose gradient needs it.
+  std::uint32_t needed_by;
+};
+
 /// One overload of an ATen operator.
 struct Operator {
   static constexpr int list = -1;
@@ -61,6 +72,9 @@ struct Operator {
   /// Null if the operator only raises `refusal`.
   Value (*kernel)(const Value* arguments);
   const char* refusal;
+  std::span<const Saving> saved;
+  /// Whether its gradient needs no value, not even one that the caller never sees.
+  bool saves_nothing;
 };
 using Operators = std::span<const Operator>;
 

@@ -39,9 +39,16 @@ class Leaf final : public GradNode {
   explicit Leaf(const Tensor& tensor) : GradNode({}), tensor_(tensor.weak()) {}
   bool is_leaf() const override { return true; }
 
+  void require_no_history() const {
+    const std::shared_ptr<TensorBody> leaf = tensor_.lock();
+    require(!leaf || !leaf->collects_grad || !leaf->edge,
+            "a leaf that requires grad was changed in place through a view, and is a leaf no more; "
+            "turn grad off for such a write");
+  }
+
   Tensors pull(const Tensors& gradients) override {
     const std::shared_ptr<TensorBody> leaf = tensor_.lock();
-    if (!leaf || !leaf->edge) return {};
+    if (!leaf || !leaf->collects_grad) return {};
     const Tensor& gradient = gradients[0];
     if (!leaf->grad.is_defined()) {
       leaf->grad = own_copy(gradient, leaf->storage->device);
@@ -78,7 +85,10 @@ class Pass {
   }
 
   void accumulate() {
-    for (auto& [step, state] : states_) state.is_target = step->is_leaf();
+    for (auto& [step, state] : states_) {
+      state.is_target = step->is_leaf();
+      if (const auto* leaf = dynamic_cast<const Leaf*>(step)) leaf->require_no_history();
+    }
     run();
     for (const std::shared_ptr<GradNode>& step : steps_) {
       const Tensors& arrived = states_[step.get()].gradients;
@@ -171,14 +181,22 @@ GradNode::~GradNode() {
 
 bool is_leaf(const Tensor& tensor) { return !tensor.edge() || tensor.edge().step->is_leaf(); }
 
+const Edge& accumulator_of(const Tensor& tensor) {
+  Edge& accumulator = tensor.body().accumulator;
+  if (!accumulator) {
+    const DeviceScope scope(tensor.device());
+    accumulator = {std::make_shared<Leaf>(tensor)};
+  }
+  return accumulator;
+}
+
 void set_requires_grad(const Tensor& tensor, bool requires_grad) {
-  if (requires_grad == tensor.requires_grad()) return;
-  require(is_leaf(tensor), "only a leaf can stop requiring grad; use detach for other tensors");
-  require(is_inexact(tensor.dtype()), "only floating and complex tensors can require grad, got {}",
-          tensor.dtype());
-  const DeviceScope scope(tensor.device());
-  tensor.body().base = {};
-  tensor.body().edge = {requires_grad ? std::make_shared<Leaf>(tensor) : nullptr};
+  if (requires_grad) {
+    require(is_inexact(tensor.dtype()),
+            "only floating and complex tensors can require grad, got {}", tensor.dtype());
+    accumulator_of(tensor);
+  }
+  tensor.body().collects_grad = requires_grad;
 }
 
 void backward(const Tensor& root, BackwardOptions options) { Pass({root}, options).accumulate(); }

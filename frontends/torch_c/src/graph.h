@@ -37,8 +37,6 @@ class GradNode {
   virtual Tensors pull(const Tensors& gradients) = 0;
   /// Gives up what was saved for `pull`.
   virtual void release() {}
-  /// Says that the result in `from` was stored in `to`, whose later changes now concern this step.
-  virtual void follow(const Storage& /*from*/, const std::shared_ptr<Storage>& /*to*/) {}
   virtual bool is_leaf() const { return false; }
 
   /// An empty edge wants no gradient.
@@ -50,7 +48,9 @@ class GradNode {
 
 /// Whether `tensor` has no history.
 bool is_leaf(const Tensor& tensor);
-/// Makes a leaf collect its gradient in `grad`, or stop doing so.
+/// Where the gradients of a leaf arrive, whether or not it collects them.
+const Edge& accumulator_of(const Tensor& tensor);
+/// Makes a leaf collect its gradient in `grad`, or stop doing so. Other tensors go on requiring it.
 void set_requires_grad(const Tensor& tensor, bool requires_grad);
 
 struct BackwardOptions {

@@ -1,9 +1,10 @@
 #include "mutation.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "compute.h"
-#include "graph.h"
+#include "saved.h"
 #include "window.h"
 
 namespace treadle::torch {
@@ -69,7 +70,8 @@ class StridedGradNode final : public GradNode {
   Place view_;
 };
 
-// A write through a view. Its inputs are the base as it was, and the values that were written.
+// A copy, or a write through a view. Its inputs are the base as it was, and the values that were
+// written.
 class WriteGradNode final : public GradNode {
  public:
   WriteGradNode(const Tensor& base, const Tensor& view, Edge values)
@@ -88,11 +90,6 @@ class WriteGradNode final : public GradNode {
   Place view_;
 };
 
-std::uint64_t step_number(const Tensor& tensor) {
-  const Edge& edge = tensor.body().edge;
-  return edge ? edge.step->number : 0;
-}
-
 // Undefined unless `tensor` is a view that autograd follows.
 const Tensor& base_of(const Tensor& tensor) {
   TensorBody& body = tensor.body();
@@ -104,60 +101,91 @@ Tensor sharing(const Tensor& self, Geometry window, Dtype dtype) {
   const TensorBody& body = self.body();
   if (body.extension && !body.extension->is_strided())
     fail("a {} tensor has no views", body.extension->kind());
-  Tensor view(body.storage, std::move(window), dtype);
+  Tensor view(body.storage, std::move(window), dtype, body.version);
   view.body().extension = body.extension;
-  if (is_inexact(dtype) && is_grad_enabled()) {
+  if (is_inexact(dtype)) {
     view.body().base = base_of(self).is_defined() ? body.base : self;
-    view.body().base_step = step_number(view.body().base);
+    view.body().edge_version = *body.version;
   }
   return view;
 }
 
-bool may_have_history(const Tensor& tensor) {
-  return tensor.body().edge || tensor.body().base.is_defined();
-}
-
+// As in PyTorch 1.7.1, a write through a view of a leaf is refused only by the backward pass.
 void require_changeable(const Tensor& self) {
-  if (!may_have_history(self)) return;
-  const Tensor& root = base_of(self).is_defined() ? self.body().base : self;
-  require(!root.requires_grad() || !is_leaf(root) || !is_grad_enabled(),
-          "a leaf that requires grad, or a view of one, cannot be changed in place; turn grad off "
-          "first");
+  require(!is_grad_enabled() || !self.requires_grad() || !is_leaf(self),
+          "a leaf that requires grad cannot be changed in place; turn grad off first");
 }
 
 Tensor fitted(const Tensor& value, const Tensor& self) {
   require(broadcast_shapes(value.sizes(), self.sizes()) == self.sizes(),
           "values of sizes {} cannot be written to a tensor of sizes {}", value.sizes(),
           self.sizes());
-  if (value.sizes() == self.sizes())
-    return pointwise({value}, self.dtype(), [](const Array& x) { return x; });
-  return compute({value}, [&](const Array& x) { return full(self.sizes(), x, self.dtype()); });
+  const auto same = [](const Array& x) { return x; };
+  const auto filled = [&](const Array& x) { return full(self.sizes(), x, self.dtype()); };
+  RecordedOp recorded;
+  Tensor result = value.sizes() == self.sizes() ? pointwise({value}, self.dtype(), same)
+                                                : compute({value}, filled);
+  recorded.save_nothing();
+  return result;
 }
 
-void record_write(const Tensor& self, Edge values) {
-  const bool is_view = base_of(self).is_defined();
-  const Tensor& base = is_view ? self.body().base : self;
-  if (values && !is_view) {
-    self.body().edge = std::move(values);
-  } else if (values || base.requires_grad()) {
-    base.body().edge = {std::make_shared<WriteGradNode>(base, self, std::move(values))};
+// Whether the history of `value` can stand for that of `self`, once it is written there. It must be
+// no other tensor's, and give a gradient to what `self` was.
+bool continues(const Tensor& self, const Tensor& value) {
+  if (value.weak().use_count() > 1 || base_of(self).is_defined() || !value.requires_grad())
+    return false;
+  const auto is_old_self = [&](const Edge& input) { return input.step == self.edge().step; };
+  return !self.requires_grad() || std::ranges::any_of(value.edge().step->inputs, is_old_self);
+}
+
+// The history of `self`, or of its base, after `value` is written to it.
+Edge history_after_write(const Tensor& self, const Tensor& root, const Tensor& value) {
+  if (!is_grad_enabled() || !(root.requires_grad() || value.requires_grad()))
+    return root.body().edge;
+  if (continues(self, value)) return value.edge();
+  return {std::make_shared<WriteGradNode>(root, self, value.edge())};
+}
+
+// `value` has the sizes and the dtype of `self`.
+void store(const Tensor& self, Tensor value) {
+  TensorBody& body = self.body();
+  if (std::optional<Patch>& patch = value.body().patch; patch && patch->target == &body) {
+    Array memory = std::move(patch->memory);
+    const Geometry all = Geometry::contiguous(memory.shape());
+    value = {};
+    return body.storage->write(all, std::move(memory), true);
   }
+  Array values = value.array();
+  // A view of the same buffer would make the engine copy all the rest of it.
+  if (value.body().storage == body.storage) values = full(self.sizes(), values);
+  const bool cannot_fail = value.storage().is_certain;
+  value = {};
+  body.storage->write(body.geometry, std::move(values), cannot_fail);
 }
 
 }  // namespace
 
+// As in PyTorch, a view learns of its base's history only when one of them is written. One that was
+// made with grad off, or before the base required it, is until then a leaf that collects nothing.
 const Edge& Tensor::edge() const {
   TensorBody& self = body();
   const Tensor& base = base_of(*this);
-  if (base.is_defined() && self.base_step != step_number(base)) {
+  if (!base.is_defined()) return self.edge || !self.collects_grad ? self.edge : self.accumulator;
+  static std::mutex mutex;  // Several threads may read one view.
+  const std::lock_guard lock(mutex);
+  if (self.edge_version != *self.version && (self.edge || base.requires_grad())) {
     const DeviceScope scope(device());
-    self.base_step = step_number(base);
-    self.edge = {self.base_step != 0 ? std::make_shared<StridedGradNode>(base, *this) : nullptr};
+    self.edge = {std::make_shared<StridedGradNode>(base, *this)};
+    self.edge_version = *self.version;
   }
-  return self.edge;
+  return self.edge || !requires_grad() ? self.edge : accumulator_of(*this);
 }
 
-bool Tensor::requires_grad() const { return static_cast<bool>(edge()); }
+bool Tensor::requires_grad() const {
+  const auto has_own = [](const TensorBody& body) { return body.collects_grad || body.edge; };
+  const Tensor& base = base_of(*this);
+  return (base.is_defined() && has_own(base.body())) || has_own(body());
+}
 
 Tensor make_view(const Tensor& self, FunctionRef<void(Geometry&)> change) {
   Geometry window = self.geometry();
@@ -185,18 +213,23 @@ Tensor strided_view(const Tensor& self, const Geometry& window, Dtype dtype) {
 }
 
 Tensor detached(const Tensor& self) {
-  Tensor result(self.body().storage, self.geometry(), self.dtype());
+  Tensor result(self.body().storage, self.geometry(), self.dtype(), self.body().version);
   result.body().extension = self.body().extension;
+  return result;
+}
+
+Tensor unversioned(const Tensor& self) {
+  Tensor result = detached(self);
+  result.body().version = std::make_shared<std::uint64_t>(0);
   return result;
 }
 
 void become(const Tensor& self, const Tensor& view) {
   require_changeable(self);
-  if (view.requires_grad()) {
-    self.body().edge = view.edge();
-    self.body().base_step = view.body().base_step;
-  }
-  self.body().geometry = view.geometry();
+  TensorBody& body = self.body();
+  if (view.body().edge) body.edge = view.body().edge;
+  body.geometry = view.geometry();
+  ++*body.version;
 }
 
 void Extension::assign(const Tensor& self, const Tensor& value) const {
@@ -214,19 +247,11 @@ void overwrite(const Tensor& self, Tensor value) {
           "several elements of the tensor lie in one place; clone it before writing to it");
   if (!(value.sizes() == self.sizes()) || value.dtype() != self.dtype())
     value = fitted(value, self);
-  Array values = value.array();
-  // A view of the same buffer would make the engine copy all the rest of it.
-  if (value.body().storage == body.storage) values = full(self.sizes(), values);
-
-  const bool is_recorded = (may_have_history(self) || may_have_history(value)) && is_grad_enabled();
-  const Edge history = is_recorded ? value.edge() : Edge();
-  const bool cannot_fail = value.storage().is_certain;
-  const bool is_temporary = value.weak().use_count() == 1;
-  const std::shared_ptr<Storage> source = history ? value.body().storage : nullptr;
-  value = {};
-  body.storage->write(body.geometry, std::move(values), cannot_fail);
-  if (history && is_temporary) history.step->follow(*source, body.storage);
-  if (is_recorded) record_write(self, history);
+  const Tensor& root = base_of(self).is_defined() ? body.base : self;
+  Edge history = history_after_write(self, root, value);
+  store(self, std::move(value));
+  ++*body.version;
+  root.body().edge = std::move(history);
 }
 
 void resize(const Tensor& self, const Shape& sizes) {
@@ -247,7 +272,7 @@ void rebind(const Tensor& self, const Tensor& source) {
   require(!is_grad_enabled() || (!self.requires_grad() && !source.requires_grad()),
           "a change of storage has no derivative; turn grad off first");
   TensorBody& body = self.body();
-  ++body.storage->version;
+  ++*body.version;
   body.storage = source.body().storage;
   body.geometry = source.geometry();
   body.extension = source.body().extension;

@@ -14,6 +14,8 @@ Tensor make_view(const Tensor& self, FunctionRef<void(Geometry&)> change);
 Tensor strided_view(const Tensor& self, const Geometry& window, Dtype dtype);
 /// The same elements with no history.
 Tensor detached(const Tensor& self);
+/// The same, but a write to it is no new version of `self`: PyTorch's `data`.
+Tensor unversioned(const Tensor& self);
 /// Gives `self` the geometry and the history of `view`, which is a view of it.
 void become(const Tensor& self, const Tensor& view);
 

@@ -49,7 +49,9 @@ void Storage::keep(Array value, bool is_row_major) {
 
 void Storage::settle() {
   if (is_plain()) return;
-  const Array current = value();
+  const Array given = value();
+  const Array current = compacted(given);
+  if (current.id() != given.id()) keep(current, false);
   is_plain_.store(is_row_major(current.shape(), current.strides()), std::memory_order_relaxed);
 }
 
@@ -97,8 +99,8 @@ void Storage::write(const Geometry& window, Array values, bool cannot_fail) {
     is_row_major_.store(false, std::memory_order_release);
     eval_into(value_, std::move(values));
   }
-  ++version;
-  is_plain_.store(is_row_major(value_.shape(), value_.strides()), std::memory_order_relaxed);
+  ++writes;
+  settle();
   if (mirror) mirror->update(value_);
 }
 

@@ -32,7 +32,8 @@ class Storage {
   /// Adds zeros until it holds `count` elements.
   void grow(Index count, Dtype dtype);
 
-  /// Computes the array, if it is still lazy.
+  /// Computes the array, if it is still lazy. A small view of other memory becomes a copy, or it
+  /// would keep that memory alive, and make the next write to it copy all of it.
   void settle();
   /// Whether the array is known to be computed, and to have its axes in the plain order in memory.
   bool is_plain() const { return is_plain_.load(std::memory_order_relaxed); }
@@ -44,8 +45,7 @@ class Storage {
   void arrange(const Axes& order);
 
   const int device = current_device();
-  /// Counts the writes.
-  std::uint64_t version = 0;
+  std::uint64_t writes = 0;
   /// Set while the array is known to need no index check or other step that may fail.
   bool is_certain = false;
   std::shared_ptr<Mirror> mirror;

@@ -31,11 +31,13 @@ Tensor::Tensor(Array value) {
   Geometry geometry = Geometry::contiguous(value.shape());
   const Dtype dtype = value.dtype();
   body_ = std::make_shared<TensorBody>(std::make_shared<Storage>(std::move(value)),
-                                       std::move(geometry), dtype);
+                                       std::move(geometry), dtype, nullptr);
 }
 
-Tensor::Tensor(std::shared_ptr<Storage> storage, Geometry geometry, Dtype dtype)
-    : body_(std::make_shared<TensorBody>(std::move(storage), std::move(geometry), dtype)) {}
+Tensor::Tensor(std::shared_ptr<Storage> storage, Geometry geometry, Dtype dtype,
+               std::shared_ptr<std::uint64_t> version)
+    : body_(std::make_shared<TensorBody>(std::move(storage), std::move(geometry), dtype,
+                                         std::move(version))) {}
 
 Tensor Tensor::wrapping(const Scalar& number) {
   constexpr Dtype widest[] = {Dtype::bool_, Dtype::int64, Dtype::float64, Dtype::complex64};
@@ -105,14 +107,15 @@ Tensor with_strides_like(Tensor fresh, const Tensor& like) {
   if (model.is_contiguous() || !(model.sizes == fresh.sizes()) || !model.is_dense()) return fresh;
   const Axes order = model.order();
   TensorBody& body = fresh.body();
-  // The old storage is left to the step that made it, which then sees no later write.
   body.storage = std::make_shared<Storage>(transpose(body.storage->value(), order));
   body.geometry = Geometry::dense(model.sizes, order);
   return fresh;
 }
 
 void settle(const Tensor& tensor) {
-  if (tensor.is_defined()) tensor.storage().settle();
+  if (!tensor.is_defined()) return;
+  if (tensor.body().patch) tensor.body().patch.reset();
+  tensor.storage().settle();
 }
 
 void settle(const Tensors& tensors) {

@@ -50,7 +50,9 @@ class Tensor {
   Tensor() = default;
   /// A new contiguous tensor on the current device. The engine's uint32 positions become int64.
   explicit Tensor(Array value);
-  Tensor(std::shared_ptr<Storage> storage, Geometry geometry, Dtype dtype);
+  /// It counts its changes in `version`, or else in a counter of its own.
+  Tensor(std::shared_ptr<Storage> storage, Geometry geometry, Dtype dtype,
+         std::shared_ptr<std::uint64_t> version = nullptr);
   /// A number as a 0-d tensor that takes the least part in promotion.
   static Tensor wrapping(const Scalar& number);
 
@@ -81,8 +83,9 @@ class Tensor {
   /// The order of the dimensions in memory, from the outermost; nothing if it is the plain one.
   std::optional<Axes> memory_order() const;
 
+  /// A view does whenever its base does.
   bool requires_grad() const;
-  /// Empty unless it requires grad.
+  /// Its history, or else its accumulator. Empty unless it requires grad.
   const Edge& edge() const;
 
  private:
@@ -91,23 +94,42 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+/// The cheap way to store a lazy result in `target`, from which it differs in few elements.
+struct Patch {
+  const TensorBody* target;
+  /// All of the target's storage, with those elements changed.
+  Array memory;
+};
+
 struct TensorBody {
-  TensorBody(std::shared_ptr<Storage> cell, Geometry window, Dtype element)
-      : storage(std::move(cell)), geometry(std::move(window)), dtype(element) {}
+  TensorBody(std::shared_ptr<Storage> cell, Geometry window, Dtype element,
+             std::shared_ptr<std::uint64_t> counter)
+      : storage(std::move(cell)),
+        geometry(std::move(window)),
+        dtype(element),
+        version(counter ? std::move(counter) : std::make_shared<std::uint64_t>(0)) {}
 
   std::shared_ptr<Storage> storage;
   Geometry geometry;
   Dtype dtype;
   bool is_wrapped = false;
   std::shared_ptr<const Extension> extension;
+  /// Counts the changes in place. Views and `detach` share it, and `data` does not.
+  std::shared_ptr<std::uint64_t> version;
+  /// Only while the tensor is lazy.
+  std::optional<Patch> patch;
 
+  /// The step that made it. A leaf has none.
   Edge edge;
-  /// Of a leaf.
+  /// Whether a leaf adds its gradients to `grad`.
+  bool collects_grad = false;
+  /// Where the gradients of a leaf arrive. It is the same step in all graphs.
+  Edge accumulator;
   Tensor grad;
-  /// Of a view that autograd follows: the tensor, itself no view, that writes go through.
+  /// Of a floating or complex view: the tensor, itself no view, that writes go through.
   Tensor base;
-  /// The number of the base's step when `edge` was made. With another, `edge` is out of date.
-  std::uint64_t base_step = 0;
+  /// Of a view: the version at which `edge` was made. At another, it is out of date.
+  std::uint64_t edge_version = 0;
 };
 
 inline TensorBody& Tensor::body() const {

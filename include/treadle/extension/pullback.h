@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "treadle/transforms.h"
 
@@ -26,13 +28,19 @@ class Pullback {
   /// an enclosing transform can differentiate it by the primals as well.
   Cotangents at(const Arrays& primals, const Cotangents& cotangents) const;
 
+  /// With what `replace` gives in the place of each primal, each output, and each other array that
+  /// an op read. The values between primals and outputs are computed again.
+  Pullback replaced(const std::function<Array(const Array&)>& replace) const;
+  /// The same derivative with zeros, which take no memory, for the real values that it never reads.
+  /// Nothing if it depends on the primals.
+  std::optional<Pullback> without_values() const;
+
  private:
   struct Record;
+  explicit Pullback(std::shared_ptr<const Record> record) : record_(std::move(record)) {}
+
   std::shared_ptr<const Record> record_;
 };
-
-/// Whether evaluating `arrays` would read the memory of `value`, which is evaluated.
-bool reads(const Arrays& arrays, const Array& value);
 
 }  // namespace treadle
 TREADLE_PUBLIC_END

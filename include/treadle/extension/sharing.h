@@ -15,6 +15,9 @@ namespace treadle {
 /// already possible.
 Array snapshot(const Array& array);
 
+/// `array`, evaluated. It is copied if it is a view that keeps over twice its own memory alive.
+Array compacted(const Array& array);
+
 /// While it lives, another library may write to an array's elements.
 class WritableView {
  public:

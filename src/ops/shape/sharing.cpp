@@ -78,6 +78,20 @@ Array snapshot(const Array& array) {
   return copy;
 }
 
+Array compacted(const Array& array) {
+  constexpr std::size_t slack = 256;
+  const Strides& strides = array.strides();
+  std::size_t shown = array.itemsize();
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    if (strides[axis] != 0) shown *= static_cast<std::size_t>(array.shape()[axis]);
+  }
+  const Buffer& buffer = node(array).buffer;
+  if (!buffer || buffer.bytes() <= 2 * shown + slack) return array;
+  Array copy = full(array.shape(), array);
+  evaluate({&copy, 1});
+  return copy;
+}
+
 std::optional<WritableView> WritableView::of(Array& array) {
   evaluate({&array, 1});
   if (!is_overlap_free(array.shape(), array.strides())) return std::nullopt;

@@ -53,7 +53,7 @@ class Optimizer {
 
   void add(const Tensors& parameters) {
     require(std::ranges::all_of(parameters, is_leaf), "only a leaf can be optimized");
-    for (const Tensor& parameter : parameters) entries_.push_back({parameter, {}, 0});
+    for (const Tensor& parameter : parameters) entries_.push_back({.parameter = parameter});
   }
 
   void zero_grad() const {
@@ -63,6 +63,7 @@ class Optimizer {
       if (!grad.is_defined()) continue;
       const DeviceScope scope(grad.device());
       grad.body().edge = {};
+      grad.body().collects_grad = false;
       if (grad.body().extension) {
         const Value sparse(grad);
         call("zero_", {&sparse, 1});
@@ -84,8 +85,9 @@ class Optimizer {
  private:
   struct Entry {
     Tensor parameter;
-    optim::State state;
-    Index steps;
+    optim::State state = {};
+    Index steps = 0;
+    bool has_velocity = false;
   };
 
   static void check(const Entry& entry) {
@@ -102,9 +104,11 @@ class Optimizer {
   Array follow_rule(Entry& entry, const Array& parameter, Array gradient) const {
     if (weight_decay_ != 0) gradient = gradient + weight_decay_ * parameter;
     optim::Rule rule = with_momentum(rule_, momentum_);
-    // The velocity starts as the first gradient, undamped.
-    if (auto* sgd = std::get_if<optim::Sgd>(&rule); sgd != nullptr && entry.steps == 0)
+    // The velocity starts as the first gradient that meets a momentum, undamped.
+    if (auto* sgd = std::get_if<optim::Sgd>(&rule); sgd != nullptr && !entry.has_velocity) {
       sgd->dampening = 0;
+      entry.has_velocity = momentum_ > 0;
+    }
     entry.state.merge(optim::initial_state(rule, parameter));
     optim::Updated updated = optim::update(rule, parameter, gradient, std::move(entry.state),
                                            learning_rate_, ++entry.steps);
@@ -127,7 +131,9 @@ class Optimizer {
     for (auto& [key, value] : entry.state)
       results.push_back(value = turned(value, inverse_permutation(order)));
     eval(results);
-    overwrite(parameter, Tensor(results[0]));
+    // libtorch's SGD alone writes through `data`.
+    const bool is_sgd = std::holds_alternative<optim::Sgd>(rule_);
+    overwrite(is_sgd ? unversioned(parameter) : parameter, Tensor(results[0]));
   }
 
   optim::Rule rule_;

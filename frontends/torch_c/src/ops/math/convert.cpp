@@ -16,8 +16,6 @@ Tensor converted(const Tensor& self, int device, Type type, bool copy) {
 
 Tensor ops::clone(const Tensor& self) {
   // The copy shares the array until one of them is written, unless that would keep more alive.
-  if (self.numel() < self.storage().capacity(self.dtype()))
-    return pointwise({self}, Promote::none, [](const Array& x) { return full(x.shape(), x); });
   return converted(self, self.device(), self.type(), true);
 }
 

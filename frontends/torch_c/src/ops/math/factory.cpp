@@ -85,8 +85,10 @@ Tensor ops::fill_diagonal(const Tensor& self, const Scalar& fill_value, bool wra
   for (const Index stride : Geometry::contiguous(sizes).strides) step += stride;
   const Index length = wrap ? (self.numel() + step - 1) / step : std::min(sizes[0], sizes[1]);
   const Array values = full({length}, checked_constant(fill_value, self.dtype()));
-  return compute({self},
-                 [&](const Array& x) { return write_window(x, {{length}, {step}}, values); });
+  Tensor filled =
+      compute({self}, [&](const Array& x) { return write_window(x, {{length}, {step}}, values); });
+  filled.storage().is_certain = true;
+  return filled;
 }
 
 Tensor ops::eye(Index n, Index m, const Options& options) {

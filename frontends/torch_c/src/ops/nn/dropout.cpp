@@ -68,7 +68,7 @@ Tensor ops::rrelu_with_noise(const Tensor& self, const Tensor& noise, const Scal
   Tensor result = mul(self, slopes);
   const GradMode off(false);
   resize(noise, self.sizes());
-  overwrite(noise, slopes);
+  overwrite(unversioned(noise), slopes);
   return result;
 }
 

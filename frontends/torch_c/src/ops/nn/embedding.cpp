@@ -60,11 +60,11 @@ void ops::embedding_renorm_(const Tensor& self, const Tensor& indices, double ma
   require_floating(self);
   require(self.dim() == 2, "the weight must be a matrix, got sizes {}", self.sizes());
   const Places rows{{0}, {flatten(checked_positions(indices.array(), self.size(0), true))}};
-  const Overwriting overwriting(self);
   Tensor limited = compute({self}, [&](const Array& table) {
     return subscript_update(table, {rows.positions[0]},
                             with_limited_norms(rows.read(table), norm_type, 0, max_norm));
   });
+  limited.storage().is_certain = true;
   overwrite(self, std::move(limited));
 }
 

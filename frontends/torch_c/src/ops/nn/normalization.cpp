@@ -55,7 +55,7 @@ struct Running {
     const auto blend = [&](const Tensor& running, const Tensor& observed, double correction) {
       if (!running.is_defined()) return;
       const Array news = observed.array() * correction;
-      overwrite(running, Tensor(nn::running_average(running.array(), news, momentum)));
+      overwrite(unversioned(running), Tensor(nn::running_average(running.array(), news, momentum)));
     };
     blend(mean, observed_mean, 1);
     blend(variance, observed_variance, static_cast<double>(count) / static_cast<double>(count - 1));

@@ -39,26 +39,26 @@ Places entries(const Array& x, int axis, const Tensor& index) {
   return {{axis}, {checked_positions(atleast_1d(index.array()), x.shape(axis))}};
 }
 
-Array with_entries(const Array& x, Index dim, const Tensor& index, const Array& source,
-                   Update mode) {
+IndexedWrite to_entries(const Array& x, Index dim, const Tensor& index, const Array& source,
+                        Update mode) {
   require_same_dtype(x, source);
   const int axis = wrap_dim(dim, x.ndim());
   const Array target = atleast_1d(x);
   const Array values = atleast_1d(source);
-  const Places places = entries(target, axis, index);
+  Places places = entries(target, axis, index);
   Shape expected = target.shape();
   expected[axis] = index.numel();
   require(values.shape() == expected, "the source must have sizes {}, got {}", expected,
           source.shape());
-  return reshape(places.write(target, values, mode), x.shape());
+  return {target.shape(), std::move(places), values, mode};
 }
 
-Array with_elements(const Array& x, const Tensor& index, const Array& source, Update mode) {
+IndexedWrite to_elements(const Array& x, const Tensor& index, const Array& source, Update mode) {
   require_same_dtype(x, source);
   require(index.numel() == source.size(), "there are {} indices for {} values", index.numel(),
           source.size());
-  const Places places{{0}, {flatten(checked_positions(index.array(), x.size(), true))}};
-  return reshape(places.write(flatten(x), flatten(source), mode), x.shape());
+  Places places{{0}, {flatten(checked_positions(index.array(), x.size(), true))}};
+  return {{x.size()}, std::move(places), flatten(source), mode};
 }
 
 // An undefined index keeps its dimension whole, and a mask covers as many as it has.
@@ -96,10 +96,10 @@ Update adding_if(bool accumulate) { return accumulate ? Update::add : Update::as
 Tensor scatter_with(const Tensor& self, Index dim, const Tensor& index, const Tensor& src,
                     Update mode) {
   const int axis = wrap_dim(dim, self.dim());
-  return compute({self, src}, [&](const Array& x, const Array& source) {
-    return scattered(x, axis, index.array(),
-                     src.is_wrapped() ? filler(src, source, x.dtype()) : source, mode,
-                     src.is_wrapped());
+  return written(self, src, [&](const Array& x, const Array& source) {
+    return scattering(x, axis, index.array(),
+                      src.is_wrapped() ? filler(src, source, x.dtype()) : source, mode,
+                      src.is_wrapped());
   });
 }
 
@@ -138,12 +138,12 @@ Tensor ops::index(const Tensor& self, const Tensors& indices) {
 Tensor ops::index_put(const Tensor& self, const Tensors& indices, const Tensor& values,
                       bool accumulate) {
   const Places places = advanced_places(self, indices);
-  const Shape picked = places.read(self.array()).shape();
+  const Shape picked = places.picked_sizes(self.sizes());
   require(expands_to(values.sizes(), picked), "values of sizes {} do not expand to the sizes {}",
           values.sizes(), picked);
-  return compute({self, values}, [&](const Array& x, const Array& source) {
+  return written(self, values, [&](const Array& x, const Array& source) {
     require_same_dtype(x, source);
-    return places.write(x, source, adding_if(accumulate));
+    return IndexedWrite{x.shape(), places, source, adding_if(accumulate)};
   });
 }
 Tensor ops::_index_put_impl(const Tensor& self, const Tensors& indices, const Tensor& values,
@@ -165,28 +165,29 @@ Tensor ops::index_select(const Tensor& self, Index dim, const Tensor& index) {
 Tensor ops::index_select_backward(const Tensor& grad, const Shape& self_sizes, Index dim,
                                   const Tensor& index) {
   return compute({grad}, [&](const Array& g) {
-    return with_entries(zeros(self_sizes, g.dtype()), dim, index, g, Update::add);
+    const Array origin = zeros(self_sizes, g.dtype());
+    return to_entries(origin, dim, index, g, Update::add).applied_to(origin);
   });
 }
 
 Tensor ops::index_add(const Tensor& self, Index dim, const Tensor& index, const Tensor& source) {
-  return compute({self, source}, [&](const Array& x, const Array& values) {
-    return with_entries(x, dim, index, values, Update::add);
+  return written(self, source, [&](const Array& x, const Array& values) {
+    return to_entries(x, dim, index, values, Update::add);
   });
 }
 
 Tensor ops::index_copy(const Tensor& self, Index dim, const Tensor& index, const Tensor& source) {
-  return compute({self, source}, [&](const Array& x, const Array& values) {
-    return with_entries(x, dim, index, values, Update::assign);
+  return written(self, source, [&](const Array& x, const Array& values) {
+    return to_entries(x, dim, index, values, Update::assign);
   });
 }
 
 Tensor ops::index_fill(const Tensor& self, Index dim, const Tensor& index, const Tensor& value) {
   const int axis = wrap_dim(dim, self.dim());
-  return compute({self, value}, [&](const Array& x, const Array& v) {
+  return written(self, value, [&](const Array& x, const Array& v) {
     const Array target = atleast_1d(x);
-    const Places places = entries(target, axis, index);
-    return reshape(places.write(target, filler(value, v, x.dtype()), Update::assign), x.shape());
+    return IndexedWrite{target.shape(), entries(target, axis, index), filler(value, v, x.dtype()),
+                        Update::assign};
   });
 }
 
@@ -224,13 +225,14 @@ Tensor ops::take(const Tensor& self, const Tensor& index) {
 
 Tensor ops::take_backward(const Tensor& grad, const Tensor& input, const Tensor& index) {
   return compute({grad}, [&](const Array& g) {
-    return with_elements(zeros(input.sizes(), input.dtype()), index, g, Update::add);
+    const Array origin = zeros(input.sizes(), input.dtype());
+    return to_elements(origin, index, g, Update::add).applied_to(origin);
   });
 }
 
 Tensor ops::put(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
-  return compute({self, source}, [&](const Array& x, const Array& values) {
-    return with_elements(x, index, values, adding_if(accumulate));
+  return written(self, source, [&](const Array& x, const Array& values) {
+    return to_elements(x, index, values, adding_if(accumulate));
   });
 }
 

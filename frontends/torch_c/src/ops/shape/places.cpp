@@ -1,5 +1,7 @@
 #include "ops/shape/places.h"
 
+#include <algorithm>
+
 #include "treadle/extension/strides.h"
 
 namespace treadle::torch {
@@ -58,6 +60,45 @@ Places places_at(const Array& index, int along) {
   return places;
 }
 
+// How many of the picked dimensions come before those of the index arrays.
+int leading_count(const Axes& axes) {
+  const bool are_neighbours = axes.back() - axes.front() + 1 == std::ssize(axes);
+  return are_neighbours ? axes.front() : 0;
+}
+
+Shape common_shape(const Arrays& arrays) {
+  Shape shape;
+  for (const Array& array : arrays) shape = broadcast_shapes(shape, array.shape());
+  return shape;
+}
+
+// The same elements by a position on each axis, given their row-major positions.
+Places unravelled(const Array& flat, const Shape& sizes) {
+  const Strides strides = row_major_strides(sizes);
+  Places places;
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    places.axes.push_back(axis);
+    places.positions.push_back(remainder(floor_divide(flat, strides[axis]), sizes[axis]));
+  }
+  return places;
+}
+
+// All of the storage of `self` after `write`, unless going through all of `self` is cheaper.
+OptionalArray patched_storage(const Tensor& self, const IndexedWrite& write, bool is_whole) {
+  if (write.places.axes.empty()) return std::nullopt;
+  if (is_whole) return write.applied_to(self.array());
+  constexpr Index cost_of_an_offset = 8;
+  const Shape picked = write.places.picked_sizes(write.sizes);
+  if (element_count(picked) * cost_of_an_offset > self.numel()) return std::nullopt;
+  const std::optional<Geometry> window = self.geometry().reshape(write.sizes);
+  const Array offsets =
+      window ? write.places.offsets_in(*window)
+             : unravelled(write.places.positions[0], self.sizes()).offsets_in(self.geometry());
+  const Geometry all = Geometry::contiguous({self.storage().capacity(self.dtype())});
+  return subscript_update(self.storage().read(all, self.dtype()), {broadcast_to(offsets, picked)},
+                          write.values, write.mode);
+}
+
 }  // namespace
 
 bool expands_to(const Shape& sizes, const Shape& target) {
@@ -96,6 +137,36 @@ Array checked_positions(const Array& index, Index length, bool wraps) {
   return index;
 }
 
+Shape Places::picked_sizes(const Shape& sizes) const {
+  Shape picked;
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) picked.push_back(sizes[axis]);
+  }
+  int place = leading_count(axes);
+  for (const Index length : common_shape(positions)) picked.insert_at(place++, length);
+  return picked;
+}
+
+Array Places::offsets_in(const Geometry& window) const {
+  const int leading = leading_count(axes);
+  const int index_rank = static_cast<int>(common_shape(positions).size());
+  const int kept_count = window.rank() - static_cast<int>(axes.size());
+  Array offsets(window.offset, Dtype::int64);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Array from_start = remainder(astype(positions[i], Dtype::int64), window.sizes[axes[i]]);
+    offsets = offsets + from_start * window.strides[axes[i]];
+  }
+  for (int kept = leading; kept < kept_count; ++kept) offsets = expand_dims(offsets, -1);
+  for (int axis = 0, kept = 0; axis < window.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) > 0) continue;
+    const int place = kept < leading ? kept : kept + index_rank;
+    const Array steps = steps_along(window.sizes[axis], place, kept_count + index_rank);
+    offsets = offsets + steps * window.strides[axis];
+    ++kept;
+  }
+  return offsets;
+}
+
 Array Places::read(const Array& x) const { return subscript(x, subscripts_of(*this)); }
 
 Array Places::write(const Array& x, const Array& values, Update mode) const {
@@ -110,6 +181,36 @@ Array Places::write(const Array& x, const Array& values, Update mode) const {
         for (const Array& index : places.positions) gradients.push_back(zeros_like(index));
         return gradients;
       });
+}
+
+Array IndexedWrite::applied_to(const Array& x) const {
+  if (places.axes.empty()) return x;
+  if (sizes == x.shape()) return places.write(x, values, mode);
+  return reshape(places.write(reshape(x, sizes), values, mode), x.shape());
+}
+
+Tensor written(const Tensor& self, const Tensor& source,
+               FunctionRef<IndexedWrite(const Array&, const Array&)> describe) {
+  // A view of the same buffer would make the engine copy all the rest of it.
+  const bool is_aliased = source.body().storage == self.body().storage;
+  const auto write_of = [&](const Array& x, const Array& values) {
+    return describe(x, is_aliased ? full(values.shape(), values) : values);
+  };
+  Tensor result = compute({self, source}, [&](const Array& x, const Array& values) {
+    return write_of(x, values).applied_to(x);
+  });
+  result.storage().is_certain = true;  // The positions have been checked.
+
+  // The result itself can take over the storage, unless it is part of it or has been traced.
+  constexpr Index fewest_patched = 4096;
+  if (self.numel() < fewest_patched) return result;
+  const bool is_whole =
+      self.geometry().is_contiguous() && self.numel() == self.storage().capacity(self.dtype());
+  if (is_whole && !result.requires_grad()) return result;
+  const IndexedWrite write = write_of(self.array(), source.array());
+  if (OptionalArray memory = patched_storage(self, write, is_whole))
+    result.body().patch = Patch{&self.body(), *std::move(memory)};
+  return result;
 }
 
 Places places_along(const Array& x, int along, const Array& index) {
@@ -134,18 +235,22 @@ Array gathered(const Array& x, int axis, const Array& index) {
   }
 }
 
-Array scattered(const Array& x, int axis, const Array& index, const Array& source, Update mode,
-                bool is_number) {
+IndexedWrite scattering(const Array& x, int axis, const Array& index, const Array& source,
+                        Update mode, bool is_number) {
   require_same_dtype(x, source);
   require_int64(index);
-  if (index.size() == 0) return x;
+  if (index.size() == 0) return {x.shape(), {}, source, mode};
   const Array target = atleast_1d(x);
   const Array listed = atleast_1d(index);
-  const Places places = places_along(target, axis, listed);
-  if (is_number) return reshape(places.write(target, source, mode), x.shape());
+  Places places = places_along(target, axis, listed);
+  if (is_number) return {target.shape(), std::move(places), source, mode};
   require_covers(atleast_1d(source), listed, -1);
   const Array values = slice(atleast_1d(source), Shape(listed.ndim(), 0), listed.shape());
-  return reshape(places.write(target, values, mode), x.shape());
+  return {target.shape(), std::move(places), values, mode};
+}
+
+Array scattered(const Array& x, int axis, const Array& index, const Array& source, Update mode) {
+  return scattering(x, axis, index, source, mode).applied_to(x);
 }
 
 }  // namespace treadle::torch

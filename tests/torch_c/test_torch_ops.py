@@ -4,50 +4,13 @@ Under PyTorch 1.7.1, TREADLE_RECORD=1 rewrites recorded/FAMILY.json for the func
 """
 
 import ctypes
-import functools
-import json
 import os
-import runpy
-from pathlib import Path
 
 import pytest
-from torch_client import ROWS, Failure, call
-from torch_outcomes import compare, destination_dtypes, fitted, observe
+from torch_client import Failure, call
+from torch_outcomes import compare, destination_dtypes, observe
+from torch_recordings import CASES, REFUSED, WORKING, cases_for, label, record, recordings
 from torch_sides import Ours, Reference
-
-HERE = Path(__file__).parent
-CASES = [c for path in sorted(HERE.glob("cases/*.py")) for c in runpy.run_path(str(path))["CASES"]]
-CASES_BY_NAME = {}
-for listed in CASES:
-    CASES_BY_NAME.setdefault(listed.name, []).append(listed)
-WORKING = [row for row in ROWS.values() if not row.refusal]
-REFUSED = [row for row in ROWS.values() if row.refusal]
-
-
-def cases_for(row):
-    named = [c for name in sorted({row.kernel, row.name}) for c in CASES_BY_NAME.get(name, [])]
-    return [case for case in named if fitted(case, row) is not None]
-
-
-def label(row):
-    return f"{row.family}-{row.symbol}"
-
-
-@functools.cache
-def recordings(family):
-    path = HERE / f"recorded/{family}.json"
-    return json.loads(path.read_text()) if path.exists() else {}
-
-
-def record(row, outcomes):
-    kept = recordings(row.family)
-    for key in [key for key in kept if key.split()[0] == row.symbol]:
-        del kept[key]
-    kept |= outcomes
-    compact = functools.partial(json.dumps, separators=(",", ":"))
-    lines = [f"{compact(key)}:{compact(kept[key])}" for key in sorted(kept)]
-    if lines:
-        (HERE / f"recorded/{row.family}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def check_expectation(case, row, expected):
@@ -83,7 +46,7 @@ def test_function_agrees_with_pytorch(row, reference):
             faults.append(f"{case}: {error}")
         compared += "error" not in expected
     if reference.is_exact and os.environ.get("TREADLE_RECORD"):
-        record(row, to_record)
+        record(row.family, row, to_record)
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
     assert compared, "PyTorch refuses every case, so that no result was compared"

@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from torch_client import Failure, Handle, at, atg, ati, atm, handles, library, tensor
+from torch_client import Failure, Handle, at, atg, ati, atm, handles, peak_memory_of, tensor
 
 torch = pytest.importorskip("torch")
 import script_models as models  # noqa: E402
@@ -205,6 +205,28 @@ LATER_EXPRESSIONS = [
     "F.pad(x, [1, 2], 'circular'), F.pad(x, [1, 2], 'replicate')",
     "torch.conv1d(x, x, None, [1], 'same', [1]), x.index_select(0, (n[0, 0] % 2).int())",
     "F.scaled_dot_product_attention(x, x, x, n[:, :, :3] > 0, scale=0.3)",
+    "x.diff(), n.diff(2, 1), x.diff(1, 0, x, x[:1]), (n > 0).diff(), x.diff(5), x.diff(0)",
+    "(x / n).nan_to_num(), (x.log() / n).double().nan_to_num(neginf=1.0), n.nan_to_num()",
+    "x.log().nan_to_num_(float('inf')), (x / n).half().nan_to_num(), x.log().nanmean(1)",
+    "torch.isin(n, n[0, 0]), torch.isin(n, 2, invert=True), torch.isin(1.0, n)",
+    "torch.isin(x.log(), x[0].log()), torch.isin(n, x[:0]), torch.isin(x.round().mT, n[0, 0])",
+    "x.tensor_split(3, 2)[0], x.tensor_split(5, 1)[4], x.tensor_split([1, -1, 9], -1)[1]",
+    "x.tensor_split(torch.tensor([3, 1]), 2)[2], x.tensor_split(torch.tensor(2))[1]",
+    "x.hsplit(3)[1], x.vsplit([1])[1], x.dsplit(2)[0], x.mT.ravel(), x.moveaxis(0, 2)",
+    "n.count_nonzero(), n.count_nonzero(1), x.count_nonzero([0, -1]), n.argwhere()",
+    "torch.meshgrid([x[0, 0], x[0, :, 0], x[:, 0, 0]], indexing='xy')[1]",
+    "torch.meshgrid([n[0, 0], n[0, :, 0]], indexing='ij')[0], torch.column_stack([x[1]])",
+    "n.clamp_min(0.5), n.clamp_max(-0.5), n.clip(0.5), n.clamp_min(1), n.clamp_min(x), x.clip(n)",
+    "F.cosine_similarity(x * 1e-5, x.flip(0) * 1e-5), F.cosine_similarity(x * 1e-9, x[:, :1], 1)",
+    "F.pairwise_distance(x, x.flip(0)), torch.linalg.cross(x, x[:1].flip(2), dim=1)",
+    "x.log().fmax(n), x.fmin(x.flip(0).log()), n.xlogy(n), x.round(decimals=1), n.any([0, 2])",
+    "torch.var_mean(x, [1], correction=0), x.aminmax(dim=1), n.all([1], True)",
+    "n.sort(stable=True, dim=1), n.argsort(stable=True), x.take_along_dim(n[:1].abs() % 3, 1)",
+    "n.int() | n, (n > 0) & n, n.int().gcd(n), x.logaddexp(x.double()), n.abs().lgamma()",
+    "x.log().angle(), n.angle(), (x * 0).signbit(), n.signbit(), n[0].int().trace()",
+    "x.log().median(), x.median(), x.log().median(2), n.median(1)[0]",
+    "F.cross_entropy(x[0], n[0, :, 0] * 0 - 100), torch.linalg.inv(x[0, :, 1:] + 9 * torch.eye(3))",
+    "torch.max_pool2d(x, [1], [2], [0], [1], True), torch.avg_pool1d(x, [1], [2], [0], True)",
     "F.gelu(x, approximate='none'), torch.rms_norm(x, [3, 4], x[0]), torch.rms_norm(x * 0, [4])",
 ]
 
@@ -215,6 +237,30 @@ LATER_EXPRESSIONS = [
 def test_ops_beyond_the_c_functions(expression, loaded):
     x = torch.randn(2, 3, 4)
     check(loaded, module_of(expression), [x, (x * 4).long()])
+
+
+RESIZINGS = [
+    *((rank, {"mode": mode}) for rank in (1, 2, 3) for mode in ("nearest", "nearest-exact")),
+    *((rank, {"mode": mode}) for rank, mode in enumerate(("linear", "bilinear", "trilinear"), 1)),
+    (2, {"mode": "bicubic"}),
+    (2, {"mode": "bicubic", "align_corners": True}),
+    (2, {"mode": "bilinear", "antialias": True}),
+    (2, {"mode": "bicubic", "antialias": True}),
+]
+
+
+@needs_pytorch_2
+@pytest.mark.parametrize(("rank", "options"), RESIZINGS, ids=str)
+def test_resizing_follows_the_pytorch_that_saved_it(rank, options, loaded):
+    def resized(x):
+        by_scale = [F.interpolate(x, None, scale, **options) for scale in (0.3, 0.6, 1.1, 2.1)]
+        return (*by_scale, *(F.interpolate(x, size, **options) for size in (1, 3, 7, 12)))
+
+    for last in (4, 130):
+        x = torch.randn(1, 2, *[5, 7, last][-rank:])
+        if "nearest" not in options["mode"]:  # PyTorch reckons positions in the input's dtype.
+            x = x.double()
+        check(loaded, torch.jit.trace(resized, x, check_trace=False), [x])
 
 
 def attention_module(arguments):
@@ -263,19 +309,6 @@ def test_attention_refuses_heads_that_do_not_match(loaded):
     q, k = torch.ones(4, 3, 2), torch.ones(2, 3, 2)
     with pytest.raises(Failure, match="the heads do not match"):
         forward(loaded(attention_module("None")), q, k, k, q)
-
-
-def peak_memory_of(action):
-    """By the counter of the engine, which C reaches only through its C++ names."""
-    reset_peak, peak, active = (
-        library[f"_ZN7treadle{len(name)}{name}Ev"]
-        for name in ("reset_peak_memory", "get_peak_memory", "get_active_memory")
-    )
-    peak.restype = active.restype = ct.c_size_t
-    before = active()
-    reset_peak()
-    action()
-    return peak() - before
 
 
 @needs_pytorch_2

@@ -164,3 +164,16 @@ def gradients(roots, inputs, keep_graph=True, create_graph=False):
     pointers = (ct.c_void_p * len(inputs))()
     at.run_backward(*handles(roots), *handles(inputs), pointers, keep_graph, create_graph)
     return [t if at.defined(t) else None for t in map(Tensor, pointers)]
+
+
+def peak_memory_of(action):
+    """By the counter of the engine, which C reaches only through its C++ names."""
+    reset_peak, peak, active = (
+        library[f"_ZN7treadle{len(name)}{name}Ev"]
+        for name in ("reset_peak_memory", "get_peak_memory", "get_active_memory")
+    )
+    peak.restype = active.restype = ct.c_size_t
+    before = active()
+    reset_peak()
+    action()
+    return peak() - before

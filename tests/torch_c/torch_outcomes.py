@@ -78,12 +78,15 @@ class Run:
             return self.side.call(ROWS["atg_to_sparse"], [self.destination("float32")])
         return self.side.tensor(np.zeros(0, "float32"), dtype)
 
+    def is_leaf(self, sample):
+        return self.with_grad and sample.dtype in DIFFERENTIABLE and not sample.is_constant
+
     def make(self, value):
         if isinstance(value, list):
             return [self.make(item) for item in value]
         if not isinstance(value, Sample):
             return value
-        is_leaf = self.with_grad and value.dtype in DIFFERENTIABLE and not value.is_constant
+        is_leaf = self.is_leaf(value)
         values = value.values(f"{self.seed} {len(self.inputs)}")
         tensor = self.side.tensor(values, value.dtype, is_leaf)
         if is_leaf:

@@ -13,6 +13,10 @@ class Ours:
     Error = client.Failure
     seed = at.manual_seed
     clone = atg.clone
+    copy = at.copy_
+    data = atg.data
+    set_grad_enabled = at.grad_set_enabled
+    set_requires_grad_ = atg.set_requires_grad
     gradients = staticmethod(client.gradients)
     tensor = staticmethod(client.tensor)
 
@@ -51,6 +55,10 @@ class Ours:
     def fill(self, tensor, value):
         at.fill_int64(atg.detach(tensor), value)
 
+    def touch(self, tensor):
+        """Writes to none of its elements, which still counts as a change."""
+        at.fill_int64(atg.as_strided(atg.detach(tensor), [0], [1], 0), 0)
+
 
 class Reference:
     Error = (RuntimeError, IndexError, ValueError, TypeError)
@@ -59,6 +67,8 @@ class Reference:
         self.torch = torch
         self.is_exact = torch.__version__.startswith("1.7.")
         self.seed, self.clone = torch.manual_seed, torch.clone
+        self.copy, self.set_requires_grad_ = torch.Tensor.copy_, torch.Tensor.requires_grad_
+        self.set_grad_enabled = torch.set_grad_enabled
         torch.set_num_threads(1)
         with contextlib.suppress(ImportError):
             __import__("torch.fft")
@@ -68,6 +78,9 @@ class Reference:
         return made.to(getattr(self.torch, dtype or values.dtype.name)).requires_grad_(
             requires_grad
         )
+
+    def data(self, tensor):
+        return tensor.data
 
     def argument(self, parameter, value):
         if parameter.type == "ScalarType":
@@ -170,6 +183,10 @@ class Reference:
     def fill(self, tensor, value):
         tensor.detach().fill_(value)
 
-    def gradients(self, roots, inputs, create_graph=False):
+    def touch(self, tensor):
+        tensor.detach().as_strided([0], [1], 0).zero_()
+
+    def gradients(self, roots, inputs, keep_graph=True, create_graph=False):
         seeds = [self.torch.ones_like(root) for root in roots]
-        return self.torch.autograd.grad(roots, inputs, seeds, True, create_graph, allow_unused=True)
+        grad = self.torch.autograd.grad
+        return grad(roots, inputs, seeds, keep_graph, create_graph, allow_unused=True)

@@ -3,6 +3,7 @@
 import argparse
 import copy
 import importlib
+import itertools
 import math
 import subprocess
 import sys
@@ -26,16 +27,50 @@ STATEMENTS = {
     "mm": "a.mm(b)",
     "mul, with grad": "leaf * b",
 }
+WRITES = {
+    "replay buffer step": """
+step = next(steps)
+buffer[step % 20000].copy_(row)
+source = buffer[step * 7 % 20000]
+kept[step % 1000] = torch.empty_like(source).copy_(source)""",
+    "index_copy_": "buffer.index_copy_(0, index, matrix)",
+    "index_add_": "buffer.index_add_(0, index, matrix)",
+    "index_put_": "buffer.index_put_([index], matrix)",
+    "index_fill_": "buffer.index_fill_(0, index, 1.0)",
+    "scatter_": "buffer.scatter_(0, everywhere, matrix)",
+    "put_": "buffer.put_(elements, row)",
+}
+
+
+def nanoseconds(statements: dict[str, str], names: dict[str, Any]) -> dict[str, float]:
+    return {
+        name: min(timeit.repeat(statement, globals=names, number=20000, repeat=9)) / 20000 * 1e9
+        for name, statement in statements.items()
+    }
 
 
 def from_pytorch() -> dict[str, float]:
     import torch
 
     names = {name: torch.zeros(4, 4, requires_grad=name == "leaf") for name in ("a", "b", "leaf")}
-    return {
-        name: min(timeit.repeat(statement, globals=names, number=20000, repeat=9)) / 20000 * 1e9
-        for name, statement in STATEMENTS.items()
+    return nanoseconds(STATEMENTS, names)
+
+
+def writes_from_pytorch() -> dict[str, float]:
+    import torch
+
+    names = {
+        "torch": torch,
+        "steps": itertools.count(1),
+        "kept": [None] * 1000,
+        "buffer": torch.ones(20000, 256),
+        "row": torch.ones(256),
+        "matrix": torch.ones(1, 256),
+        "index": torch.tensor([7]),
+        "everywhere": torch.full((1, 256), 7),
+        "elements": torch.arange(256),
     }
+    return nanoseconds(WRITES, names)
 
 
 def milliseconds(step: Callable[[], object]) -> float:
@@ -121,20 +156,32 @@ def report_ops(report: Report, python: str, rounds: int) -> None:
         report.comparison(name, [ours, theirs], theirs / ours, 0.9)
 
 
+def report_calls(
+    report: Report, args: argparse.Namespace, program: str, peer: str, target: float
+) -> float:
+    """Adds a row for each call that `program` times, and gives its highest figure of memory."""
+    ours, theirs, memory = [], [], []
+    for _ in range(args.rounds):  # In turns, since a shared machine's speed drifts.
+        *costs, (figure,) = output_of(program)
+        ours.append({name: float(cost) for name, cost in costs})
+        memory.append(float(figure))
+        theirs.append(call(f"torch_interface.{peer}", python=args.torch))
+    for name in theirs[0]:
+        cost, their_cost = (min(run[name] for run in runs) for runs in (ours, theirs))
+        report.comparison(name, [cost, their_cost], their_cost / cost, target)
+    return max(memory)
+
+
 def report_speed(report: Report, args: argparse.Namespace) -> None:
     if not args.torch:
         return report.say("\nNo interpreter has PyTorch, so libtreadle_torch is left out.")
-    ours, theirs, leaks = [], [], []
-    for _ in range(args.rounds):  # In turns, since a shared machine's speed drifts.
-        *costs, (leaked,) = output_of("torch_calls")
-        ours.append({name: float(cost) for name, cost in costs})
-        leaks.append(int(leaked))
-        theirs.append(call("torch_interface.from_pytorch", python=args.torch))
-    report.table("libtreadle_torch on a 4x4 tensor, ns", "Treadle", "PyTorch", "Speed-up", "Target")
-    for name in STATEMENTS:
-        cost, their_cost = (min(run[name] for run in runs) for runs in (ours, theirs))
-        report.comparison(name, [cost, their_cost], their_cost / cost, 1)
-    report.table("libtreadle_torch's memory", "Bytes", "Target")
-    report.figure("Left after a million calls and their frees", max(leaks), most=0)
+    columns = ["Treadle", "PyTorch", "Speed-up", "Target"]
+    report.table("libtreadle_torch on a 4x4 tensor, ns", *columns)
+    leaked = report_calls(report, args, "torch_calls", "from_pytorch", 1)
+    report.table("libtreadle_torch on one row of a 20 MB tensor, ns", *columns)
+    grown = report_calls(report, args, "torch_writes", "writes_from_pytorch", 0.5)
+    report.table("libtreadle_torch's memory", "Figure", "Target")
+    report.figure("Bytes left after a million calls and their frees", leaked, most=0)
+    report.figure("MB added by the writes of rows, with 1 MB of copies kept", grown, most=5)
     report_ops(report, args.torch, args.rounds)
     return report_models(report, args.torch)

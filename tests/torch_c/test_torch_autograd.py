@@ -193,6 +193,15 @@ def test_a_write_through_data_is_no_error_and_the_gradient_sees_it():
         backward(square)
 
 
+def test_a_write_through_data_does_not_reach_a_saved_copy():
+    x, y = leaf([2.0]), leaf([0.0])
+    with no_grad():
+        at.copy_(y, x)
+    product = atg.mul(x, y)
+    at.fill_double(atg.data(x), 5)
+    assert [gradient.tolist() for gradient in gradients([product], [x, y])] == [[2], [5]]
+
+
 def test_batch_norm_may_train_twice_before_a_backward_pass():
     x, mean, variance = leaf([[1.0], [3.0]]), tensor([0.0]), tensor([1.0])
     first, _ = (atg.batch_norm(x, None, None, mean, variance, 1, 0.5, 0.0, 0) for _ in range(2))

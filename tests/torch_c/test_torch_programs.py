@@ -137,7 +137,9 @@ class Program:
             self.call("set_grad_enabled", True)
 
     def through_data(self):
-        self.call("add_1", self.call("data", self.pick()), 0.25)
+        x = self.pick()
+        if x[1].grad_fn is None:  # The saved result of an op in place would keep its values.
+            self.call("add_1", self.call("data", x), 0.25)
 
     def toggle(self):
         x = self.pick()
@@ -170,6 +172,8 @@ class Program:
             for pair in self.pairs
             if pair[1].grad_fn or (pair[1].requires_grad and pair[1]._base is None)
         ]
+        # Beside a leaf that no graph holds, PyTorch 1.7.1 runs steps that nothing needs.
+        self.graphs = [x[1].clone() for x in inputs]
         chosen = self.random.sample(inputs, min(4, len(inputs)))
         roots = [self.call("mul", x, self.fresh(x[1].shape)) for x in chosen]
         arguments = [([x[side] for x in roots], [x[side] for x in inputs]) for side in (0, 1)]

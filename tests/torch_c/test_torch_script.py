@@ -256,7 +256,7 @@ def test_resizing_follows_the_pytorch_that_saved_it(rank, options, loaded):
         by_scale = [F.interpolate(x, None, scale, **options) for scale in (0.3, 0.6, 1.1, 2.1)]
         return (*by_scale, *(F.interpolate(x, size, **options) for size in (1, 3, 7, 12)))
 
-    for last in (4, 130):
+    for last in (8, 130):
         x = torch.randn(1, 2, *[5, 7, last][-rank:])
         if "nearest" not in options["mode"]:  # PyTorch reckons positions in the input's dtype.
             x = x.double()

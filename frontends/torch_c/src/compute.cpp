@@ -135,8 +135,22 @@ bool joins_graph(TensorList inputs) {
   return is_grad_enabled() && std::ranges::any_of(inputs, wants_gradient);
 }
 
+// A copy may share its source's array, and a later write through `data` must reach only one.
+Operands distinct_operands_of(TensorList inputs) {
+  Operands in = operands_of(inputs);
+  for (std::size_t i = 1; i < in.size(); ++i) {
+    OptionalArray& array = in.arrays[i];
+    for (std::size_t earlier = 0; array && earlier < i; ++earlier) {
+      const bool is_shared = in.optional(earlier) && in[earlier].id() == array->id();
+      if (is_shared && &inputs[earlier].storage() != &inputs[i].storage())
+        array = stop_gradient(*array);
+    }
+  }
+  return in;
+}
+
 Tensors record(TensorList inputs, FunctionRef<Arrays(const Operands&)> formula) {
-  const Operands in = operands_of(inputs);
+  const Operands in = distinct_operands_of(inputs);
   Arrays primals;
   std::vector<Edge> sources;
   primals.reserve(inputs.size());

@@ -264,10 +264,11 @@ void Tensor::write(const Data& data) const {
 }
 
 void Tensor::bind(const Data& data) const {
-  std::optional<Data> replaced;  // Its owner may run any code, and so is released after the turn.
+  std::unique_ptr<Data> replaced;  // Its owner may run any code, and so is released after the turn.
   const Turn turn;
   write(data);
-  replaced = std::exchange(state_->borrowed, data);
+  if (state_->borrowed) replaced = std::make_unique<Data>(*state_->borrowed);
+  state_->borrowed = data;
 }
 
 void Tensor::synchronize() const {

@@ -40,7 +40,7 @@ Array rotation_periods(const Json& config, Index head_size) {
   const Json rope = setting(config, "rope_scaling", setting(config, "rope_parameters", Json()));
   const double base = setting(config, "rope_theta", setting(rope, "rope_theta", 10000.0));
   const auto type = setting(rope, "rope_type", setting<std::string>(rope, "type", "default"));
-  const Array periods = power(base, arange(0, head_size, 2, Dtype::float32) / head_size);
+  Array periods = power(base, arange(0, head_size, 2, Dtype::float32) / head_size);
   if (type == "default") return periods;
   const double factor = rope.at("factor");
   if (type == "linear") return periods * factor;

@@ -35,6 +35,7 @@ nb::any find_unique(const Array& a, std::optional<Index> size, bool return_index
 
 nb::any find_runs(const Array& a, bool return_inverse, bool return_counts,
                   std::optional<int> axis) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread may assign to `a`.
   const Shape shape = a.shape();
   Unique found =
       along_axis("unique_consecutive", statistics::runs, axis ? a : flatten(a), axis.value_or(0));

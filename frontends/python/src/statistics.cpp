@@ -94,7 +94,8 @@ Array bincount(const Array& x, const OptionalArray& weights, Index minlength,
     refuse(nb::str("[bincount] minlength and length must not be negative, got {} and {}")
                .format(minlength, length));
   }
-  const Array numbers = x;  // Another thread may assign to `x` while it is evaluated.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread may assign to `x`.
+  const Array numbers = x;
   const Index bins = std::max(minlength, length ? *length : needed_length(numbers));
   return statistics::bincount(numbers, bins, weights);
 }

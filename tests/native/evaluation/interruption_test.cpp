@@ -3,20 +3,41 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "support.h"
+#include "treadle/io.h"
 
 namespace treadle::test {
 namespace {
 
-/// A lazy 3, whose computing raises `flag`: the evaluator lets go of each input after its last use.
+/// A file in memory whose next read raises `flag`, if there is one.
+struct TrippingFile final : ByteReader, ByteWriter {
+  std::string name() const override { return "tripwire"; }
+  Index size() const override { return std::ssize(bytes); }
+  bool is_lasting() const override { return true; }
+  void read(void* out, Index offset, Index count) const override {
+    std::copy_n(bytes.data() + offset, count, static_cast<char*>(out));
+    if (flag != nullptr) *std::exchange(flag, nullptr) = true;
+  }
+  void write(const void* data, std::size_t count) override {
+    bytes.append(static_cast<const char*>(data), count);
+  }
+
+  std::string bytes;
+  mutable std::atomic<bool>* flag = nullptr;
+};
+
+/// A lazy 3, whose computing raises `flag`.
 Array tripwire(std::atomic<bool>& flag) {
-  static constexpr float values[] = {1, 2};
-  const std::shared_ptr<const void> owner(nullptr, [&flag](const void*) { flag = true; });
-  return sum(Array::view_of(values, {2}, {1}, Dtype::float32, owner));
+  const auto file = std::make_shared<TrippingFile>();
+  save(*file, Array(3.0F));
+  Array three = load(file);
+  file->flag = &flag;
+  return three;
 }
 
-/// Products, attention, fused and donating ops, and a gradient, which has ops of several results.
+/// Matmuls, attention, fused and donating ops, and a gradient, which has ops of several results.
 Array mixed_work() {
   const auto loss = [](const Arrays& given) {
     Array x = given[0];
@@ -47,10 +68,10 @@ TEST(Interruption, KeepsEachOutputOfAFusedProgramApartFromAFailure) {
   const InterruptScope scope(flag);
   const Array three = tripwire(flag);
   const Array shared = three * vector_of({1, 2});
-  const Array spoiled = shared + take(vector_of({1}), late_indices({7, 7}), 0);
-  EXPECT_THROW(eval({spoiled}), Interrupted);
+  const Array failing = shared + take(vector_of({1}), late_indices({7, 7}), 0);
+  EXPECT_THROW(eval({failing}), Interrupted);
   flag = false;
-  EXPECT_THROW(eval({spoiled}), std::out_of_range);
+  EXPECT_THROW(eval({failing}), std::out_of_range);
   EXPECT_TRUE(close(shared, {{2}, {3, 6}}));
 }
 

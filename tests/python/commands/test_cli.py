@@ -69,6 +69,7 @@ def test_no_command_shows_the_commands():
         "config",
         "convert",
         "demo",
+        "bench",
         "launch",
     ]
 

@@ -75,7 +75,8 @@ def run(counts: list[int] | None, shape: Shape = LLAMA_1B, seconds: float = 40) 
         rates = [amount / best_seconds(work, budget) for amount, work in workloads]
         print_row([str(count), *(f"{rate:.1f}" for rate in rates)])
     print(
-        f"\nMemory is a sum of {MEMORY_BYTES >> 20} MB, and matmul is float32 of side {MATRIX_SIDE}."
+        f"\nMemory is a sum of {MEMORY_BYTES >> 20} MB,"
+        f" and matmul is float32 of side {MATRIX_SIDE}."
         f"\nThe model is a 4-bit Llama with {model.nbytes / 1e6:.0f} MB of random weights: it reads"
         f" {PROMPT} tokens, and then writes {TOKENS}."
     )

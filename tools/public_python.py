@@ -1,4 +1,4 @@
-"""Lists the public Python interface of the built package, for the promises and the reference."""
+"""Lists the public Python interface of the built package, for the API check and the reference."""
 
 import enum
 import importlib

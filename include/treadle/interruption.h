@@ -8,8 +8,8 @@
 TREADLE_PUBLIC_BEGIN
 namespace treadle {
 
-/// An evaluation was stopped. No array is spoiled: all that was queued and not yet computed, in the
-/// background too, is lazy again.
+/// An evaluation was stopped. Every array stays usable: all that was queued and not yet computed,
+/// in the background too, is lazy again.
 class Interrupted : public std::runtime_error {
  public:
   Interrupted() : std::runtime_error("[eval] the evaluation was interrupted") {}

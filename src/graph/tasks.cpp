@@ -84,11 +84,11 @@ void run_sound_part(Task& task, const Program& program) {
     failed.push_back(node(input).error != nullptr);
     if (failed.back()) input = Array(0, input.dtype());
   }
-  const Flags spoiled = program.outputs_reached_from(failed);
+  const Flags reads_failure = program.outputs_reached_from(failed);
   auto part = std::make_shared<Program>();
   part->instructions = program.instructions;
-  for (std::size_t i = 0, kept = 0; i < spoiled.size(); ++i) {
-    if (spoiled[i]) {
+  for (std::size_t i = 0, kept = 0; i < reads_failure.size(); ++i) {
+    if (reads_failure[i]) {
       ++kept;
       continue;
     }

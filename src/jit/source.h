@@ -50,7 +50,7 @@ struct Source {
   Math math = Math::safe;
   Index shared_bytes = 0;  ///< Of CUDA's `extern __shared__` array.
   bool is_optimized = true;
-  /// What every launch promises, so that lanes can run as vectors. See `fills_simd_groups`.
+  /// What every launch guarantees, so that lanes can run as vectors. See `fills_simd_groups`.
   bool fills_simd_groups = false;
   /// Every array lies within `most_short_bytes`.
   bool has_short_arrays = false;

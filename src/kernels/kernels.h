@@ -152,8 +152,8 @@ template <class T>
 struct RowKernels {
   /// `logsumexp(x) - offset`, with no loss if `offset` is close to the largest value.
   T (*logsumexp)(const T* x, T offset, Index count);
-  /// `out = gain * softmax(x)`. Returns `logsumexp(x)`.
-  T (*softmax)(T* out, const T* x, T gain, Index count);
+  /// `out = multiplier * softmax(x)`. Returns `logsumexp(x)`.
+  T (*softmax)(T* out, const T* x, T multiplier, Index count);
   /// The same two down each column of a row-major block, which is faster for short rows. One of the
   /// results is null, and the other may equal `x`.
   void (*softmax_columns)(T* out, T* logsumexps, const T* x, Index rows, Index columns);
@@ -182,7 +182,7 @@ struct Lines {
   const void* data = nullptr;
   Dtype dtype = Dtype::float32;  ///< Of the elements, or of the scales and biases.
   Index stride = 0;              ///< From line to line, in elements or words of codes.
-  /// For a factor of a product, whether the lines run along the axis that is summed over.
+  /// For an operand of a matmul, whether the lines run along the axis that is summed over.
   bool along_depth = true;
 
   int bits = 0;  ///< Zero if dense.
@@ -193,7 +193,7 @@ struct Lines {
   Coding coding = Coding::affine;
 };
 
-/// A block of a product. `column` is a multiple of `column_step`.
+/// A block of a matmul. `column` is a multiple of `column_step`.
 struct Block {
   Index row;
   Index rows;
@@ -206,7 +206,7 @@ inline constexpr Index column_step = 64;
 inline constexpr Index depth_block = 384;
 /// The widest block that `packed` takes.
 inline constexpr Index packed_columns = 256;
-/// The elements of scratch space that a product kernel needs.
+/// The elements of scratch space that a matmul kernel needs.
 inline constexpr Index product_scratch = 120 * 1024;
 
 /// Each writes one block, from `out[0]` on, with `stride` between its rows. An element's value does
@@ -225,7 +225,7 @@ struct MatmulKernels {
   void (*read)(T* out, const Lines& lines, Index line, Index start, Index count);
 };
 
-/// `MatmulKernels::packed` for two bfloat16 factors.
+/// `MatmulKernels::packed` for two bfloat16 operands.
 using PackedBFloat16 = void (*)(float* out, Index stride, const Lines& a, const Lines& b,
                                 const Block& block, float* scratch);
 

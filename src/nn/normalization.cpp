@@ -41,7 +41,7 @@ Array scale_and_shift(Array x, const OptionalArray& weight, const OptionalArray&
 }
 
 // Here and below, a mean is subtracted as a constant, and its derivatives ride on `drift`, which is
-// zero. That and the gain then act on the small arrays, which saves the gradient half of its passes
+// zero. That and gamma then act on the small arrays, which saves the gradient half of its passes
 // over `x`.
 Statistics statistics_of(const Array& x, const AxisSet& axes) {
   if (const auto found = moments_in_one_pass(x, axes)) return {found->first, found->second};
@@ -52,29 +52,29 @@ Statistics statistics_of(const Array& x, const AxisSet& axes) {
   return {centre, mean(square(values - fixed), axes, /*keepdims=*/true) - square(drift)};
 }
 
-Array standardize_by(const Array& x, const Statistics& statistics, const OptionalArray& gain,
-                     const OptionalArray& shift, double eps) {
+Array standardize_by(const Array& x, const Statistics& statistics, const OptionalArray& gamma,
+                     const OptionalArray& beta, double eps) {
   const Array fixed = stop_gradient(statistics.mean);
   const Array drift = statistics.mean - fixed;
   Array scale = rsqrt(statistics.variance + eps);
-  if (gain) scale = scale * *gain;
-  const Array offset = shift ? *shift - drift * scale : -drift * scale;
+  if (gamma) scale = scale * *gamma;
+  const Array offset = beta ? *beta - drift * scale : -drift * scale;
   return (widen(x) - fixed) * scale + offset;
 }
 
 }  // namespace
 
-Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
-                         const OptionalArray& shift, double eps) {
+Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gamma,
+                         const OptionalArray& beta, double eps) {
   const Array values = contiguous(x);  // Both passes would otherwise put it in order.
   const Statistics found = statistics_of(values, axes);
-  return {standardize_by(values, found, gain, shift, eps), found};
+  return {standardize_by(values, found, gamma, beta, eps), found};
 }
 
 // A group's statistics are put together from those of its channels, so that each pass over `x` runs
 // along all channels, and not along the few of one group.
-Standardized standardize_groups(const Array& x, Index groups, const OptionalArray& gain,
-                                const OptionalArray& shift, double eps) {
+Standardized standardize_groups(const Array& x, Index groups, const OptionalArray& gamma,
+                                const OptionalArray& beta, double eps) {
   require(x.ndim() >= 2 && groups > 0 && x.shape(-1) % groups == 0, "standardize_groups",
           "the channels of shape {} cannot be split into {} groups", x.shape(), groups);
   const Index members = x.shape(-1) / groups;
@@ -85,7 +85,7 @@ Standardized standardize_groups(const Array& x, Index groups, const OptionalArra
   const Array centre = by_group(channels.mean);
   const Array variance = by_group(channels.variance + square(channels.mean - by_channel(centre)));
   const Array y =
-      standardize_by(values, {by_channel(centre), by_channel(variance)}, gain, shift, eps);
+      standardize_by(values, {by_channel(centre), by_channel(variance)}, gamma, beta, eps);
   return {reshape(y, x.shape()), {squeeze(centre, 1), squeeze(variance, 1)}};
 }
 
@@ -151,19 +151,19 @@ Array group_norm(const Array& x, Index groups, const OptionalArray& weight,
 }
 
 FoldedWeights fold_batch_norm(const Array& weight, const OptionalArray& bias,
-                              const Statistics& running, const OptionalArray& gain,
-                              const OptionalArray& shift, double eps) {
+                              const Statistics& running, const OptionalArray& gamma,
+                              const OptionalArray& beta, double eps) {
   require(weight.ndim() >= 2, "fold_batch_norm", "the weight needs two or more axes, got shape {}",
           weight.shape());
   const Index outputs = weight.shape(0);
   const auto normalized = [&](const Array& x, const Array& centre, const OptionalArray& added) {
     const Statistics statistics{flatten(centre), flatten(running.variance)};
-    return batch_norm(x, gain, added, statistics, {.training = false, .eps = eps}).output;
+    return batch_norm(x, gamma, added, statistics, {.training = false, .eps = eps}).output;
   };
   const Array columns = normalized(moveaxis(weight, 0, -1), zeros({outputs}), {});
   const Array offset = bias ? reshape(*bias, {1, -1}) : zeros({1, outputs}, weight.dtype());
   return {astype(moveaxis(columns, -1, 0), weight.dtype()),
-          flatten(normalized(offset, running.mean, shift))};
+          flatten(normalized(offset, running.mean, beta))};
 }
 
 }  // namespace treadle::nn

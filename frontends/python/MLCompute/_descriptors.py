@@ -105,7 +105,7 @@ class MLCPoolingDescriptor(LayerDescriptor):
 
 
 class MLCMatMulDescriptor(LayerDescriptor):
-    """The gain of a product, and which of its factors are transposed."""
+    """The alpha of a matmul, and which of its operands are transposed."""
 
     _kind = "MatMul"
     _factories: ClassVar = {"descriptor[WithAlpha_transposesX_transposesY_]": {}}

@@ -200,7 +200,7 @@ class MLCScatterLayer(MLCLayer):
 
 
 class MLCMatMulLayer(MLCLayer):
-    """The batched product of two sources."""
+    """The batched matmul of two sources."""
 
     _kind = "MatMul"
     _descriptor_class = descriptors.MLCMatMulDescriptor

@@ -35,7 +35,7 @@ void bind_linalg(nb::module_& core);
 void bind_nn(nb::module_& core);
 void bind_nn_functional(nb::module_& core);
 void bind_optim(nb::module_& core);
-void bind_products(nb::module_& core);
+void bind_matmul(nb::module_& core);
 void bind_profile(nb::module_& core);
 void bind_quantized(nb::module_& core);
 void bind_random(nb::module_& core);

@@ -56,7 +56,7 @@ void bind_contractions(nb::module_& m) {
       m, "tensordot",
       [](const Array& a, const Array& b, int axes, Stream s) { return tensordot(a, b, axes, s); },
       Docstring("Sums products over the last axes of `a` and the first of `b`.")
-          .arg("a", "The first factor.")
+          .arg("a", "The first operand.")
           .arg("b", "The second.")
           .arg("axes", "The number of those axes.")
           .returns("An array with the other axes of `a`, and then those of `b`."),
@@ -72,7 +72,7 @@ void bind_contractions(nb::module_& m) {
         return tensordot(a, b, axes[0], axes[1], s);
       },
       Docstring("Sums products over pairs of axes.")
-          .arg("a", "The first factor.")
+          .arg("a", "The first operand.")
           .arg("b", "The second.")
           .arg("axes", "A list of axes of `a`, and a list of their partners in `b`.")
           .returns("An array with the other axes of `a`, and then those of `b`.")
@@ -88,7 +88,7 @@ void bind_contractions(nb::module_& m) {
   def_op(
       m, "kron", kron,
       Docstring("The Kronecker product: a copy of `b` for each element of `a`, times that element.")
-          .arg("a", "The factors of the blocks.")
+          .arg("a", "The scales of the blocks.")
           .arg("b", "The block.")
           .returns("An array whose lengths are the products of theirs.")
           .example("mx.kron(mx.array([1, 10]), mx.array([1, 2]))",
@@ -116,7 +116,7 @@ void bind_contractions(nb::module_& m) {
   def_op(m, "hadamard_transform", hadamard_transform,
          Docstring("Multiplies the last axis by a Hadamard matrix.")
              .arg("a", "Its last length is a power of two times 1, 12, 20 or 28.")
-             .arg("scale", "The factor of the matrix; by default that which keeps the norm.")
+             .arg("scale", "The scale of the matrix; by default that which keeps the norm.")
              .returns("A floating array of the same shape.")
              .example("mx.hadamard_transform(mx.array([3.0, 1.0]), scale=1)",
                       "array([4, 2], dtype=float32)"),

@@ -30,14 +30,14 @@ void bind_fast(nb::module_& core) {
   def_op(m, "rms_norm", fast::rms_norm,
          Docstring("`x / sqrt(mean(x ** 2) + eps) * weight`, over the last axis.")
              .arg("x", "The input.")
-             .arg("weight", "A vector with a factor for each feature, or None.")
+             .arg("weight", "A vector with a scale for each feature, or None.")
              .arg("eps", "What is added to the mean square.")
              .returns("An array of the shape of `x`."),
          "x"_a, "weight"_a.none(), "eps"_a);
   def_op(m, "layer_norm", fast::layer_norm,
          Docstring("`(x - mean) / sqrt(variance + eps) * weight + bias`, over the last axis.")
              .arg("x", "The input.")
-             .arg("weight", "A vector with a factor for each feature, or None.")
+             .arg("weight", "A vector with a scale for each feature, or None.")
              .arg("bias", "A vector to add, or None.")
              .arg("eps", "What is added to the variance.")
              .returns("An array of the shape of `x`."),
@@ -56,7 +56,7 @@ void bind_fast(nb::module_& core) {
             .arg("dims", "The number of features that turn. The others pass through.")
             .arg("traditional", "Whether a pair is two neighbours, and not `dims / 2` apart.")
             .arg("base", "`freqs[i]` is `base ** (2 * i / dims)`. It is None if `freqs` is given.")
-            .arg("scale", "The factor of the positions.")
+            .arg("scale", "It multiplies the positions.")
             .arg("offset", "The first position: an integer, or an array with one for each example.")
             .arg("freqs", "One divisor for each pair.")
             .stream()
@@ -74,7 +74,7 @@ void bind_fast(nb::module_& core) {
             .arg("k",
                  "Of shape (batch, key heads, keys, features). A run of query heads shares each.")
             .arg("v", "Of shape (batch, key heads, keys, value features).")
-            .arg("scale", "The factor of the scores, usually `features ** -0.5`.")
+            .arg("scale", "It multiplies the scores, usually `features ** -0.5`.")
             .arg("window_size",
                  "If it is positive, a query sees only the keys less than this far away.")
             .arg("mask",

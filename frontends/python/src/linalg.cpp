@@ -53,7 +53,7 @@ void bind_matrix_functions(nb::module_& m) {
   def_op(m, "matrix_power", linalg::matrix_power,
          Docstring("Multiplies a matrix by itself.")
              .arg("a", "Square matrices.")
-             .arg("n", "The number of factors. A negative one takes the inverse.")
+             .arg("n", "The exponent. A negative one takes the inverse.")
              .returns("An array like `a`."),
          "a"_a, "n"_a);
 }
@@ -151,7 +151,7 @@ void bind_factorizations(nb::module_& m) {
          Docstring("Multiplies by the square `Q` that `geqrf` gave.")
              .arg("a", "The first result of `geqrf`.")
              .arg("tau", "Its second.")
-             .arg("other", "The other factor.")
+             .arg("other", "The other operand.")
              .arg("left", "Whether `Q` stands on the left.")
              .arg("transpose", "Whether to take the transpose of `Q`.")
              .returns("An array like `other`."),

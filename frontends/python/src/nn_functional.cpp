@@ -36,8 +36,8 @@ void bind_formulas(nb::module_& m) {
            double eps) { return nn::standardize(x, axes, weight, bias, eps).output; });
   m.def("fold_batch_norm",
         [](const Array& weight, const OptionalArray& bias, const Array& mean, const Array& variance,
-           const OptionalArray& gain, const OptionalArray& shift, double eps) {
-          const auto folded = nn::fold_batch_norm(weight, bias, {mean, variance}, gain, shift, eps);
+           const OptionalArray& gamma, const OptionalArray& beta, double eps) {
+          const auto folded = nn::fold_batch_norm(weight, bias, {mean, variance}, gamma, beta, eps);
           return std::pair(folded.weight, folded.bias);
         });
 }

@@ -110,7 +110,7 @@ void bind_quantized_products(nb::module_& m) {
                                 Quantization::of(mode, group_size, bits), s);
       },
       Docstring("Multiplies by a quantized matrix, without unpacking all of it.")
-          .arg("x", "The floating left factor.")
+          .arg("x", "The floating left operand.")
           .arg("w", "The codes that `quantize` gave.")
           .arg("scales", "The scales that `quantize` gave.")
           .arg("biases", "Its biases, for the mode 'affine'.")
@@ -118,7 +118,7 @@ void bind_quantized_products(nb::module_& m) {
           .arg("group_size", group_size_text)
           .arg("bits", bits_text)
           .arg("mode", mode_text)
-          .returns("The floating product.")
+          .returns("The floating result.")
           .example("mx.quantized_matmul(mx.ones((3, 128)), *mx.quantize(mx.ones((8, 128)))).shape",
                    "(3, 8)"),
       "x"_a, "w"_a, "scales"_a, "biases"_a = none, "transpose"_a = true, "group_size"_a = none,
@@ -145,7 +145,7 @@ void bind_quantized_products(nb::module_& m) {
           .arg("mode", mode_text)
           .arg("global_scale", global_scale_text)
           .arg("sorted_indices", "It has no effect: sorted indices are faster without it.")
-          .returns("An array of the indices' shape, followed by that of a product."),
+          .returns("An array of the indices' shape, followed by that of one matmul."),
       "x"_a, "w"_a, "scales"_a, "biases"_a = none, "lhs_indices"_a = none, "rhs_indices"_a = none,
       "transpose"_a = true, "group_size"_a = none, "bits"_a = none, "mode"_a = "affine",
       "global_scale"_a = none, "sorted_indices"_a = false);
@@ -158,7 +158,7 @@ void bind_quantized_products(nb::module_& m) {
       },
       Docstring(
           "`x @ w.T`, with both rounded to a format. Gradients pass straight through the rounding.")
-          .arg("x", "The floating left factor.")
+          .arg("x", "The floating left operand.")
           .arg("w", "A floating matrix, or the codes that `quantize` gave.")
           .arg("scales", "The scales that go with such codes.")
           .arg("group_size", group_size_text)
@@ -166,7 +166,7 @@ void bind_quantized_products(nb::module_& m) {
           .arg("mode", "'nvfp4', 'mxfp4' or 'mxfp8'.")
           .arg("global_scale_x", "For 'nvfp4', the size of the largest value of `x`.")
           .arg("global_scale_w", "That of `w`.")
-          .returns("The product, in the dtype of `x`."),
+          .returns("The result, in the dtype of `x`."),
       "x"_a, "w"_a, "scales"_a = none, "group_size"_a = none, "bits"_a = none, "mode"_a = "nvfp4",
       "global_scale_x"_a = none, "global_scale_w"_a = none);
   def_op(
@@ -190,7 +190,7 @@ void bind_quantized_products(nb::module_& m) {
           .arg("global_scale_x", "For 'nvfp4', the size of the largest value of `x`.")
           .arg("global_scale_w", "That of `w`.")
           .arg("sorted_indices", "It has no effect: sorted indices are faster without it.")
-          .returns("An array of the indices' shape, followed by that of a product."),
+          .returns("An array of the indices' shape, followed by that of one matmul."),
       "x"_a, "w"_a, "scales"_a = none, "lhs_indices"_a = none, "rhs_indices"_a = none,
       "group_size"_a = none, "bits"_a = none, "mode"_a = "nvfp4", "global_scale_x"_a = none,
       "global_scale_w"_a = none, "sorted_indices"_a = false);

@@ -48,7 +48,7 @@ void bind_sparse(nb::module_& core) {
           .arg("weight", "The table.")
           .arg("offsets", "Where each bag begins. They are evaluated.")
           .arg("mode", "'sum', 'mean' or 'max'.")
-          .arg("per_sample_weights", "A factor for each index.")
+          .arg("per_sample_weights", "A weight for each index.")
           .returns("A row for each bag."),
       "indices"_a, "weight"_a, "offsets"_a = none, "mode"_a = "mean",
       "per_sample_weights"_a = none);
@@ -58,8 +58,8 @@ void bind_sparse(nb::module_& core) {
              .arg("rows", "The row of each.")
              .arg("columns", "The column of each.")
              .arg("num_rows", "The number of its rows.")
-             .arg("dense", "The right factor.")
-             .returns("The dense product."),
+             .arg("dense", "The right operand.")
+             .returns("The dense result."),
          "values"_a, "rows"_a, "columns"_a, "num_rows"_a, "dense"_a);
 }
 

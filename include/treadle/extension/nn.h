@@ -9,9 +9,9 @@ TREADLE_PUBLIC_BEGIN
 namespace treadle::nn {
 
 /// `standardize` of each run of neighbouring channels in each example of (batch, positions...,
-/// channels). `gain` and `shift` are (channels), and the statistics are (batch, groups).
-Standardized standardize_groups(const Array& x, Index groups, const OptionalArray& gain,
-                                const OptionalArray& shift, double eps);
+/// channels). `gamma` and `beta` are (channels), and the statistics are (batch, groups).
+Standardized standardize_groups(const Array& x, Index groups, const OptionalArray& gamma,
+                                const OptionalArray& beta, double eps);
 
 /// `running` after `observed` has got the share `momentum` of it, in at least float32. If that
 /// holds a statistic for each of several examples, their mean counts.

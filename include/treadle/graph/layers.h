@@ -143,7 +143,7 @@ struct Scatter {
   ReductionType reduction = ReductionType::none;
 };
 
-// Products.
+// Matmuls.
 
 /// `alpha * x @ y`, of two sources whose leading axes broadcast.
 struct MatMul {

@@ -55,7 +55,7 @@ struct TensorDescriptor {
   Dtype dtype = Dtype::float32;
   /// If given, how many steps of each sequence count. The rest is padding.
   Shape sequence_lengths;
-  /// Promises that the longest sequence comes first.
+  /// Says that the longest sequence comes first.
   bool sorted_sequences = false;
 };
 inline constexpr int max_tensor_rank = 8;

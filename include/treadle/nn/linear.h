@@ -65,7 +65,7 @@ class QQLinear : public Module {
 struct Embedding : Quantizable {
   Embedding(Index count, Index dims);
   Array operator()(const Array& indices) const;
-  /// The product of `x` with every vector: the output layer of a model with tied weights.
+  /// The dot product of `x` with each vector: the output layer of a model with tied weights.
   Array as_linear(const Array& x) const { return project(x, std::nullopt); }
   std::string name() const override { return format() ? "QuantizedEmbedding" : "Embedding"; }
   std::string settings() const override;

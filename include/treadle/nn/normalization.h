@@ -42,19 +42,19 @@ struct Standardized {
   /// The mean and the biased variance. The axes stay, with length one.
   Statistics statistics;
 };
-/// `(x - mean) / sqrt(variance + eps) * gain + shift`, with the statistics of `x` over `axes`.
-Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gain,
-                         const OptionalArray& shift, double eps);
+/// `(x - mean) / sqrt(variance + eps) * gamma + beta`, with the statistics of `x` over `axes`.
+Standardized standardize(const Array& x, const AxisSet& axes, const OptionalArray& gamma,
+                         const OptionalArray& beta, double eps);
 
 struct FoldedWeights {
   Array weight;
   Array bias;
 };
 /// The one linear map or convolution that equals the given one followed by `batch_norm` with
-/// `running` statistics, `gain` and `shift`. The first axis of `weight` counts its outputs.
+/// `running` statistics, `gamma` and `beta`. The first axis of `weight` counts its outputs.
 FoldedWeights fold_batch_norm(const Array& weight, const OptionalArray& bias,
-                              const Statistics& running, const OptionalArray& gain,
-                              const OptionalArray& shift, double eps);
+                              const Statistics& running, const OptionalArray& gamma,
+                              const OptionalArray& beta, double eps);
 
 // With `affine`, a layer learns a `weight` and a `bias`.
 

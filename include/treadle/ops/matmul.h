@@ -26,7 +26,7 @@ Array inner(const Array& a, const Array& b, Stream s = {});
 /// power of two times 1, 12, 20 or 28. The default scale keeps each row's norm.
 Array hadamard_transform(const Array& a, std::optional<double> scale = {}, Stream s = {});
 
-// Products of real floating matrices that skip the terms which they leave out.
+// Matmuls of real floating matrices that skip the terms which they leave out.
 
 /// `matmul`, with the square blocks of the result, of `a` and of `b` each scaled by an entry of its
 /// mask. A block whose entry is false or zero counts as zeros, whatever it holds. `block_size` is

@@ -81,7 +81,7 @@ Buffer kept_weight(const Phase& phase, PackingKind kind, Index blocking, Index c
       count, pack);
 }
 
-/// A block of the weight as the right factor of a product: a row for each term, in panels of
+/// A block of the weight as the right operand of a matmul: a row for each term, in panels of
 /// columns for the outputs.
 template <class T>
 struct WeightPanels {
@@ -173,7 +173,7 @@ template <class T>
 void small_groups_weight_gradient(const Phase& phase, T* gradient, const T* input,
                                   const T* cotangent);
 
-// As a matrix product whose left factor is gathered from the input a few rows at a time.
+// As a matmul whose left operand is gathered from the input a few rows at a time.
 template <class T>
 void convolve_patches(const Phase& phase, T* result, const T* input, const T* weight);
 template <class T>

@@ -1,4 +1,4 @@
-// Convolution of few channels, as a matrix product that reads its windows where they lie. Such an
+// Convolution of few channels, as a matmul that reads its windows where they lie. Such an
 // input is small beside the result, so it is first copied with its padding, and no window has an
 // edge to check.
 
@@ -135,7 +135,7 @@ void convolve_in_place(const Phase& phase, T* result, const T* input, const T* w
   });
 }
 
-// The product has a row for each term and sums over the pixels, and is transposed at the end.
+// The matmul has a row for each term and sums over the pixels, and is transposed at the end.
 template <class T>
 void weight_gradient_in_place(const Phase& phase, T* gradient, const T* input, const T* cotangent) {
   const kernels::PatchKernels<T>& loops = patch_kernels<T>();

@@ -1,5 +1,5 @@
-// Convolution as an implicit matrix product. The windows become rows only a few at a time, in the
-// first-level cache, just as a packed product would copy its left factor.
+// Convolution as an implicit matmul. The windows become rows only a few at a time, in the
+// first-level cache, just as a packed matmul would copy its left operand.
 
 #include "backends/cpu/convolution.h"
 #include "runtime/topology.h"

@@ -62,7 +62,7 @@ Interpreter::Interpreter(const Call& call, Scratch& scratch, const Role& role)
   place_results(role);
 }
 
-// A number, or a row that repeats as a gain for each channel does, is read once: far enough for a
+// A number, or a row that repeats as a scale for each channel does, is read once: far enough for a
 // tile to start anywhere in it.
 Interpreter::Input Interpreter::read(const Node& in, const Role& role, Scratch& scratch) {
   constexpr Index longest_period = 4096;

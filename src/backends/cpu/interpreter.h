@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs a fused program over tiles that stay in L1: by itself, after the blocks of a product, or as
+// Runs a fused program over tiles that stay in L1: by itself, after the blocks of a matmul, or as
 // the source of another op.
 
 #include <optional>

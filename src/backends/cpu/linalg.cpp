@@ -130,7 +130,7 @@ class Factorization {
     if (is_half(op_.given)) {
       advice = formatted(". Its rounding to {} is the likely cause", {op_.given});
     } else if (op_.given == Dtype::float32) {
-      advice = ". If it comes from products in half precision, their rounding is the likely cause";
+      advice = ". If it comes from matmuls in half precision, their rounding is the likely cause";
     }
     if (!advice.empty()) advice += ": compute it from float32 values, or add more to its diagonal";
     fail<std::runtime_error>(

@@ -1,7 +1,7 @@
 #include "ops/linalg/matmul.h"
 
 #include "backends/cpu/joined.h"
-#include "backends/cpu/product.h"
+#include "backends/cpu/matmul_operands.h"
 #include "backends/cpu/small_matmul.h"
 #include "ops/quantized/quantized.h"
 
@@ -52,7 +52,7 @@ void matmul(const P& /*op*/, const Call& call) {
 
 }  // namespace
 
-Product product_of(const Call& call) {
+MatmulProblem matmul_problem(const Call& call) {
   const Index depth = call.in().shape.back();
   if (typeid(call.primitive) == typeid(QuantizedMatmul)) {
     const auto& op = static_cast<const QuantizedMatmul&>(call.primitive);
@@ -63,18 +63,18 @@ Product product_of(const Call& call) {
             op.gathered ? &call.in(call.inputs.size() - 2) : nullptr,
             op.gathered ? &node(call.inputs.back()) : nullptr};
   }
-  Product product{"gather_mm", {call.inputs[0], false}, {call.inputs[1], true}, depth};
+  MatmulProblem problem{"gather_mm", {call.inputs[0], false}, {call.inputs[1], true}, depth};
   if (typeid(call.primitive) == typeid(GatherMatmul)) {
-    product.a_indices = &call.in(2);
-    product.b_indices = &call.in(3);
-    return product;
+    problem.a_indices = &call.in(2);
+    problem.b_indices = &call.in(3);
+    return problem;
   }
   const auto& op = static_cast<const Matmul&>(call.primitive);
-  product.op = "matmul";
-  product.addend = op.has_addend ? &call.in(2) : nullptr;
-  product.alpha = op.alpha;
-  product.beta = op.beta;
-  return product;
+  problem.op = "matmul";
+  problem.addend = op.has_addend ? &call.in(2) : nullptr;
+  problem.alpha = op.alpha;
+  problem.beta = op.beta;
+  return problem;
 }
 
 void add_matmul(Routines& routines) {

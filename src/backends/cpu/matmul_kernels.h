@@ -3,7 +3,7 @@
 // The table of matmul kernels, and computing one block of a matmul with a row of it.
 
 #include "backends/cpu/panels.h"
-#include "backends/cpu/product.h"
+#include "backends/cpu/matmul_operands.h"
 #include "kernels/integer_matmul.h"
 
 namespace treadle::cpu {
@@ -91,7 +91,7 @@ void round_activations(std::span<Job> jobs, Index depth, Scratch& scratch);
 /// Whether `job` can take the rounded rows of `other`.
 bool rounds_alike(const Job& job, const Job& other);
 
-/// A deep product with a small result has too few blocks for the threads, and so its depth is cut.
+/// A deep matmul with a small result has too few blocks for the threads, and so its depth is cut.
 /// This gives the number of parts, which depends on the shapes alone.
 Index depth_parts(std::span<const Job> jobs, Index columns, Index depth);
 /// Multiplies each part, and leaves their sum to `compute_block`.

@@ -1,8 +1,8 @@
-// Matrix products that leave out blocks or segments, built from tiles of the packed kernel.
+// Matmuls that leave out blocks or segments, built from tiles of the packed kernel.
 
 #include "ops/linalg/partial_matmul.h"
 
-#include "backends/cpu/product.h"
+#include "backends/cpu/matmul_operands.h"
 #include "backends/cpu/rows.h"
 
 namespace treadle::cpu {
@@ -40,7 +40,7 @@ void for_each_run(Span span, const Alike& alike, const F& f) {
   }
 }
 
-// The factor from position `free` of its own axis and `depth` of the shared one.
+// The operand from position `free` of its own axis and `depth` of the shared one.
 Lines skipping(Lines lines, Index free, Index depth) {
   const Index offset =
       lines.along_depth ? free * lines.stride + depth : depth * lines.stride + free;
@@ -59,25 +59,25 @@ class Tile {
         stride_(round_up(columns.length(), kernels::column_step)),
         sums_(scratch_.take<T>(rows.length() * stride_)),
         term_(scratch_.take<T>(rows.length() * stride_)),
-        gains_(scratch_.take<T>(stride_)),
+        alphas_(scratch_.take<T>(stride_)),
         space_(scratch_.take<T>(kernels::product_scratch)) {}
 
-  // Adds `gain * a[rows, depth] @ b[depth, columns]`.
-  void add(const Lines& a, const Lines& b, Span depth, T gain) {
+  // Adds `alpha * a[rows, depth] @ b[depth, columns]`.
+  void add(const Lines& a, const Lines& b, Span depth, T alpha) {
     if (depth.length() <= 0) return;
     T* product = is_empty_ ? sums_ : term_;
     kernels::active().matmul->of<T>().packed(
         product, stride_, skipping(a, rows_.start, depth.start),
         skipping(b, columns_.start, depth.start),
         {0, rows_.length(), 0, columns_.length(), depth.length()}, space_);
-    scale(product, gain);
+    scale(product, alpha);
     if (!std::exchange(is_empty_, false)) combine(Fn::add, sums_, term_, stride_);
   }
 
-  // Writes the sum, times `gain`, into the matrix of `out` that starts at `start`.
-  void write(const Writer& out, Index start, Index stride, T gain = 1) {
+  // Writes the sum, times `alpha`, into the matrix of `out` that starts at `start`.
+  void write(const Writer& out, Index start, Index stride, T alpha = 1) {
     if (is_empty_) std::fill_n(sums_, stride_, 0);
-    if (!is_empty_) scale(sums_, gain);
+    if (!is_empty_) scale(sums_, alpha);
     for (Index row = 0; row < rows_.length(); ++row) {
       out.write(start + (rows_.start + row) * stride + columns_.start, columns_.length(),
                 is_empty_ ? sums_ : sums_ + row * stride_);
@@ -91,10 +91,10 @@ class Tile {
       loop(x, x, other, nullptr, columns_.length());
     }
   }
-  void scale(T* x, T gain) const {
-    if (gain == 1) return;
-    std::fill_n(gains_, columns_.length(), gain);
-    combine(Fn::multiply, x, gains_, 0);
+  void scale(T* x, T alpha) const {
+    if (alpha == 1) return;
+    std::fill_n(alphas_, columns_.length(), alpha);
+    combine(Fn::multiply, x, alphas_, 0);
   }
 
   Scratch scratch_;
@@ -103,7 +103,7 @@ class Tile {
   Index stride_;
   T* sums_;
   T* term_;
-  T* gains_;
+  T* alphas_;
   T* space_;
   bool is_empty_ = true;
 };
@@ -155,8 +155,8 @@ template <class T>
 void block_masked_as(Index side, const Call& call) {
   Node& result = call.out();
   const Writer out = writer(result);
-  const Factor a(call.inputs[0], false);
-  const Factor b(call.inputs[1], true);
+  const MatmulOperand a(call.inputs[0], false);
+  const MatmulOperand b(call.inputs[1], true);
   const Layout a_numbers = batch_layout(result, a.batch(), row_major_strides(a.batch()));
   const Layout b_numbers = batch_layout(result, b.batch(), row_major_strides(b.batch()));
   const Mask<T> masks[] = {{call.in(2), result}, {call.in(3), result}, {call.in(4), result}};
@@ -180,19 +180,19 @@ void block_masked_as(Index side, const Call& call) {
 
     const auto compute = [&](Span rows, Span columns) {
       Tile<T> tile(rows.scaled(side, height), columns.scaled(side, width));
-      const auto gain = [&](Index k) {
+      const auto alpha = [&](Index k) {
         const T first = lhs(rows.start, k);
         const T second = rhs(k, columns.start);
         return first == 0 || second == 0 ? 0 : first * second;
       };
-      const T out_gain = out_mask(rows.start, columns.start);
+      const T out_alpha = out_mask(rows.start, columns.start);
       for_each_run(
-          out_gain == 0 ? Span{} : inner, [&](Index k, Index l) { return gain(k) == gain(l); },
+          out_alpha == 0 ? Span{} : inner, [&](Index k, Index l) { return alpha(k) == alpha(l); },
           [&](Span run) {
-            if (gain(run.start) != 0)
-              tile.add(left, right, run.scaled(side, depth), gain(run.start));
+            if (alpha(run.start) != 0)
+              tile.add(left, right, run.scaled(side, depth), alpha(run.start));
           });
-      tile.write(out, matrix * height * width, width, out_gain);
+      tile.write(out, matrix * height * width, width, out_alpha);
     };
     const auto rows_alike = [&](Index i, Index other) {
       return everywhere(across, [&](Index j) { return out_mask(i, j) == out_mask(other, j); }) &&
@@ -232,8 +232,8 @@ std::vector<Span> read_segments(const Node& segments, Index limit) {
 void segmented(const SegmentedMatmul& /*op*/, const Call& call) {
   Node& result = call.out();
   const Writer out = writer(result);
-  const Factor a(call.inputs[0], false);
-  const Factor b(call.inputs[1], true);
+  const MatmulOperand a(call.inputs[0], false);
+  const MatmulOperand b(call.inputs[1], true);
   const Index width = result.shape.back();
   const std::vector<Span> segments = read_segments(call.in(2), call.in().shape[1]);
   Index total = 0;
@@ -251,8 +251,8 @@ void segmented(const SegmentedMatmul& /*op*/, const Call& call) {
 void segmented_gradient(const SegmentedMatmulGradient& /*op*/, const Call& call) {
   Node& result = call.out();
   const Writer out = writer(result);
-  const Factor a(call.inputs[0], false);
-  const Factor b(call.inputs[1], true);
+  const MatmulOperand a(call.inputs[0], false);
+  const MatmulOperand b(call.inputs[1], true);
   const Index depth = call.in().shape.back();
   const Index width = result.shape.back();
   const std::vector<Span> segments = read_segments(call.in(2), width);

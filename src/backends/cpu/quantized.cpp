@@ -1,6 +1,6 @@
 #include "ops/quantized/quantized.h"
 
-#include "backends/cpu/product.h"
+#include "backends/cpu/matmul_operands.h"
 
 namespace treadle::cpu {
 namespace {
@@ -54,7 +54,7 @@ void quantize(const Quantize& op, const Call& call) {
 }
 
 void dequantize(const Dequantize& op, const Call& call) {
-  const Factor matrices(call.inputs, op.packing, true);
+  const MatmulOperand matrices(call.inputs, op.packing, true);
   const Index columns = call.out().shape.back();
   const Index rows = call.out().shape[matrices.batch().size()];
   const Writer out = writer(call.out());

@@ -87,23 +87,23 @@ void fold_last_axis(const View& out, const View& in, const std::string& name);
 /// Sorts each row of `in` into the row-major `out`, or gives their order.
 void sort_rows(const View& out, const View& in, bool gives_positions);
 
-// product.cpp
+// gemm.cpp
 
-struct Gains {
-  double product = 1;
-  /// Of what `out` holds.
-  double held = 0;
+/// `out = alpha * a @ b + beta * out + bias`.
+struct Epilogue {
+  double alpha = 1;
+  double beta = 0;
   /// Added to each row.
   View bias = {};
 };
 /// All three are (batch, rows, columns), and the columns of `out` are adjacent. It may be float32
-/// when the factors are 16-bit.
-void multiply(const View& out, const View& a, const View& b, const Gains& gains = {});
+/// when the operands are 16-bit.
+void multiply(const View& out, const View& a, const View& b, const Epilogue& epilogue = {});
 
 // matmul.cpp
 
-/// The same for a row-major `out`, and factors whose leading axes broadcast to its own.
-void multiply_batches(const View& out, const View& a, const View& b, const Gains& gains = {});
+/// The same for a row-major `out`, and operands whose leading axes broadcast to its own.
+void multiply_batches(const View& out, const View& a, const View& b, const Epilogue& epilogue = {});
 /// The same for the matrices that the indices pick.
 void multiply_picked(const char* op, const View& out, const View& a, const View& b,
                      const Node& a_indices, const Node& b_indices);

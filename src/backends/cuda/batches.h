@@ -36,7 +36,7 @@ struct Batch {
   std::vector<Bound> checks;
   /// Host memory that its copies read. If that is pinned, they do so only when their turn comes.
   std::vector<Buffer> sources;
-  /// Spoils all results.
+  /// Fails every result.
   std::exception_ptr failure;
   /// For each check. Empty unless the state is `failed`.
   std::vector<std::exception_ptr> errors;

@@ -10,14 +10,14 @@ namespace {
 // (matrices, rows, columns).
 View stacked(const View& view) { return merged(view, 0, view.rank() - 2); }
 
-// The matrices that `indices` pick from `factor`, a piece at a time. They keep their layout.
+// The matrices that `indices` pick from `operand`, a piece at a time. They keep their layout.
 class Picker {
  public:
-  Picker(const char* op, const View& factor, const Node& indices, const Shape& batch, Index piece)
-      : turns_(factor.stride(-2) == 1),
-        matrices_(stacked(turns_ ? factor.transposed() : factor)),
+  Picker(const char* op, const View& operand, const Node& indices, const Shape& batch, Index piece)
+      : turns_(operand.stride(-2) == 1),
+        matrices_(stacked(turns_ ? operand.transposed() : operand)),
         offsets_(checked_numbers(op, indices, batch, 0, matrices_.length(0), matrices_.stride(0))),
-        picked_(temporary(join({piece}, part(matrices_.shape, 1)), factor.dtype)) {}
+        picked_(temporary(join({piece}, part(matrices_.shape, 1)), operand.dtype)) {}
 
   View from(Index first) const {
     const View offsets = offsets_.slice(0, first, picked_.length(0));
@@ -57,16 +57,16 @@ void gather_matmul(const GatherMatmul& /*op*/, const Call& call) {
 
 }  // namespace
 
-void multiply_batches(const View& out, const View& a, const View& b, const Gains& gains) {
+void multiply_batches(const View& out, const View& a, const View& b, const Epilogue& epilogue) {
   if (a.size() == 0) throw Unsupported();
   const Shape batch = part(out.shape, 0, -2);
   const View left = a.broadcast(join(batch, part(a.shape, -2)));
   const View right = stacked(b.broadcast(join(batch, part(b.shape, -2))));
   if (right.length(0) > 1 && right.stride(0) != 0)
-    return multiply(stacked(out), stacked(left), right, gains);
-  // With one right factor, all the rows make one matrix.
+    return multiply(stacked(out), stacked(left), right, epilogue);
+  // With one right operand, all the rows make one matrix.
   const auto as_one = [](const View& view) { return stacked(merged(view, 0, view.rank() - 1)); };
-  multiply(as_one(out), as_one(left), right.slice(0, 0, 1), gains);
+  multiply(as_one(out), as_one(left), right.slice(0, 0, 1), epilogue);
 }
 
 void multiply_picked(const char* op, const View& out, const View& a, const View& b,

@@ -126,14 +126,14 @@ class RowBlock {
     return free_ - count;
   }
 
-  // Reads this block's rows of `source`, times `gain`, both as a panel and as padded rows.
-  void read_rows(T* panel, T* rows, const HeadRows& source, Index width, T gain) {
+  // Reads this block's rows of `source`, times `multiplier`, both as a panel and as padded rows.
+  void read_rows(T* panel, T* rows, const HeadRows& source, Index width, T multiplier) {
     const Index stride = padded(width, lanes<T>);
     __builtin_memset(rows, 0, lanes_ * stride * sizeof(T));
     for (Index r = 0; r < rows_; ++r) {
       T* row = rows + r * stride;
       read_dense(row, {source.data, group_.k.dtype}, 0, group_.offset(source, row_ + r), width);
-      for (Index d = 0; d < width; d += lanes<T>) store(row + d, load(row + d) * gain);
+      for (Index d = 0; d < width; d += lanes<T>) store(row + d, load(row + d) * multiplier);
     }
     transpose_values(panel, side, rows, stride, lanes_, width);
   }

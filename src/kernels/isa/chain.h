@@ -182,10 +182,10 @@ template <bool IsColumn, bool Adds>
 void multiply_add(char* out, Index out_stride, LaneRows a, LaneRows b, LaneRows c, Index rows,
                   Index columns) {
   for (Index row = 0; row < rows; ++row) {
-    const Vf gain = splat(*row_of(b, row));
+    const Vf multiplier = splat(*row_of(b, row));
     for_each_vector_unrolled(columns, [&](Index i, auto step) TREADLE_INLINED {
       const auto at = [&](LaneRows all) TREADLE_INLINED { return step.load(row_of(all, row) + i); };
-      const Vf product = at(a) * (IsColumn ? gain : at(b));
+      const Vf product = at(a) * (IsColumn ? multiplier : at(b));
       step.store(reinterpret_cast<float*>(out + row * out_stride) + i,
                  Adds ? product + at(c) : product);
     });

@@ -211,17 +211,17 @@ void running_sum(float* out, const float* x, Index count, double& total) {
   total = carry[0];
 }
 
-// One row. What each total gains needs only a float's precision, and so the vector functions.
+// One row. Each total's increment needs only a float's precision, and so the vector functions.
 void add_exponentials(float* out, const float* x, Index count, double* totals) {
   constexpr int width = lanes<float>;
   for_each_vector<float>(count, [&](Index i, auto step) TREADLE_INLINED {
     Vf gaps{};
     for (int j = 0; j < step.count; ++j)
       gaps[j] = totals[i + j] == x[i + j] ? 0 : static_cast<float>(totals[i + j] - x[i + j]);
-    float gains[width];
-    store(gains, log1p(exp(-abs(gaps))));
+    float increments[width];
+    store(increments, log1p(exp(-abs(gaps))));
     for (int j = 0; j < step.count; ++j) {
-      totals[i + j] = lane::maximum(totals[i + j], double{x[i + j]}) + gains[j];
+      totals[i + j] = lane::maximum(totals[i + j], double{x[i + j]}) + increments[j];
       out[i + j] = static_cast<float>(totals[i + j]);
     }
   });

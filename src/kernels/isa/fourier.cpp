@@ -13,15 +13,15 @@ struct Vc {
 
   TREADLE_INLINE Vc operator+(Vc b) const { return {re + b.re, im + b.im}; }
   TREADLE_INLINE Vc operator-(Vc b) const { return {re - b.re, im - b.im}; }
-  TREADLE_INLINE Vc operator*(T gain) const { return {re * gain, im * gain}; }
+  TREADLE_INLINE Vc operator*(T multiplier) const { return {re * multiplier, im * multiplier}; }
   TREADLE_INLINE Vc operator*(Vc b) const {
     return {fma(re, b.re, -(im * b.im)), fma(re, b.im, im * b.re)};
   }
   TREADLE_INLINE Vc operator*(ComplexOf<T> b) const { return *this * Vc{splat(b.re), splat(b.im)}; }
   TREADLE_INLINE Vc conjugate() const { return {re, -im}; }
   TREADLE_INLINE Vc times_minus_i() const { return {im, -re}; }
-  TREADLE_INLINE Vc plus_scaled(Vc a, T gain) const {
-    return {fma(a.re, splat(gain), re), fma(a.im, splat(gain), im)};
+  TREADLE_INLINE Vc plus_scaled(Vc a, T multiplier) const {
+    return {fma(a.re, splat(multiplier), re), fma(a.im, splat(multiplier), im)};
   }
 };
 

@@ -28,14 +28,14 @@ T logsumexp(const T* x, T offset, Index count) {
 }
 
 template <class T>
-T softmax(T* out, const T* x, T gain, Index count) {
+T softmax(T* out, const T* x, T multiplier, Index count) {
   const T shift = shift_for(x, count);
   const T total = sum_vectors<T>(count, [=](Index i, auto step) TREADLE_INLINED {
     const Vec<T> weight = exp(step.load(x + i) - shift);
     step.store(out + i, weight);
     return weight;
   });
-  const T factor = total == infinity<T> ? __builtin_nanf("") : gain / total;
+  const T factor = total == infinity<T> ? __builtin_nanf("") : multiplier / total;
   for_each_vector<T>(count, [=](Index i, auto step) TREADLE_INLINED {
     step.store(out + i, step.load(out + i) * factor);
   });

@@ -14,7 +14,7 @@ namespace treadle {
 namespace {
 
 Array transposed(const Array& x) { return swapaxes(x, -1, -2); }
-Array scaled(const Array& x, double gain) { return gain == 1 ? x : x * gain; }
+Array scaled(const Array& x, double scale) { return scale == 1 ? x : x * scale; }
 Array as_matrices(const Array& x) { return x.ndim() == 2 ? expand_dims(x, 0) : flatten(x, 0, -3); }
 
 void require_inexact(const char* op, Dtype dtype, const Array& a, const Array& b) {
@@ -22,15 +22,15 @@ void require_inexact(const char* op, Dtype dtype, const Array& a, const Array& b
           b.dtype());
 }
 
-// The factors as matrices of one dtype, with the shapes of their product.
-struct Factors {
+// The operands as matrices of one dtype, with the shapes of their product.
+struct Operands {
   Array a;
   Array b;
   Shape matrix_shape;
-  Shape result_shape;  // Without the axes that vectors gained.
-  Axes gained;
+  Shape result_shape;  // Without the axes that were added to vectors.
+  Axes added_axes;
 
-  Factors(const char* op, const Array& left, const Array& right, Dtype dtype, Stream s)
+  Operands(const char* op, const Array& left, const Array& right, Dtype dtype, Stream s)
       : a(astype(left, dtype, s)), b(astype(right, dtype, s)) {
     require(a.ndim() > 0 && b.ndim() > 0, op,
             "the inputs must have at least one axis, got shapes {} and {}", a.shape(), b.shape());
@@ -41,8 +41,8 @@ struct Factors {
             "shapes {} and {}",
             left.shape(), right.shape());
     matrix_shape = {a.shape(-2), b.shape(-1)};
-    left.ndim() > 1 ? result_shape.push_back(a.shape(-2)) : gained.push_back(-2);
-    right.ndim() > 1 ? result_shape.push_back(b.shape(-1)) : gained.push_back(-1);
+    left.ndim() > 1 ? result_shape.push_back(a.shape(-2)) : added_axes.push_back(-2);
+    right.ndim() > 1 ? result_shape.push_back(b.shape(-1)) : added_axes.push_back(-1);
   }
 
   void lead_with(const char* op, const Shape& a_batch, const Shape& b_batch) {
@@ -59,8 +59,8 @@ struct Factors {
     lead_with(op, part(a.shape(), 0, -2), part(b.shape(), 0, -2));
   }
 
-  Array without_gained_axes(const Array& product, Stream s) const {
-    return gained.empty() ? product : squeeze(product, gained, s);
+  Array without_added_axes(const Array& product, Stream s) const {
+    return added_axes.empty() ? product : squeeze(product, added_axes, s);
   }
 };
 
@@ -231,8 +231,8 @@ OptionalArray GatherMatmul::push_forward(const Site& site, const Array& tangent,
   return input > 1 ? std::nullopt : OptionalArray(site.with(input, tangent));
 }
 
-Work product_work(const Primitive& product, const Call& call, bool gathered) {
-  Work work{2.0 * call.out().size * call.in().shape.back(), product.Primitive::work(call).bytes};
+Work matmul_work(const Primitive& op, const Call& call, bool gathered) {
+  Work work{2.0 * call.out().size * call.in().shape.back(), op.Primitive::work(call).bytes};
   if (!gathered) return work;
   const double picked = std::min(1.0, static_cast<double>(call.inputs.back().size()) /
                                           element_count(part(call.in(1).shape, 0, -2)));
@@ -265,7 +265,7 @@ Array matmul(const Array& a, const Array& b, Stream s) {
 Array any_matmul(const Array& a, const Array& b, Stream s) {
   const Dtype common = promote_types(a.dtype(), b.dtype());
   const Dtype dtype = is_inexact(common) ? common : lane_dtype(common);
-  Factors f("matmul", a, b, dtype, s);
+  Operands f("matmul", a, b, dtype, s);
   f.lead_with_own_axes("matmul");
   if (is_complex(dtype)) {
     return complex_product(astype(a, dtype, s), astype(b, dtype, s), s,
@@ -275,26 +275,26 @@ Array any_matmul(const Array& a, const Array& b, Stream s) {
   const bool may_use_lengths = is_floating(dtype) && !Trace::is_shapeless();
   // An outer product is elementwise, and so fuses with what reads it. Sums start from +0.
   if (may_use_lengths && f.a.shape(-1) == 1)
-    return f.without_gained_axes(astype(widened(f.a) * widened(f.b) + 0.0, dtype), s);
+    return f.without_added_axes(astype(widened(f.a) * widened(f.b) + 0.0, dtype), s);
   if (may_use_lengths && f.b.shape(-1) == 1 && f.a.shape(-2) > 1)
-    return f.without_gained_axes(matrices_times_vectors(f.a, f.b, part(f.matrix_shape, 0, -2)), s);
-  return f.without_gained_axes(
+    return f.without_added_axes(matrices_times_vectors(f.a, f.b, part(f.matrix_shape, 0, -2)), s);
+  return f.without_added_axes(
       make_array(f.matrix_shape, dtype, shared_primitive<Matmul>(), {f.a, f.b}, s), s);
 }
 
 Array addmm(const Array& c, const Array& a, const Array& b, double alpha, double beta, Stream s) {
   const Dtype dtype = promote_types(promote_types(a.dtype(), b.dtype()), c.dtype());
   require_inexact("addmm", dtype, a, b);
-  Factors f("addmm", a, b, dtype, s);
+  Operands f("addmm", a, b, dtype, s);
   f.lead_with_own_axes("addmm");
   require(broadcasts_to(c.shape(), f.result_shape), "addmm",
-          "c of shape {} cannot be broadcast to the product's shape {}", c.shape(), f.result_shape);
+          "c of shape {} cannot be broadcast to the matmul's shape {}", c.shape(), f.result_shape);
   if (is_complex(dtype))
     return add(multiply(matmul(astype(a, dtype, s), b, s), alpha, s), multiply(c, beta, s), s);
   Array addend = astype(c, dtype, s);
   if (!(f.result_shape == f.matrix_shape))
     addend = reshape(broadcast_to(addend, f.result_shape, s), f.matrix_shape, s);
-  return f.without_gained_axes(
+  return f.without_added_axes(
       make_array(f.matrix_shape, dtype, primitive<Matmul>(alpha, beta), {f.a, f.b, addend}, s), s);
 }
 
@@ -304,7 +304,7 @@ Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices
   const StreamScope scope(s);
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
   require_inexact(op, dtype, a, b);
-  Factors f(op, a, b, dtype, s);
+  Operands f(op, a, b, dtype, s);
   const Array lhs = matrix_indices(op, f.a, lhs_indices);
   const Array rhs = matrix_indices(op, f.b, rhs_indices);
   f.lead_with(op, lhs.shape(), rhs.shape());
@@ -312,7 +312,7 @@ Array gather_mm(const Array& a, const Array& b, const OptionalArray& lhs_indices
     return make_array(f.matrix_shape, x.dtype(), shared_primitive<GatherMatmul>(), {x, y, lhs, rhs},
                       {});
   };
-  return f.without_gained_axes(
+  return f.without_added_axes(
       is_complex(dtype) ? complex_product(f.a, f.b, s, product) : product(f.a, f.b), s);
 }
 

@@ -5,23 +5,23 @@
 
 namespace treadle {
 
-/// For a product whose inputs are the left factor, the parts of the right and, if `gathered`, two
+/// For a matmul whose inputs are the left operand, the parts of the right and, if `gathered`, two
 /// arrays of indices.
-Work product_work(const Primitive& product, const Call& call, bool gathered);
+Work matmul_work(const Primitive& op, const Call& call, bool gathered);
 
 /// `matmul`, which also takes integers and bool. It gives those as lanes, which wrap.
 Array any_matmul(const Array& a, const Array& b, Stream s = {});
-/// For a product whose last inputs are indices into the matrices of its first two.
+/// For a matmul whose last inputs are indices into the matrices of its first two.
 void check_picked_matrices(const char* op, const Inputs& inputs);
 
 /// `alpha * a @ b + beta * c`, where `c` may be absent. `a` and `b` are real and have at least two
 /// axes; their leading axes, and all of `c`, broadcast.
 struct Matmul final : Differentiable {
   Matmul() = default;
-  Matmul(double product_gain, double addend_gain)
-      : alpha(product_gain), beta(addend_gain), has_addend(true) {}
+  Matmul(double matmul_scale, double addend_scale)
+      : alpha(matmul_scale), beta(addend_scale), has_addend(true) {}
   const char* name() const override { return has_addend ? "AddMM" : "Matmul"; }
-  Work work(const Call& call) const override { return product_work(*this, call, false); }
+  Work work(const Call& call) const override { return matmul_work(*this, call, false); }
   Recipe recipe(const Site& site) const override;
   bool adapts_to_shapes() const override { return true; }
   OptionalArray pull_back(const Site& site, const Array& cotangent,
@@ -39,7 +39,7 @@ struct Matmul final : Differentiable {
 /// Inputs: `a`, `b` and their indices, which broadcast to the result's leading axes.
 struct GatherMatmul final : Differentiable {
   const char* name() const override { return "GatherMM"; }
-  Work work(const Call& call) const override { return product_work(*this, call, true); }
+  Work work(const Call& call) const override { return matmul_work(*this, call, true); }
   Recipe recipe(const Site& /*site*/) const override { return {"gather_mm", {}}; }
   void check_known_values(const Inputs& inputs) const override {
     check_picked_matrices("gather_mm", inputs);

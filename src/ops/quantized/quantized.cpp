@@ -136,12 +136,12 @@ Array multiply_quantized(const char* op, const Array& x, const QuantizedArray& q
   if (const OptionalArray& scale = quantized.global_scale) {
     const StreamScope scope(s);
     const Shape batch = part(quantized.codes.shape(), 0, -2);
-    Array gain = checked_global_scale(op, *scale, packing, batch) / largest_nvfp4;
-    if (gain.ndim() > 0) {
-      gain = expand_dims(take(gain, matrix_indices(op, quantized.codes, rhs)), -1);
-      if (x.ndim() > 1) gain = expand_dims(gain, -1);
+    Array multiplier = checked_global_scale(op, *scale, packing, batch) / largest_nvfp4;
+    if (multiplier.ndim() > 0) {
+      multiplier = expand_dims(take(multiplier, matrix_indices(op, quantized.codes, rhs)), -1);
+      if (x.ndim() > 1) multiplier = expand_dims(multiplier, -1);
     }
-    return astype(gain * multiply_quantized(op, widened(x), {quantized.codes, quantized.scales},
+    return astype(multiplier * multiply_quantized(op, widened(x), {quantized.codes, quantized.scales},
                                             transpose, format, lhs, rhs, {}),
                   dtype);
   }
@@ -311,9 +311,9 @@ Array dequantize(const QuantizedArray& quantized, const Quantization& format,
   require(is_floating(result), op, "the dtype must be floating, got {}", result);
   if (const OptionalArray& scale = quantized.global_scale) {
     const StreamScope scope(s);
-    const Array gain = checked_global_scale(op, *scale, packing) / largest_nvfp4;
+    const Array multiplier = checked_global_scale(op, *scale, packing) / largest_nvfp4;
     return astype(
-        gain * dequantize({quantized.codes, quantized.scales}, format, lane_dtype(result)), result);
+        multiplier * dequantize({quantized.codes, quantized.scales}, format, lane_dtype(result)), result);
   }
   w.compute_in(lane_dtype(result), s);
   const Shape shape = with_last(quantized.codes.shape(), w.columns);

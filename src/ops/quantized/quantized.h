@@ -51,7 +51,7 @@ struct QuantizedMatmul final : Primitive {
   QuantizedMatmul(Packing format, bool transposed, bool with_indices)
       : packing(format), transpose(transposed), gathered(with_indices) {}
   const char* name() const override { return gathered ? "GatherQMM" : "QuantizedMatmul"; }
-  Work work(const Call& call) const override { return product_work(*this, call, gathered); }
+  Work work(const Call& call) const override { return matmul_work(*this, call, gathered); }
   Recipe recipe(const Site& site) const override;
   bool adapts_to_shapes() const override { return true; }
   std::optional<Partials> vjp(const Site& site, const Partials& cotangents,

@@ -40,8 +40,8 @@ Array resized(const char* op, const Array& x, int axis, Index length);
 /// `scale` times the plain sums of a transform along one axis. It is in float32 and complex64, or
 /// with `in_pairs`, in float32 or float64 with a last axis of two on each complex side.
 struct Fft final : Differentiable {
-  Fft(Direction way, int along, Index points, double gain, bool are_pairs)
-      : direction(way), axis(along), length(points), scale(gain), in_pairs(are_pairs) {}
+  Fft(Direction way, int along, Index points, double multiplier, bool are_pairs)
+      : direction(way), axis(along), length(points), scale(multiplier), in_pairs(are_pairs) {}
   const char* name() const override { return "FFT"; }
   Work work(const Call& call) const override {
     // The usual count, that of a radix-2 transform.

@@ -6,8 +6,8 @@ namespace treadle {
 
 /// Multiplies the last axis by the Kronecker product of the matrix of `order` and Sylvester's.
 struct Hadamard final : Differentiable {
-  Hadamard(int small_order, double gain, bool transpose)
-      : order(small_order), scale(gain), transposed(transpose) {}
+  Hadamard(int small_order, double multiplier, bool transpose)
+      : order(small_order), scale(multiplier), transposed(transpose) {}
   const char* name() const override { return "Hadamard"; }
   Recipe recipe(const Site& /*site*/) const override {
     return {"hadamard", {scale, Index{transposed}}};

@@ -118,8 +118,8 @@ Array istft(const Array& spectra, std::optional<Index> given_n_fft, const Framin
   };
 
   const Array weights = synthesis.conjugates_window ? conjugate(window) : window;
-  const Array gains = synthesis.conjugates_window ? square(abs(window)) : square(window);
-  Array envelope = joined(broadcast_to(gains, {count, n_fft}));
+  const Array energies = synthesis.conjugates_window ? square(abs(window)) : square(window);
+  Array envelope = joined(broadcast_to(energies, {count, n_fft}));
   if (synthesis.checks_coverage) {
     require(!any(abs(envelope) < least_checked_envelope).item<bool>(), op,
             "the windows give some sample no weight, so it cannot be recovered");

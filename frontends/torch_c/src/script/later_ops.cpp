@@ -310,15 +310,15 @@ def _native_multi_head_attention(query, key, value, width, heads, qkv_weight, qk
   else:
     mixed = torch.scaled_dot_product_attention(parts[0], parts[1], parts[2], mask)
   return torch.linear(torch.flatten(torch.transpose(mixed, 1, 2), 2), weight, bias), weights
-def _transformer_encoder_layer_fwd(x, width, heads, qkv_weight, qkv_bias, weight, bias, use_gelu, norm_first, eps, gain_1, shift_1, gain_2, shift_2, weight_1, bias_1, weight_2, bias_2, mask=None, mask_type=None):
+def _transformer_encoder_layer_fwd(x, width, heads, qkv_weight, qkv_bias, weight, bias, use_gelu, norm_first, eps, gamma_1, beta_1, gamma_2, beta_2, weight_1, bias_1, weight_2, bias_2, mask=None, mask_type=None):
   y = x
   if norm_first:
-    y = torch.layer_norm(x, [width], gain_1, shift_1, eps)
+    y = torch.layer_norm(x, [width], gamma_1, beta_1, eps)
   x = x + _native_multi_head_attention(y, y, y, width, heads, qkv_weight, qkv_bias, weight, bias, mask, False, False, mask_type)[0]
   if norm_first:
-    y = torch.layer_norm(x, [width], gain_2, shift_2, eps)
+    y = torch.layer_norm(x, [width], gamma_2, beta_2, eps)
   else:
-    x = torch.layer_norm(x, [width], gain_1, shift_1, eps)
+    x = torch.layer_norm(x, [width], gamma_1, beta_1, eps)
     y = x
   y = torch.linear(y, weight_1, bias_1)
   if use_gelu:
@@ -328,7 +328,7 @@ def _transformer_encoder_layer_fwd(x, width, heads, qkv_weight, qkv_bias, weight
   x = x + torch.linear(y, weight_2, bias_2)
   if norm_first:
     return x
-  return torch.layer_norm(x, [width], gain_2, shift_2, eps)
+  return torch.layer_norm(x, [width], gamma_2, beta_2, eps)
 )";
 
 // With the padding by name, or an input that has no batch.

@@ -91,7 +91,7 @@ void attend_tiles(const TiledAttentionParameters& p) {
 #pragma unroll
   for (int side = 0; side < 2; ++side) {
     const int query = first_query + mixed.row(side);
-    const float gain = inverse_of(sum_over_lanes<4>(sums[side]));
+    const float multiplier = inverse_of(sum_over_lanes<4>(sums[side]));
     T* out = row_of<T>(p.out, batch, head, lesser(query, sight.queries - 1));
     if constexpr (ForGradient) {
       float mean = 0;
@@ -100,11 +100,11 @@ void attend_tiles(const TiledAttentionParameters& p) {
         const auto pair = load_lanes<2>(out + mixed.column(i));
         mean += mixed.blocks[i][2 * side] * pair[0] + mixed.blocks[i][2 * side + 1] * pair[1];
       }
-      mean = sum_over_lanes<4>(mean) * gain;
+      mean = sum_over_lanes<4>(mean) * multiplier;
       if (threadIdx.x % 4 == 0)
-        statistics_of(p, batch, head)[query] = {shift_for(tops[side]), gain, mean};
+        statistics_of(p, batch, head)[query] = {shift_for(tops[side]), multiplier, mean};
     } else {
-      if (query < sight.queries) mixed.store_row(out, side, gain);
+      if (query < sight.queries) mixed.store_row(out, side, multiplier);
     }
   }
 }

@@ -42,15 +42,15 @@ void softmax(const SoftmaxParameters& p) {
   const T* x = row_of<T>(p.x, row);
   const Exponentials<L> all = sum_exponentials<Width>(x, p.length);
   const Index target = p.targets != nullptr ? p.targets[row] : -Width;
-  const L gain = p.targets != nullptr ? as<L>(p.cotangents)[row] : L(1);
-  const L factor = all.sum == highest<L>() ? L(not_a_number()) : gain / all.sum;
+  const L cotangent = p.targets != nullptr ? as<L>(p.cotangents)[row] : L(1);
+  const L factor = all.sum == highest<L>() ? L(not_a_number()) : cotangent / all.sum;
   for_each_pack<Width>(p.length, [&](Index i) {
     auto values = load_lanes<Width>(x + i);
     const int hit = static_cast<Word>(target - i) < Width ? static_cast<int>(target - i) : -1;
 #pragma unroll
     for (int j = 0; j < Width; ++j) {
       values[j] = exp_for<T>(values[j] - all.shift) * factor;
-      if (j == hit) values[j] -= gain;
+      if (j == hit) values[j] -= cotangent;
     }
     store_lanes(as<T>(p.out) + row * p.length + i, values);
   });

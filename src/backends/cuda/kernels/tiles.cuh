@@ -86,13 +86,13 @@ struct Strip {
     }
   }
 
-  /// Writes this thread's elements of one row, times `gain`.
+  /// Writes this thread's elements of one row, times `multiplier`.
   template <class T>
-  __forceinline__ void store_row(T* out, int side, float gain) const {
+  __forceinline__ void store_row(T* out, int side, float multiplier) const {
 #pragma unroll
     for (int i = 0; i < Columns / 8; ++i) {
       *reinterpret_cast<unsigned*>(out + column(i)) =
-          to_pair<T>(blocks[i][2 * side] * gain, blocks[i][2 * side + 1] * gain);
+          to_pair<T>(blocks[i][2 * side] * multiplier, blocks[i][2 * side + 1] * multiplier);
     }
   }
 };

@@ -46,8 +46,8 @@ Tensor ops::drop_units(bool by_channel, bool is_alpha, const Tensor& input, doub
   return pointwise({input, mask}, input.dtype(), [&](const Array& x, const Array& kept) {
     if (!is_alpha) return x * (kept / (1 - p));
     constexpr double depth = 1.7580993408473766;
-    const double gain = 1 / std::sqrt((depth * depth * p + 1) * (1 - p));
-    return gain * (x * kept + depth * (kept + (p - 1)));
+    const double multiplier = 1 / std::sqrt((depth * depth * p + 1) * (1 - p));
+    return multiplier * (x * kept + depth * (kept + (p - 1)));
   });
 }
 

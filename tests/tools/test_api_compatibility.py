@@ -3,9 +3,9 @@ from types import ModuleType
 
 import pytest
 
-import promises
+import api_compatibility
 import public_python
-from promises import Promise, broken
+from api_compatibility import ApiEntry, broken
 
 HEADER = """
 #ifdef __cplusplus
@@ -36,10 +36,10 @@ class Layer(Base):
 """
 
 
-def test_the_package_keeps_its_promises():
-    promised, present = promises.read(promises.STORED), promises.offered()
-    assert broken(promised, present) == []
-    scopes = {promise.scope for promise in promised}
+def test_the_package_keeps_its_public_api():
+    recorded, present = api_compatibility.read(api_compatibility.STORED), api_compatibility.offered()
+    assert broken(recorded, present) == []
+    scopes = {entry.scope for entry in recorded}
     assert scopes >= {"MLCompute", "treadle.core.fast", "treadle.nn"}
     assert scopes >= {"libmlxc-0.6", "libmlxc-0.7", "libtreadle_torch"}
 
@@ -50,7 +50,7 @@ def python_faults(monkeypatch):
         module = ModuleType("sample")
         exec(source, vars(module))
         monkeypatch.setitem(sys.modules, "sample", module)
-        return set(promises.python_promises(with_inherited))
+        return set(api_compatibility.python_api(with_inherited))
 
     monkeypatch.setattr(public_python, "PACKAGES", ("sample",))
     return lambda source: broken(offered_by(MODULE, False), offered_by(source, True))
@@ -96,14 +96,14 @@ def test_python_may_grow(python_faults, old, new):
 
 
 def test_a_new_parameter_may_not_take_from_the_variadic_ones():
-    assert promises.accepts_all_calls("(*trees, wait=True)", "(*args)")
-    assert not promises.accepts_all_calls("(wait=True, *args)", "(*args)")
-    assert not promises.accepts_all_calls("(args)", "(*args)")
+    assert api_compatibility.accepts_all_calls("(*trees, wait=True)", "(*args)")
+    assert not api_compatibility.accepts_all_calls("(wait=True, *args)", "(*args)")
+    assert not api_compatibility.accepts_all_calls("(args)", "(*args)")
 
 
 def c_faults(header=HEADER, symbols=SYMBOLS):
-    promised = set(promises.c_promises("lib", HEADER, SYMBOLS))
-    return broken(promised, set(promises.c_promises("lib", header, symbols)))
+    recorded = set(api_compatibility.c_api("lib", HEADER, SYMBOLS))
+    return broken(recorded, set(api_compatibility.c_api("lib", header, symbols)))
 
 
 @pytest.mark.parametrize(
@@ -131,9 +131,9 @@ def test_c_may_grow_and_rename_parameters():
 
 
 def test_adding_takes_nothing_out(tmp_path):
-    path = tmp_path / "promises.txt"
+    path = tmp_path / "public_api.txt"
     path.touch()
-    first = {Promise("a", "f", "(x)"), Promise("b", "f", "(x)"), Promise("b", "N", " = 1")}
-    second = {Promise("a", "f", "(x)"), Promise("a", "C.g", "")}
-    assert (promises.add(path, first), promises.add(path, second)) == (3, 1)
-    assert promises.read(path) == first | second
+    first = {ApiEntry("a", "f", "(x)"), ApiEntry("b", "f", "(x)"), ApiEntry("b", "N", " = 1")}
+    second = {ApiEntry("a", "f", "(x)"), ApiEntry("a", "C.g", "")}
+    assert (api_compatibility.add(path, first), api_compatibility.add(path, second)) == (3, 1)
+    assert api_compatibility.read(path) == first | second

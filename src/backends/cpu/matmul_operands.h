@@ -12,13 +12,13 @@ struct Packing;
 
 namespace treadle::cpu {
 
-/// The matrices on one side of a product.
-class Factor {
+/// The matrices on one side of a matmul.
+class MatmulOperand {
  public:
-  /// The left factor, or with `is_right` the right one, in the last two axes of `array`.
-  Factor(const Array& array, bool is_right);
+  /// The left operand, or with `is_right` the right one, in the last two axes of `array`.
+  MatmulOperand(const Array& array, bool is_right);
   /// Quantized matrices, whose rows are the lines.
-  Factor(std::span<const Array> codes_scales_biases, const Packing& packing, bool along_depth);
+  MatmulOperand(std::span<const Array> codes_scales_biases, const Packing& packing, bool along_depth);
 
   /// The elements, or the codes.
   const Node& array() const { return node(arrays_[0]); }
@@ -36,10 +36,10 @@ class Factor {
   kernels::Lines lines_;
 };
 
-struct Product {
+struct MatmulProblem {
   const char* op;
-  Factor a;
-  Factor b;
+  MatmulOperand a;
+  MatmulOperand b;
   Index depth;
   /// Which matrices meet; with none, the leading axes broadcast.
   const Node* a_indices = nullptr;
@@ -51,6 +51,6 @@ struct Product {
 };
 
 /// The operands of a `Matmul`, `GatherMatmul` or `QuantizedMatmul`.
-Product product_of(const Call& call);
+MatmulProblem matmul_problem(const Call& call);
 
 }  // namespace treadle::cpu

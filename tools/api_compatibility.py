@@ -1,4 +1,4 @@
-"""Check that the built package keeps every promised name, signature and C symbol."""
+"""Check that the built package keeps every recorded name, signature and C symbol."""
 
 import argparse
 import ast
@@ -16,46 +16,46 @@ import treadle
 from treadle._c_headers import declarations, enumerators, without_names
 from treadle._mlxc_levels import Levels
 
-STORED = Path(__file__).resolve().parents[1] / "tests/data/promises.txt"
-HEADING = "# What every later version keeps. `./dev promise` adds to it; no line is ever taken out."
+STORED = Path(__file__).resolve().parents[1] / "tests/data/public_api.txt"
+HEADING = "# What every later version keeps. `./dev record-api` adds to it; no line is ever taken out."
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-class Promise(NamedTuple):
+class ApiEntry(NamedTuple):
     scope: str  # A module or a library.
     name: str
     form: str  # What follows the name: parameters, a value, a C type, or nothing.
 
 
-def python_promises(with_inherited: bool) -> Iterator[Promise]:
+def python_api(with_inherited: bool) -> Iterator[ApiEntry]:
     interface = public_python.interface()
     public = {id(entry.value) for entries in interface.values() for entry in entries}
     for module, entries in interface.items():
         for entry in entries:
             if with_inherited or not entry.is_inherited:
-                yield from (Promise(module, entry.name, form) for form in entry.forms)
+                yield from (ApiEntry(module, entry.name, form) for form in entry.forms)
             if isinstance(entry.value, type):
                 bases = entry.value.__mro__[1:-1]
                 known = [b for b in bases if id(b) in public or b.__module__ == "builtins"]
                 for base in known:
                     if with_inherited or not any(base in other.__mro__[1:] for other in known):
-                        yield Promise(module, entry.name, f" is a {base.__name__}")
+                        yield ApiEntry(module, entry.name, f" is a {base.__name__}")
 
 
-def c_promises(scope: str, header: str, symbols: Iterable[str]) -> Iterator[Promise]:
+def c_api(scope: str, header: str, symbols: Iterable[str]) -> Iterator[ApiEntry]:
     """The types, and each symbol with its prototype. Parameters' names and `const` are left out."""
     prototypes = {}
     for declaration in declarations(header):
         if match := re.fullmatch(r"typedef enum \w* ?\{(.*)\} (\w+)", declaration):
             for case, value in enumerators(match[1]):
-                yield Promise(scope, f"{match[2]}.{case}", f" = {value}")
+                yield ApiEntry(scope, f"{match[2]}.{case}", f" = {value}")
         elif match := re.fullmatch(r"typedef struct \w* ?(\{.*\}) (\w+)", declaration):
-            yield Promise(scope, match[2], f" {match[1]}")
+            yield ApiEntry(scope, match[2], f" {match[1]}")
         elif match := re.fullmatch(r"([\w *]+?) ?\b(\w+)(\(.*\))", declaration):
             prototypes[match[2]] = f": {match[1]}{without_names(match[3])}"
         elif match := re.fullmatch(r"typedef (.*)\(\*(\w+)\)(.*)", declaration):
-            yield Promise(scope, match[2], f": {match[1]}(*){match[3]}")
-    yield from (Promise(scope, symbol, prototypes.get(symbol, "")) for symbol in symbols)
+            yield ApiEntry(scope, match[2], f": {match[1]}(*){match[3]}")
+    yield from (ApiEntry(scope, symbol, prototypes.get(symbol, "")) for symbol in symbols)
 
 
 def exported_symbols(library: Path) -> list[str]:
@@ -75,13 +75,13 @@ def c_interfaces() -> Iterator[tuple[str, Path, Iterable[Path]]]:
     yield "libtreadle_torch", package / "lib/libtreadle_torch.so", [header]
 
 
-def offered(with_inherited: bool = True) -> set[Promise]:
+def offered(with_inherited: bool = True) -> set[ApiEntry]:
     """All that the built package has."""
-    promises = set(python_promises(with_inherited))
+    api = set(python_api(with_inherited))
     for scope, library, headers in c_interfaces():
         header = "".join(path.read_text(encoding="utf-8") for path in headers)
-        promises.update(c_promises(scope, header, exported_symbols(library)))
-    return promises
+        api.update(c_api(scope, header, exported_symbols(library)))
+    return api
 
 
 def _parameters(form: str) -> list[Parameter]:
@@ -132,13 +132,13 @@ def accepts_all_calls(new: str, old: str) -> bool:
     return True
 
 
-def broken(promised: set[Promise], present: set[Promise]) -> list[str]:
-    """A sentence for each promise that `present` does not keep."""
+def broken(recorded: set[ApiEntry], present: set[ApiEntry]) -> list[str]:
+    """A sentence for each recorded entry that `present` does not keep."""
     forms = defaultdict(list)
     for scope, name, form in sorted(present):
         forms[scope, name].append(form)
     complaints = []
-    for scope, name, form in sorted(promised - present):
+    for scope, name, form in sorted(recorded - present):
         now = forms[scope, name]
         if now and not form:
             continue
@@ -149,41 +149,41 @@ def broken(promised: set[Promise], present: set[Promise]) -> list[str]:
     return complaints
 
 
-def read(path: Path) -> set[Promise]:
-    promises: set[Promise] = set()
+def read(path: Path) -> set[ApiEntry]:
+    api: set[ApiEntry] = set()
     scopes: list[str] = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             scopes = line[1:-1].split()
         elif match := re.match(r"([\w.]+)(.*)", line):
-            promises.update(Promise(scope, match[1], match[2]) for scope in scopes)
-    return promises
+            api.update(ApiEntry(scope, match[1], match[2]) for scope in scopes)
+    return api
 
 
-def add(path: Path, promises: set[Promise]) -> int:
+def add(path: Path, api: set[ApiEntry]) -> int:
     """Gives the number that were new. A line stands once, under all the scopes that have it."""
     old = read(path)
     scopes_of = defaultdict(list)
-    for scope, name, form in sorted(old | promises):
+    for scope, name, form in sorted(old | api):
         scopes_of[name + form].append(scope)
     sections = defaultdict(list)
     for line, scopes in sorted(scopes_of.items()):
         sections[" ".join(scopes)].append(line)
     parts = ["\n".join([f"[{title}]", *lines]) for title, lines in sorted(sections.items())]
     path.write_text("\n\n".join([HEADING, *parts]) + "\n", encoding="utf-8")
-    return len(promises - old)
+    return len(api - old)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--add", action="store_true", help="also promise all that is new")
+    parser.add_argument("--add", action="store_true", help="also record all that is new")
     args = parser.parse_args()
     complaints = broken(read(STORED), offered())
     if complaints:
         print(*complaints, sep="\n", file=sys.stderr)
         return 1
     if args.add:
-        print(f"Added {add(STORED, offered(with_inherited=False))} promises to {STORED.name}.")
+        print(f"Added {add(STORED, offered(with_inherited=False))} entries to {STORED.name}.")
     return 0
 
 

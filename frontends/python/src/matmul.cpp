@@ -1,14 +1,14 @@
-// Dense matrix products.
+// Dense matmuls.
 
 #include "bindings.h"
 #include "treadle/ops/matmul.h"
 
 namespace treadle::python {
 
-void bind_products(nb::module_& m) {
+void bind_matmul(nb::module_& m) {
   const auto none = nb::none();
   def_op(m, "matmul", matmul,
-         Docstring("The matrix product, also written `a @ b`.")
+         Docstring("Matrix multiplication, also written `a @ b`.")
              .arg("a", "Matrices of shape (..., m, k), or one vector.")
              .arg("b", "Matrices of shape (..., k, n), or one vector. The leading axes broadcast.")
              .returns("An array of shape (..., m, n), without the axis that a vector lacks.")
@@ -16,11 +16,11 @@ void bind_products(nb::module_& m) {
          "a"_a, "b"_a);
   def_op(m, "addmm", addmm,
          Docstring("`alpha * (a @ b) + beta * c`, rounded once.")
-             .arg("c", "It broadcasts to the product's shape.")
+             .arg("c", "It broadcasts to the shape of `a @ b`.")
              .arg("a", "The left matrices.")
              .arg("b", "The right ones.")
-             .arg("alpha", "The factor of the product.")
-             .arg("beta", "That of `c`.")
+             .arg("alpha", "The scale of `a @ b`.")
+             .arg("beta", "The scale of `c`.")
              .returns("An array of the shape of `a @ b`."),
          "c"_a, "a"_a, "b"_a, "alpha"_a = 1.0, "beta"_a = 1.0);
   def_op(
@@ -46,7 +46,7 @@ void bind_products(nb::module_& m) {
          "a"_a, "b"_a);
   def_op(m, "inner", inner,
          Docstring("Sums products over the last axes.")
-             .arg("a", "The first factor.")
+             .arg("a", "The first operand.")
              .arg("b", "The second, with a last axis of the same length.")
              .returns("An array with the other axes of `a`, and then those of `b`."),
          "a"_a, "b"_a);

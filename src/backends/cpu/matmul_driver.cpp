@@ -1,9 +1,10 @@
-#include "backends/cpu/product.h"
+// Runs a dense or quantized matmul: its jobs, the choice of kernel, and the epilogue.
 
 #include <cmath>
 
 #include "backends/cpu/joined.h"
 #include "backends/cpu/matmul_kernels.h"
+#include "backends/cpu/matmul_operands.h"
 #include "backends/cpu/small_matmul.h"
 #include "treadle/runtime.h"
 
@@ -13,32 +14,32 @@ namespace {
 using kernels::Block;
 using kernels::Lines;
 
-// For each matrix of the result, the number of the factor's matrix.
-const Index* matrix_numbers(const char* op, const Factor& factor, const Node* indices,
+// For each matrix of the result, the number of the operand's matrix.
+const Index* matrix_numbers(const char* op, const MatmulOperand& operand, const Node* indices,
                             const Shape& batch, Scratch& scratch) {
   const Index count = element_count(batch);
   auto* numbers = scratch.take<Index>(count);
   std::fill_n(numbers, count, 0);
   if (indices != nullptr) {
-    add_offsets(numbers, op, reader(*indices, batch), 0, count, 0, element_count(factor.batch()),
+    add_offsets(numbers, op, reader(*indices, batch), 0, count, 0, element_count(operand.batch()),
                 1);
   } else if (count > 1) {
     const Layout layout(
-        batch, broadcast_strides(factor.batch(), row_major_strides(factor.batch()), batch));
+        batch, broadcast_strides(operand.batch(), row_major_strides(operand.batch()), batch));
     for (Index i = 0; i < count; ++i) numbers[i] = layout.offset(i);
   }
   return numbers;
 }
 
-SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
+SmallVector<Job, 1> jobs_of(const MatmulProblem& problem, const Node& out) {
   const Shape batch = part(out.shape, 0, -2);
   const Index rows = out.shape[batch.size()];
   Scratch scratch;
-  const Index* left = matrix_numbers(product.op, product.a, product.a_indices, batch, scratch);
-  const Index* right = matrix_numbers(product.op, product.b, product.b_indices, batch, scratch);
+  const Index* left = matrix_numbers(problem.op, problem.a, problem.a_indices, batch, scratch);
+  const Index* right = matrix_numbers(problem.op, problem.b, problem.b_indices, batch, scratch);
   SmallVector<Job, 1> jobs;
   for (Index i = 0, count = element_count(batch); i < count; ++i) {
-    const Lines a = product.a.matrix(left[i]);
+    const Lines a = problem.a.matrix(left[i]);
     if (i > 0 && right[i] == right[i - 1] && a.along_depth) {
       Job& last = jobs.back();
       const Index gap = (static_cast<const char*>(a.data) - static_cast<const char*>(last.a.data)) /
@@ -49,7 +50,7 @@ SmallVector<Job, 1> jobs_of(const Product& product, const Node& out) {
         continue;
       }
     }
-    jobs.push_back({a, product.b.matrix(right[i]), i * rows, rows});
+    jobs.push_back({a, problem.b.matrix(right[i]), i * rows, rows});
   }
   return jobs;
 }
@@ -68,12 +69,12 @@ void add_to_rows(void* sums, Index stride, const void* row, Index rows, Index co
 class Member {
  public:
   explicit Member(const Call& call)
-      : out_(call.out()), product_(product_of(call)), jobs_(jobs_of(product_, out_)) {}
+      : out_(call.out()), problem_(matmul_problem(call)), jobs_(jobs_of(problem_, out_)) {}
 
   const Node& out() const { return out_; }
   std::span<const Job> jobs() const { return jobs_; }
   Index columns() const { return out_.shape.back(); }
-  Index depth() const { return product_.depth; }
+  Index depth() const { return problem_.depth; }
   /// An element of `b` costs about a unit to bring in, and a unit for each few rows that use it.
   Index cost() const {
     const Index jobs = std::ssize(jobs_);
@@ -88,12 +89,12 @@ class Member {
   /// Allocates the result, and readies the operands. An `earlier` member may have rounded them.
   void prepare(std::span<const Member> earlier, Scratch& scratch) {
     allocate(out_);
-    if (const Node* addend = product_.addend) {
+    if (const Node* addend = problem_.addend) {
       addend_ = reader(*addend, out_.shape);
-      has_plain_bias_ = product_.alpha == 1 && product_.beta == 1 && addend->shape.size() == 1;
+      has_plain_bias_ = problem_.alpha == 1 && problem_.beta == 1 && addend->shape.size() == 1;
     }
     const Index parts = depth_parts(jobs_, columns(), depth());
-    const Node* weight = jobs_.size() == 1 && parts == 1 ? &product_.b.array() : nullptr;
+    const Node* weight = jobs_.size() == 1 && parts == 1 ? &problem_.b.array() : nullptr;
     for (Job& job : jobs_) choose_kernel(job, weight, columns(), depth());
     if (parts > 1) return multiply_parts(jobs_, parts, columns(), depth(), scratch);
     const auto rounded = std::ranges::find_if(earlier, [&](const Member& other) {
@@ -119,14 +120,14 @@ class Member {
       stride = round_up(block.columns, kernels::column_step);
       sums = scratch.take<T>(block.rows * stride);
     }
-    const auto constant_row = [&](double gain) -> const T* {
-      if (!addend_ || gain == 1) return nullptr;
+    const auto constant_row = [&](double scale) -> const T* {
+      if (!addend_ || scale == 1) return nullptr;
       T* row = scratch.take<T>(block.columns);
-      std::fill_n(row, block.columns, static_cast<T>(gain));
+      std::fill_n(row, block.columns, static_cast<T>(scale));
       return row;
     };
-    const T* alpha = constant_row(product_.alpha);
-    const T* beta = constant_row(product_.beta);
+    const T* alpha = constant_row(problem_.alpha);
+    const T* beta = constant_row(problem_.beta);
     T* buffer = scratch.take<T>(block.columns);
     const kernels::ElementwiseKernels& loops = *kernels::active().elementwise;
     const kernels::Loop add = addend_ ? loops.function(Fn::add, out_.dtype) : nullptr;
@@ -139,7 +140,7 @@ class Member {
         T* own = sums + row * stride;
         const Index at = start + row * columns();
         if (alpha != nullptr) multiply(own, own, alpha, nullptr, block.columns);
-        if (addend_ && product_.beta != 0 && !adds_row) {
+        if (addend_ && problem_.beta != 0 && !adds_row) {
           const T* extra = addend_->lanes(at, block.columns, buffer);
           if (beta != nullptr) multiply(buffer, extra, beta, nullptr, block.columns);
           add(own, own, beta != nullptr ? buffer : extra, nullptr, block.columns);
@@ -168,7 +169,7 @@ class Member {
 
  private:
   Node& out_;
-  Product product_;
+  MatmulProblem problem_;
   SmallVector<Job, 1> jobs_;
   std::optional<Reader> addend_;
   bool has_plain_bias_ = false;

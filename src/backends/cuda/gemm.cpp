@@ -1,4 +1,4 @@
-// Matrix products through cuBLASLt. It is column-major, so it is given the transposed problem.
+// Matmuls through cuBLASLt. It is column-major, so it is given the transposed problem.
 
 #include <algorithm>
 #include <cstring>
@@ -66,7 +66,7 @@ std::optional<Stack> stack_of(const View& view) {
 }
 
 struct Problem {
-  Stack stacks[3];  // Our right factor, our left, and the result.
+  Stack stacks[3];  // Our right operand, our left, and the result.
   Index batches;
   Index has_bias;
 };
@@ -76,8 +76,8 @@ struct Operands {
   const void* left;
   void* out;
   const void* bias;
-  double product_gain;
-  double held_gain;
+  double alpha;
+  double beta;
 };
 
 class Plan final : public LibraryCall {
@@ -111,14 +111,14 @@ class Plan final : public LibraryCall {
     Operands operands{};
     std::memcpy(&operands, arguments, sizeof operands);
     if (operands.bias != nullptr) describe(api::bias_pointer, operands.bias);
-    const float singles[] = {static_cast<float>(operands.product_gain),
-                             static_cast<float>(operands.held_gain)};
+    const float singles[] = {static_cast<float>(operands.alpha),
+                             static_cast<float>(operands.beta)};
     const auto& [right, left, out] = made_.layouts;
     check_blas(driver().cublasLtMatmul(
         library().handle, made_.description,
-        is_double_ ? static_cast<const void*>(&operands.product_gain) : &singles[0], operands.right,
+        is_double_ ? static_cast<const void*>(&operands.alpha) : &singles[0], operands.right,
         right, operands.left, left,
-        is_double_ ? static_cast<const void*>(&operands.held_gain) : &singles[1], operands.out, out,
+        is_double_ ? static_cast<const void*>(&operands.beta) : &singles[1], operands.out, out,
         operands.out, out, &choice_.algorithm, library().workspace, workspace_bytes, stream));
   }
 
@@ -172,37 +172,37 @@ std::shared_ptr<const Plan> plan_for(const Problem& problem) {
   return plans[key] = std::make_shared<const Plan>(problem);
 }
 
-// `out` becomes the bias plus the product, without the epilogue.
-void multiply_onto_bias(const View& out, const View& a, const View& b, const Gains& gains) {
-  copy_into(out, gains.bias);
-  multiply(out, a, b, {gains.product, 1});
+// `out` becomes the bias plus the matmul, without cuBLASLt's own bias epilogue.
+void multiply_onto_bias(const View& out, const View& a, const View& b, const Epilogue& epilogue) {
+  copy_into(out, epilogue.bias);
+  multiply(out, a, b, {epilogue.alpha, 1});
 }
 
 }  // namespace
 
-void multiply(const View& out, const View& a, const View& b, const Gains& gains) {
+void multiply(const View& out, const View& a, const View& b, const Epilogue& epilogue) {
   if (out.size() == 0) return;
   if (a.length(2) == 0) throw Unsupported();
   const std::optional<Stack> left = stack_of(a);
   const std::optional<Stack> right = stack_of(b);
   const std::optional<Stack> result = stack_of(out);
-  if (!left) return multiply(out, dense_copy(a, a.dtype), b, gains);
-  if (!right) return multiply(out, a, dense_copy(b, b.dtype), gains);
+  if (!left) return multiply(out, dense_copy(a, a.dtype), b, epilogue);
+  if (!right) return multiply(out, a, dense_copy(b, b.dtype), epilogue);
   if (out.length(0) > most_batches) {
     for (Index i = 0; i < out.length(0); i += most_batches) {
       multiply(out.slice(0, i, most_batches), a.slice(0, i, most_batches),
-               b.slice(0, i, most_batches), gains);
+               b.slice(0, i, most_batches), epilogue);
     }
     return;
   }
-  const bool has_bias = gains.bias.block != nullptr;
+  const bool has_bias = epilogue.bias.block != nullptr;
   const auto plan =
       result ? plan_for({{*right, *left, *result}, out.length(0), has_bias}) : nullptr;
   if (plan == nullptr || !plan->has_algorithm())
-    return has_bias ? multiply_onto_bias(out, a, b, gains) : throw Unsupported();
+    return has_bias ? multiply_onto_bias(out, a, b, epilogue) : throw Unsupported();
   Launch launch;
   const Operands operands{launch.reads(b),          launch.reads(a), launch.writes(out),
-                          launch.reads(gains.bias), gains.product,   gains.held};
+                          launch.reads(epilogue.bias), epilogue.alpha,   epilogue.beta};
   launch.run({.call = plan}, &operands, sizeof operands);
 }
 

@@ -1,11 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(treadle VERSION 0.1.0 LANGUAGES CXX)
+project(treadle VERSION 0.2.0 LANGUAGES CXX)
 
 option(TREADLE_BUILD_EXAMPLES "Build the examples, as the tests also do" OFF)
+option(TREADLE_BUILD_LAYER_GRAPH "Build libtreadle_graph and MLCompute" ON)
 option(TREADLE_BUILD_MLX_C "Build libmlxc, whose generator needs Python" ON)
 option(TREADLE_BUILD_PYTHON "Build the Python extension" OFF)
 option(TREADLE_BUILD_TESTS "Build the native tests" OFF)
 option(TREADLE_BUILD_TORCH_C "Build libtreadle_torch, whose generator needs Python" ON)
+option(TREADLE_NATIVE "Build only the kernels that this processor would choose" OFF)
 option(TREADLE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 set(TREADLE_SANITIZE "" CACHE STRING "Instrument everything: address, thread or fuzz")
 
@@ -24,7 +26,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without these, it caches nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 include(cmake/dependencies.cmake)
@@ -39,6 +42,10 @@ if(TREADLE_WARNINGS_AS_ERRORS AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   target_compile_options(treadle_options INTERFACE -Wno-deprecated-declarations)
 endif()
 include(cmake/sanitizers.cmake)
+
+# Parsing these takes half the time of most sources, so the large targets precompile them.
+set(common_headers <algorithm> <atomic> <cmath> <cstring> <functional> <map> <memory> <mutex>
+  <numeric> <optional> <string> <unordered_map> <variant> <vector> <treadle/array.h>)
 
 add_subdirectory(src)
 include(cmake/install.cmake)
@@ -57,7 +64,9 @@ endif()
 if(TREADLE_BUILD_PYTHON)
   add_subdirectory(frontends/python)
 endif()
-add_subdirectory(frontends/layer_graph)
+if(TREADLE_BUILD_LAYER_GRAPH)
+  add_subdirectory(frontends/layer_graph)
+endif()
 if(TREADLE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/native)

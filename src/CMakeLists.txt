@@ -3,6 +3,7 @@ file(GLOB foundation_sources CONFIGURE_DEPENDS base/*.cpp runtime/*.cpp jit/*.cp
 add_library(foundation OBJECT ${foundation_sources})
 target_include_directories(foundation PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(foundation PUBLIC treadle_options Threads::Threads ${CMAKE_DL_LIBS})
+target_precompile_headers(foundation PRIVATE ${common_headers})
 
 file(GLOB sources CONFIGURE_DEPENDS
   kernels/*.cpp graph/*.cpp ops/*.cpp ops/*/*.cpp plan/*.cpp plan/rewrites/*.cpp backends/*/*.cpp
@@ -13,6 +14,7 @@ target_compile_features(treadle PUBLIC cxx_std_20)
 target_include_directories(treadle PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
 target_include_directories(treadle SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle PRIVATE treadle_options Threads::Threads ${CMAKE_DL_LIBS} ZLIB::ZLIB)
+target_precompile_headers(treadle PRIVATE ${common_headers} base/error.h graph/primitive.h)
 target_link_options(treadle PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS TREADLE_VERSION="${PROJECT_VERSION}")
@@ -23,8 +25,28 @@ embed_cuda_kernels(${CMAKE_CURRENT_BINARY_DIR}/generated/cuda_kernels.inc)
 set_source_files_properties(jit/translation.cpp backends/cuda/compiler.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
+if(TREADLE_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null
+    OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+  if(macros MATCHES "__AVX512VL__")
+    set(only_base avx512)
+    set(only_sets avx512 avx512_vnni avx512_bf16)
+  elseif(macros MATCHES "__AVX2__")
+    set(only_base avx2)
+    set(only_sets avx2 avx_vnni)
+  else()
+    set(only_base baseline)
+    set(only_sets baseline)
+  endif()
+endif()
+set_source_files_properties(kernels/dispatch.cpp PROPERTIES
+  COMPILE_DEFINITIONS TREADLE_ONLY_BASE="${only_base}")
+
 # Compiles SOURCES of kernels/isa into the namespace treadle::kernels::<name>.
 function(add_instruction_set name)
+  if(only_sets AND NOT name IN_LIST only_sets)
+    return()
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FLAGS;SOURCES")
   add_library(kernels_${name} OBJECT ${arg_SOURCES})
   target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)

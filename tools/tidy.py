@@ -30,6 +30,10 @@ def units_of(database: Path) -> dict[Path, list[Unit]]:
         command = shlex.split(entry["command"])
         output = command.index("-o")
         del command[output : output + 2]
+        # Without the precompiled header, a source that lacks an include of its own is found out.
+        if "-Winvalid-pch" in command:
+            precompiled = command.index("-Winvalid-pch")
+            del command[precompiled : precompiled + 3]
         source = Path(entry["file"]).resolve()
         units.setdefault(source, []).append(Unit(source, entry["directory"], command))
     # A kernel is built once per instruction set. Its narrowest and widest vector forms will do.

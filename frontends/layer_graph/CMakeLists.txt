@@ -3,6 +3,7 @@ add_library(treadle_graph SHARED ${sources})
 add_library(treadle::graph ALIAS treadle_graph)
 target_include_directories(treadle_graph SYSTEM PRIVATE ${json_include_dir})
 target_link_libraries(treadle_graph PUBLIC treadle PRIVATE treadle_options Threads::Threads)
+target_precompile_headers(treadle_graph PRIVATE ${common_headers})
 target_compile_options(treadle_graph PRIVATE -O1)  # The work is in the engine.
 target_link_options(treadle_graph PRIVATE LINKER:--no-undefined)
 set_target_properties(treadle_graph PROPERTIES EXPORT_NAME graph INSTALL_RPATH "$ORIGIN")

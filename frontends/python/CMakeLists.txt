@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(core NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN treadle ${sources})
 target_link_libraries(core PRIVATE treadle treadle_options)
+target_precompile_headers(core PRIVATE ${common_headers} src/bindings.h)
 target_compile_definitions(core PRIVATE TREADLE_NO_AXIS_GUARDS)  # It takes the ops' addresses.
 set_target_properties(core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 # An RPATH, unlike a RUNPATH, leaves the interpreter's own search path in force. Under conda that

@@ -23,6 +23,7 @@ target_link_options(treadle_torch PRIVATE ${across_files})
 target_include_directories(treadle_torch
   PUBLIC $<BUILD_INTERFACE:${generated}/include> PRIVATE src ${generated})
 target_include_directories(treadle_torch SYSTEM PRIVATE ${json_include_dir})
+target_precompile_headers(treadle_torch PRIVATE ${common_headers} src/tensor.h)
 target_link_libraries(treadle_torch PRIVATE treadle treadle_options)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,6 +1,7 @@
 // Chooses the instruction set.
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -107,35 +108,45 @@ struct FullSet : KernelSet {
 };
 
 #if defined(__x86_64__)
-bool has_avx_vnni() {
+[[maybe_unused]] bool has_avx_vnni() {
   unsigned features = 0;
   unsigned unused = 0;
   return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
          (features & bit_AVXVNNI) != 0;
+}
+
+// A build with TREADLE_NATIVE has one base, with its variants.
+constexpr bool is_built(std::string_view base) {
+  return sizeof(TREADLE_ONLY_BASE) == 1 || base == TREADLE_ONLY_BASE;
 }
 #endif
 
 std::vector<FullSet> supported_sets() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  std::vector<FullSet> sets = {TREADLE_KERNEL_SET(baseline, baseline)};
+  std::vector<FullSet> sets;
+  if constexpr (is_built("baseline")) sets.push_back(TREADLE_KERNEL_SET(baseline, baseline));
   // Every processor with AVX2 and FMA has F16C as well.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-  sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
-  if (has_avx_vnni()) sets.push_back(TREADLE_KERNEL_SET(avx2, avx_vnni));
+  if constexpr (is_built("avx2")) {
+    sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
+    if (has_avx_vnni()) sets.push_back(TREADLE_KERNEL_SET(avx2, avx_vnni));
+  }
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
     return sets;
   }
-  sets.push_back(TREADLE_KERNEL_SET(avx512, avx512));
-  if (!__builtin_cpu_supports("avx512vnni")) return sets;
-  sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
-  if (!__builtin_cpu_supports("avx512bf16")) return sets;
-  FullSet with_bfloat16 = sets.back();
-  with_bfloat16.name = "avx512_bf16";
-  with_bfloat16.packed_bfloat16 = avx512_bf16::packed_bfloat16;
-  // Its dot product doubles the rate on AMD's cores. On the others it is unmeasured, and so opt-in.
-  sets.insert(__builtin_cpu_is("amd") ? sets.end() : sets.end() - 1, with_bfloat16);
+  if constexpr (is_built("avx512")) {
+    sets.push_back(TREADLE_KERNEL_SET(avx512, avx512));
+    if (!__builtin_cpu_supports("avx512vnni")) return sets;
+    sets.push_back(TREADLE_KERNEL_SET(avx512, avx512_vnni));
+    if (!__builtin_cpu_supports("avx512bf16")) return sets;
+    FullSet with_bfloat16 = sets.back();
+    with_bfloat16.name = "avx512_bf16";
+    with_bfloat16.packed_bfloat16 = avx512_bf16::packed_bfloat16;
+    // Its dot product doubles the rate on AMD's cores. Elsewhere it is unmeasured, and so opt-in.
+    sets.insert(__builtin_cpu_is("amd") ? sets.end() : sets.end() - 1, with_bfloat16);
+  }
 #else
   std::vector<FullSet> sets = {TREADLE_KERNEL_SET(neon, neon)};
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return sets;
@@ -148,6 +159,10 @@ std::vector<FullSet> supported_sets() {
 
 FullSet choose() {
   const std::vector<FullSet> sets = supported_sets();
+  require<std::runtime_error>(!sets.empty(), "instruction_set",
+                              "this build has only the {} kernels, which this processor cannot "
+                              "run; build without TREADLE_NATIVE",
+                              TREADLE_ONLY_BASE);
   const std::string wanted = environment("TREADLE_ISA");
   if (wanted.empty()) return sets.back();
   std::string names;

@@ -13,7 +13,7 @@ if(TREADLE_BUILD_PYTHON)
 endif()
 
 set(version_file ${PROJECT_BINARY_DIR}/treadleConfigVersion.cmake)
-write_basic_package_version_file(${version_file} COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${version_file} COMPATIBILITY SameMajorVersion)
 foreach(component libdir includedir IN ZIP_LISTS components library_dirs header_dirs)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION ${includedir} COMPONENT ${component})
   install(EXPORT treadle_${component} NAMESPACE treadle:: FILE treadleConfig.cmake

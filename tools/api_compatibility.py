@@ -17,7 +17,9 @@ from treadle._c_headers import declarations, enumerators, without_names
 from treadle._mlxc_levels import Levels
 
 STORED = Path(__file__).resolve().parents[1] / "tests/data/public_api.txt"
-HEADING = "# What every later version keeps. `./dev record-api` adds to it; no line is ever taken out."
+HEADING = (
+    "# What every later version keeps. `./dev record-api` adds to it; no line is ever taken out."
+)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 

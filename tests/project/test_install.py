@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
+import treadle
 from programs import build_with_cmake, run, tool
 
 BUILD = Path(__file__).parents[2] / "build/dev"
@@ -79,6 +80,16 @@ def test_find_package(name, prefix, tmp_path):
         target_link_libraries(client {target})""")
     build_with_cmake(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert run(tmp_path / "build/client") == "9"
+
+
+def test_a_project_that_asks_for_the_first_release_finds_this_one(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.25)
+        project(client CXX)
+        find_package(treadle 0.1 REQUIRED)
+        message(STATUS "found ${treadle_VERSION}")""")
+    output = run(tool("cmake"), "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert f"found {treadle.version()}" in output
 
 
 @pytest.mark.parametrize("name", CLIENTS)

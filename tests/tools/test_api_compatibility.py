@@ -37,7 +37,10 @@ class Layer(Base):
 
 
 def test_the_package_keeps_its_public_api():
-    recorded, present = api_compatibility.read(api_compatibility.STORED), api_compatibility.offered()
+    recorded, present = (
+        api_compatibility.read(api_compatibility.STORED),
+        api_compatibility.offered(),
+    )
     assert broken(recorded, present) == []
     scopes = {entry.scope for entry in recorded}
     assert scopes >= {"MLCompute", "treadle.core.fast", "treadle.nn"}

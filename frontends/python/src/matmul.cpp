@@ -1,7 +1,7 @@
 // Dense matmuls.
 
-#include "bindings.h"
 #include "treadle/ops/matmul.h"
+#include "bindings.h"
 
 namespace treadle::python {
 

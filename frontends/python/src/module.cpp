@@ -103,7 +103,7 @@ NB_MODULE(core, core) {
   nb::set_leak_warnings(false);  // Arrays in globals and daemon threads outlive the module.
   for (const auto bind :
        {bind_errors,        bind_constants, bind_dtypes,      bind_runtime,  bind_array,
-        bind_elementwise,   bind_layout,    bind_reductions,  bind_matmul, bind_contractions,
+        bind_elementwise,   bind_layout,    bind_reductions,  bind_matmul,   bind_contractions,
         bind_fft,           bind_quantized, bind_profile,     bind_linalg,   bind_fast,
         bind_custom_kernel, bind_random,    bind_transforms,  bind_indexing, bind_files,
         bind_distributed,   bind_nn,        bind_convolution, bind_optim,    bind_tree_walks}) {

@@ -2,8 +2,8 @@
 
 // The table of matmul kernels, and computing one block of a matmul with a row of it.
 
-#include "backends/cpu/panels.h"
 #include "backends/cpu/matmul_operands.h"
+#include "backends/cpu/panels.h"
 #include "kernels/integer_matmul.h"
 
 namespace treadle::cpu {

@@ -18,7 +18,8 @@ class MatmulOperand {
   /// The left operand, or with `is_right` the right one, in the last two axes of `array`.
   MatmulOperand(const Array& array, bool is_right);
   /// Quantized matrices, whose rows are the lines.
-  MatmulOperand(std::span<const Array> codes_scales_biases, const Packing& packing, bool along_depth);
+  MatmulOperand(std::span<const Array> codes_scales_biases, const Packing& packing,
+                bool along_depth);
 
   /// The elements, or the codes.
   const Node& array() const { return node(arrays_[0]); }

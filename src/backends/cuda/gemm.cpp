@@ -111,15 +111,14 @@ class Plan final : public LibraryCall {
     Operands operands{};
     std::memcpy(&operands, arguments, sizeof operands);
     if (operands.bias != nullptr) describe(api::bias_pointer, operands.bias);
-    const float singles[] = {static_cast<float>(operands.alpha),
-                             static_cast<float>(operands.beta)};
+    const float singles[] = {static_cast<float>(operands.alpha), static_cast<float>(operands.beta)};
     const auto& [right, left, out] = made_.layouts;
     check_blas(driver().cublasLtMatmul(
         library().handle, made_.description,
-        is_double_ ? static_cast<const void*>(&operands.alpha) : &singles[0], operands.right,
-        right, operands.left, left,
-        is_double_ ? static_cast<const void*>(&operands.beta) : &singles[1], operands.out, out,
-        operands.out, out, &choice_.algorithm, library().workspace, workspace_bytes, stream));
+        is_double_ ? static_cast<const void*>(&operands.alpha) : &singles[0], operands.right, right,
+        operands.left, left, is_double_ ? static_cast<const void*>(&operands.beta) : &singles[1],
+        operands.out, out, operands.out, out, &choice_.algorithm, library().workspace,
+        workspace_bytes, stream));
   }
 
  private:
@@ -201,8 +200,9 @@ void multiply(const View& out, const View& a, const View& b, const Epilogue& epi
   if (plan == nullptr || !plan->has_algorithm())
     return has_bias ? multiply_onto_bias(out, a, b, epilogue) : throw Unsupported();
   Launch launch;
-  const Operands operands{launch.reads(b),          launch.reads(a), launch.writes(out),
-                          launch.reads(epilogue.bias), epilogue.alpha,   epilogue.beta};
+  const Operands operands{launch.reads(b),    launch.reads(a),
+                          launch.writes(out), launch.reads(epilogue.bias),
+                          epilogue.alpha,     epilogue.beta};
   launch.run({.call = plan}, &operands, sizeof operands);
 }
 

@@ -141,9 +141,10 @@ Array multiply_quantized(const char* op, const Array& x, const QuantizedArray& q
       multiplier = expand_dims(take(multiplier, matrix_indices(op, quantized.codes, rhs)), -1);
       if (x.ndim() > 1) multiplier = expand_dims(multiplier, -1);
     }
-    return astype(multiplier * multiply_quantized(op, widened(x), {quantized.codes, quantized.scales},
-                                            transpose, format, lhs, rhs, {}),
-                  dtype);
+    return astype(
+        multiplier * multiply_quantized(op, widened(x), {quantized.codes, quantized.scales},
+                                        transpose, format, lhs, rhs, {}),
+        dtype);
   }
   w.compute_in(dtype, s);
 
@@ -313,7 +314,8 @@ Array dequantize(const QuantizedArray& quantized, const Quantization& format,
     const StreamScope scope(s);
     const Array multiplier = checked_global_scale(op, *scale, packing) / largest_nvfp4;
     return astype(
-        multiplier * dequantize({quantized.codes, quantized.scales}, format, lane_dtype(result)), result);
+        multiplier * dequantize({quantized.codes, quantized.scales}, format, lane_dtype(result)),
+        result);
   }
   w.compute_in(lane_dtype(result), s);
   const Shape shape = with_last(quantized.codes.shape(), w.columns);

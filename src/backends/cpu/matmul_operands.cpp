@@ -5,7 +5,8 @@ namespace treadle::cpu {
 
 using kernels::Lines;
 
-Factor::Factor(const Array& array, bool is_right) : batch_(part(array.shape(), 0, -2)) {
+MatmulOperand::MatmulOperand(const Array& array, bool is_right)
+    : batch_(part(array.shape(), 0, -2)) {
   const std::size_t depth_axis = batch_.size() + (is_right ? 0 : 1);
   const std::size_t free_axis = batch_.size() + (is_right ? 1 : 0);
   const auto is_adjacent = [&](const Array& x, std::size_t axis) {
@@ -21,7 +22,7 @@ Factor::Factor(const Array& array, bool is_right) : batch_(part(array.shape(), 0
   lines_.stride = node(arrays_[0]).strides[lines_.along_depth ? free_axis : depth_axis];
 }
 
-Factor::Factor(std::span<const Array> parts, const Packing& packing, bool along_depth)
+MatmulOperand::MatmulOperand(std::span<const Array> parts, const Packing& packing, bool along_depth)
     : batch_(part(parts[0].shape(), 0, -2)) {
   const auto line_stride = [&](const Array& x) { return node(x).strides[batch_.size()]; };
   // Scales and biases must share their stride.
@@ -38,12 +39,12 @@ Factor::Factor(std::span<const Array> parts, const Packing& packing, bool along_
             .coding = packing.coding};
 }
 
-void Factor::hold(Array array) {
+void MatmulOperand::hold(Array array) {
   batch_layouts_.push_back({batch_, part(node(array).strides, 0, -2)});
   arrays_.push_back(std::move(array));
 }
 
-Lines Factor::matrix(Index number) const {
+Lines MatmulOperand::matrix(Index number) const {
   const auto start = [&](std::size_t i) {
     return node(arrays_[i]).data + batch_layouts_[i].offset(number) * item_size(node(arrays_[i]));
   };

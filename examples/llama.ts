@@ -27,6 +27,7 @@ const mlx: any = dlopen(library, {
   mlx_array_free: status(H),
   mlx_array_item_int32: status("ptr", H),
   mlx_array_set_data: status("ptr", "ptr", "ptr", "i32", "i32"),
+  mlx_astype: op(H, "i32"),
   mlx_async_eval: status(H),
   mlx_closure_apply: status("ptr", H, H),
   mlx_closure_new_func: { args: ["ptr"], returns: H },
@@ -53,7 +54,7 @@ const mlx: any = dlopen(library, {
   mlx_vector_array_set_data: status("ptr", ...LIST),
   mlx_zeros: op(...LIST, "i32"),
 } as any).symbols;
-const INT32 = 7;
+const [INT32, FLOAT32] = [7, 10];
 
 // Bun turns huge pages off for its process. Weights are read faster from them.
 const PR_SET_THP_DISABLE = 41;
@@ -103,7 +104,10 @@ const range = (stop: number) => result(mlx.mlx_arange(out, 0, stop, 1, INT32, s)
 const add = (a: Handle, b: Handle) => result(mlx.mlx_add(out, a, b, s));
 const matmul = (a: Handle, b: Handle) => result(mlx.mlx_matmul(out, a, b, s));
 const multiply = (a: Handle, b: Handle) => result(mlx.mlx_multiply(out, a, b, s));
-const silu = (a: Handle) => multiply(a, result(mlx.mlx_sigmoid(out, a, s)));
+const astype = (a: Handle, dtype: number) => result(mlx.mlx_astype(out, a, dtype, s));
+/** It rounds once, as `nn.silu` does. */
+const silu = (a: Handle, wide = astype(a, FLOAT32)) =>
+  astype(multiply(wide, result(mlx.mlx_sigmoid(out, wide, s))), mlx.mlx_array_dtype(a));
 const swap = (a: Handle, axis: number) => result(mlx.mlx_swapaxes(out, a, axis, axis + 1, s));
 const reshape = (a: Handle, to: Int32Array) => result(mlx.mlx_reshape(out, a, to, to.length, s));
 

@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(treadle VERSION 0.2.0 LANGUAGES CXX)
 
+option(TREADLE_BUILD_CUDA "Build the CUDA back end, which needs no toolkit" ON)
 option(TREADLE_BUILD_EXAMPLES "Build the examples, as the tests also do" OFF)
 option(TREADLE_BUILD_LAYER_GRAPH "Build libtreadle_graph and MLCompute" ON)
 option(TREADLE_BUILD_MLX_C "Build libmlxc, whose generator needs Python" ON)

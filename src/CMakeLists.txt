@@ -8,6 +8,9 @@ target_precompile_headers(foundation PRIVATE ${common_headers})
 file(GLOB sources CONFIGURE_DEPENDS
   kernels/*.cpp graph/*.cpp ops/*.cpp ops/*/*.cpp plan/*.cpp plan/rewrites/*.cpp backends/*/*.cpp
   transforms/*.cpp nn/*.cpp nn/layers/*.cpp optim/*.cpp io/*.cpp distributed/*.cpp)
+if(NOT TREADLE_BUILD_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/backends/cuda/[^/]+$")
+endif()
 add_library(treadle SHARED ${sources} $<TARGET_OBJECTS:foundation>)
 add_library(treadle::treadle ALIAS treadle)
 target_compile_features(treadle PUBLIC cxx_std_20)
@@ -29,18 +32,18 @@ if(TREADLE_NATIVE AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -march=native -dM -E -x c++ /dev/null
     OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
   if(macros MATCHES "__AVX512VL__")
-    set(only_base avx512)
     set(only_sets avx512 avx512_vnni avx512_bf16)
-  elseif(macros MATCHES "__AVX2__")
-    set(only_base avx2)
+  elseif(macros MATCHES "__AVXVNNI__")
     set(only_sets avx2 avx_vnni)
+  elseif(macros MATCHES "__AVX2__")
+    set(only_sets avx2)
   else()
-    set(only_base baseline)
     set(only_sets baseline)
   endif()
 endif()
+list(JOIN only_sets " " only_names)
 set_source_files_properties(kernels/dispatch.cpp PROPERTIES
-  COMPILE_DEFINITIONS TREADLE_ONLY_BASE="${only_base}")
+  COMPILE_DEFINITIONS TREADLE_ONLY_SETS="${only_names}")
 
 # Compiles SOURCES of kernels/isa into the namespace treadle::kernels::<name>.
 function(add_instruction_set name)

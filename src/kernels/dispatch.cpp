@@ -115,9 +115,10 @@ struct FullSet : KernelSet {
          (features & bit_AVXVNNI) != 0;
 }
 
-// A build with TREADLE_NATIVE has one base, with its variants.
-constexpr bool is_built(std::string_view base) {
-  return sizeof(TREADLE_ONLY_BASE) == 1 || base == TREADLE_ONLY_BASE;
+// A build with TREADLE_NATIVE names the instruction sets that it has.
+constexpr bool is_built(std::string_view set) {
+  constexpr std::string_view only = TREADLE_ONLY_SETS;
+  return only.empty() || only.find(set) != std::string_view::npos;
 }
 #endif
 
@@ -128,8 +129,8 @@ std::vector<FullSet> supported_sets() {
   if constexpr (is_built("baseline")) sets.push_back(TREADLE_KERNEL_SET(baseline, baseline));
   // Every processor with AVX2 and FMA has F16C as well.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-  if constexpr (is_built("avx2")) {
-    sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
+  if constexpr (is_built("avx2")) sets.push_back(TREADLE_KERNEL_SET(avx2, avx2));
+  if constexpr (is_built("avx_vnni")) {
     if (has_avx_vnni()) sets.push_back(TREADLE_KERNEL_SET(avx2, avx_vnni));
   }
   if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
@@ -162,7 +163,7 @@ FullSet choose() {
   require<std::runtime_error>(!sets.empty(), "instruction_set",
                               "this build has only the {} kernels, which this processor cannot "
                               "run; build without TREADLE_NATIVE",
-                              TREADLE_ONLY_BASE);
+                              TREADLE_ONLY_SETS);
   const std::string wanted = environment("TREADLE_ISA");
   if (wanted.empty()) return sets.back();
   std::string names;

@@ -61,8 +61,9 @@ CustomKernel define(KernelSource text, jit::Language language, bool atomic_outpu
   const char* op = jit::op_name(language);
   require(!text.output_names.empty(), op, "kernel '{}' must have at least one output", text.name);
   check_names(op, text, {});
-  require((text.name + text.header + text.source).find('\0') == std::string::npos, op,
-          "a kernel's name, header and source must hold no zero byte");
+  for (const std::string* part : {&text.name, &text.header, &text.source})
+    require(part->find('\0') == std::string::npos, op,
+            "a kernel's name, header and source must hold no zero byte");
   check_shared_memory(op, shared_memory);
   const std::lock_guard lock(known_kernels().mutex);
   known_kernels().texts.insert(flattened(text));

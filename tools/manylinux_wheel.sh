@@ -15,6 +15,8 @@ create() {
   create "$tools" "python=$python_version" pip gxx_linux-64=12 sysroot_linux-64=2.28 zlib patchelf
 [[ -f $old_runtime/lib/libstdc++.so.6 ]] || create "$old_runtime" libstdcxx-ng=7.5
 export PATH=$tools/bin:$PATH CXX=$tools/bin/x86_64-conda-linux-gnu-g++
+# This compiler would put its own folder in the search path of everything that it links.
+sed -i "s|-rpath $tools/lib||" "$("$CXX" -print-file-name=specs)"
 python -m pip install --quiet build auditwheel
 
 work=$(mktemp -d)

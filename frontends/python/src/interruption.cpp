@@ -4,6 +4,7 @@
 #include "interruption.h"
 
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -43,7 +44,7 @@ bool listen() {
 }  // namespace
 
 const std::atomic<bool>* ctrl_c_flag() {
-  thread_local const bool is_main_thread = gettid() == getpid();
+  thread_local const bool is_main_thread = syscall(SYS_gettid) == getpid();
   if (!is_main_thread || !listen()) return nullptr;
   if (pressed.exchange(false) && PyErr_CheckSignals() != 0) throw nb::python_error();
   return &pressed;

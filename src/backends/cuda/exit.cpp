@@ -1,5 +1,6 @@
 #include "backends/cuda/exit.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -10,13 +11,13 @@
 namespace treadle::cuda {
 namespace {
 
-pid_t exiting_thread = 0;
+long exiting_thread = 0;
 
 void close() noexcept {
   if (is_forked()) return;
   {
     const std::lock_guard lock(work_mutex());
-    exiting_thread = gettid();
+    exiting_thread = syscall(SYS_gettid);
   }
   if (DeviceMemory::instance() != nullptr) Gpu::instance().wait_for_all();
 }
@@ -29,7 +30,7 @@ std::mutex& work_mutex() {
 }
 
 void require_not_exiting() {
-  require<std::runtime_error>(exiting_thread == 0 || exiting_thread == gettid(), "cuda",
+  require<std::runtime_error>(exiting_thread == 0 || exiting_thread == syscall(SYS_gettid), "cuda",
                               "the process is exiting");
 }
 
@@ -37,7 +38,7 @@ void require_not_exiting() {
 void watch_for_exit() {
   thread_local const struct Watch {
     ~Watch() {
-      if (gettid() == getpid()) close();
+      if (syscall(SYS_gettid) == getpid()) close();
     }
   } watch;
 }

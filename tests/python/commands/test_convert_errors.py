@@ -39,7 +39,13 @@ def command(*arguments, program=("-m", "treadle")):
 
 def paused(*arguments):
     words = [sys.executable, "-c", PAUSING, "convert", *arguments]
-    process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        words,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     assert "paused\n" in process.stdout
     return process
 

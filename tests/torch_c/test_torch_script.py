@@ -412,6 +412,9 @@ def test_unsupported_code_is_named_at_load_time(body, tmp_path):
 FAILING = {
     "return self.forward(x)": "nest more than 600 deep",
     "return [1][1]": "index 1 is out of range",
+    "return torch.mul([1, 2], 1000000000000)": "2000000000000 items does not fit in memory",
+    'return torch.mul("ab", 100000000000000)': "does not fit in memory",
+    'return torch.join(torch.mul("a", 100000000), torch.mul([""], 1000000))': "does not fit in",
     "return {'a': 1}['b']": "KeyError: b",
     "return torch.floordiv(1, 0)": "divided by zero",
     "return int(float('nan'))": "cannot be converted to an int",

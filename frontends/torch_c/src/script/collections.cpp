@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "script/builtins.h"
+#include "treadle/memory.h"
 
 namespace treadle::torch::script {
 namespace {
@@ -49,11 +50,19 @@ Sequence sliced(const Sequence& whole, Arguments a) {
   return part;
 }
 
+// A few bytes of a script can ask for a list or a string of any length.
+void require_room(Index count, std::size_t item_size) {
+  require(static_cast<std::size_t>(count) <= system_memory() / item_size,
+          "MemoryError: a sequence of {} items does not fit in memory", count);
+}
+
 template <class Sequence>
 Sequence repeated(const Sequence& once, Index times) {
   Sequence all;
   if (once.empty() || times <= 0) return all;
-  all.reserve(count_of({std::ssize(once), times}));
+  const Index count = count_of({std::ssize(once), times});
+  require_room(count, sizeof(once[0]));
+  all.reserve(count);
   for (Index i = 0; i < times; ++i) all.insert(all.end(), once.begin(), once.end());
   return all;
 }
@@ -161,6 +170,7 @@ Value format(Arguments a) {
   return Value(result + text(a).substr(start));
 }
 Value join(Arguments a) {
+  require_room(count_of({std::ssize(text(a)), std::ssize(a[1].items())}), 1);
   std::string result;
   for (const Value& part : a[1].items())
     result += (&part == a[1].items().data() ? "" : text(a)) + part.to_text();

@@ -10,7 +10,7 @@ struct MatmulShape {
   Index depth;
 };
 
-/// Products so small that packing them, or even one call for each, would cost more than they do.
+/// Matmuls so small that packing them, or even one call for each, would cost more than they do.
 template <class T>
 struct SmallMatmulKernels {
   /// Each operand is `count` row-major matrices, one after the other. Up to a vector of elements

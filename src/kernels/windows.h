@@ -115,7 +115,7 @@ struct ScatteredProduct {
   bool accumulate;
 };
 
-/// The steps of a convolution as a matrix product, in which each window is a row: its "patch".
+/// The steps of a convolution as a matmul, in which each window is a row: its "patch".
 template <class T>
 struct PatchKernels {
   Index panel_columns;
@@ -169,7 +169,7 @@ struct ChannelKernels {
                            const T* cotangent, T window_size);
 };
 
-/// Winograd's F(2x2, 3x3) maps a square of points to 16 planes, in which convolution is a product
+/// Winograd's F(2x2, 3x3) maps a square of points to 16 planes, in which convolution is a matmul
 /// plane by plane, and back. Each point and plane is a run of `count` values. Points are in
 /// row-major order. Planes have room for whole vectors.
 struct WinogradKernels {

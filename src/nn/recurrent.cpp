@@ -11,7 +11,7 @@
 namespace treadle::nn {
 namespace {
 
-/// What `x` and the bias add to the gates at each step. One product serves the whole sequence.
+/// What `x` and the bias add to the gates at each step. One matmul serves the whole sequence.
 Array input_terms(const char* op, const Array& x, const RecurrentWeights& weights, Index gates) {
   const Array& recurrent = weights.hidden;
   require(recurrent.ndim() == 2 && weights.input.ndim() == 2 &&

@@ -99,7 +99,7 @@ void bind_conversions(nb::module_& m) {
          "x"_a, "dtype"_a = Dtype::bfloat16);
 }
 
-void bind_quantized_products(nb::module_& m) {
+void bind_quantized_matmuls(nb::module_& m) {
   const auto none = nb::none();
   def_op(
       m, "quantized_matmul",
@@ -200,7 +200,7 @@ void bind_quantized_products(nb::module_& m) {
 
 void bind_quantized(nb::module_& core) {
   bind_conversions(core);
-  bind_quantized_products(core);
+  bind_quantized_matmuls(core);
 }
 
 }  // namespace treadle::python

@@ -141,7 +141,7 @@ bool suits_tiles(const Phase& phase) {
   };
   if (exact || phase.groups > 1 || !is_plain(lines) || !is_plain(pixels)) return false;
   if (depth.inputs > 1 || depth.outputs > 1 || depth.taps > 1 || depth.start != 0) return false;
-  // With few channels or tiles the transforms outweigh the products that they save, and so does
+  // With few channels or tiles the transforms outweigh the work that they save, and so does
   // the work on tiles that are mostly beyond the edge.
   const Index tiles = Tiling(phase).count();
   return phase.group_channels >= 16 && phase.group_outputs >= 16 && tiles >= 9 &&

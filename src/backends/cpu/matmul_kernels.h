@@ -27,7 +27,7 @@ struct Job {
   unsigned* declined = nullptr;
   /// All of `b` as panels, if that has been kept.
   Buffer panels = {};
-  /// If the depth was cut into `parts`: the products of each, row-major and one after the other.
+  /// If the depth was cut into `parts`: the results of each, row-major and one after the other.
   const void* partial_products = nullptr;
   Index parts = 0;
   Index columns = 0;

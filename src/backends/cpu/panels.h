@@ -41,7 +41,7 @@ struct PanelColumns {
   /// How far on the columns are that this thread is likely to need next. Zero if none are.
   Index next_columns = 0;
 
-  /// The product of `count` rows, from `row` on among a block's `rows`, with `terms` of the depth
+  /// The matmul of `count` rows, from `row` on among a block's `rows`, with `terms` of the depth
   /// from `term` on. It prefetches their share of the terms that follow.
   kernels::PanelProduct<T> product(T* c, Index c_stride, const T* a, Index a_stride, Index row,
                                    Index count, Index rows, Index term, Index terms) const {

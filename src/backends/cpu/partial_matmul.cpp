@@ -49,7 +49,7 @@ Lines skipping(Lines lines, Index free, Index depth) {
   return lines;
 }
 
-// A part of the result, at most `tile_side` wide, that is a sum of products.
+// A part of the result, at most `tile_side` wide, that is a sum of matmuls.
 template <class T>
 class Tile {
  public:

@@ -1,4 +1,4 @@
-// Three methods: one for few queries, tiles for 16-bit floats, and products through memory.
+// Three methods: one for few queries, tiles for 16-bit floats, and matmuls through memory.
 
 #include "ops/nn/attention.h"
 
@@ -195,7 +195,7 @@ void differentiate_by_tiles(const Problem& p, const View& cotangent, const Call&
   pass(false, for_q, {});
 }
 
-// Products, in lanes, on some heads of `k` at a time. The queries that share one make one matrix.
+// Matmuls, in lanes, on some heads of `k` at a time. The queries that share one make one matrix.
 class Products {
  public:
   explicit Products(const Problem& problem)

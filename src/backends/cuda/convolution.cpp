@@ -1,4 +1,4 @@
-// A convolution is a product with the image's patches, which are written out a piece at a time.
+// A convolution is a matmul with the image's patches, which are written out a piece at a time.
 
 #include "ops/nn/convolution.h"
 

@@ -83,9 +83,9 @@ void multiply_streamed(const View& out, const View& x, const Parts& w, Index ent
                            (bits == 4 || bits == 8) && depth < Index{1} << 26;
   const int run = std::min(group_size / 2, 128 / bits);
   constexpr int most_threads = most_quantized_warps * warp_size;
-  const Kernel& product = uses_blocks ? kernel("quantized_product", "multiply_codes_in_blocks",
+  const Kernel& product = uses_blocks ? kernel("quantized_matmul", "multiply_codes_in_blocks",
                                                {w.format(), x.dtype, height, run}, most_threads)
-                                      : kernel("quantized_product", "multiply_codes",
+                                      : kernel("quantized_matmul", "multiply_codes",
                                                {w.format(), x.dtype, height}, most_threads);
   const int warps = uses_blocks ? warps_for(ceil_div(depth, 16 * run), blocks) : quantized_lines;
   Launch launch;

@@ -1,7 +1,7 @@
 // Tiled attention with an online softmax.
 //
 // Each lane is one query row. Scores are then held key by key, so keys and values are read in place
-// as the left factor of a product, and the softmax needs no step across lanes.
+// as the left operand of a matmul, and the softmax needs no step across lanes.
 
 #include "kernels/isa/attention_parts.h"
 #include "kernels/isa/tile.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// How the packed products go through the caches.
+// How the packed matmuls go through the caches.
 
 #include "kernels/isa/lines.h"
 #include "kernels/isa/tile.h"

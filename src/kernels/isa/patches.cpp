@@ -1,4 +1,4 @@
-// Convolution as a matrix product.
+// Convolution as a matmul.
 
 #include "kernels/isa/tile.h"
 #include "kernels/windows.h"

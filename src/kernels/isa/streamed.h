@@ -1,6 +1,6 @@
 #pragma once
 
-// What the products of a few rows share. Their right operand streams past once, as it is stored.
+// What the matmuls of a few rows share. Their right operand streams past once, as it is stored.
 
 #include "kernels/isa/lines.h"
 

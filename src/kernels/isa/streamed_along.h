@@ -138,7 +138,7 @@ void streamed_along_depth(T* out, Index stride, const T* a, const Lines& b, cons
     }
   };
 
-  // A narrow tile reads only some of the streams at a time, and gains only from longer ones.
+  // A narrow tile reads only some of the streams at a time, so only longer ones help it.
   const Index shortest_stream = dot_lines(block.rows) == streams ? 8192 : 32768;
   const Index apart = block.columns / streams;
   Index done = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The register tile at the heart of every floating-point product.
+// The register tile at the heart of every floating-point matmul.
 
 #include "kernels/isa/memory.h"
 

@@ -53,7 +53,7 @@ Array over_sums(const Array& x, const Array& values) {
   return quotient(x, as_row(values) + as_column(values));
 }
 
-// For a tall matrix, the rule of its adjoint keeps the intermediate products small.
+// For a tall matrix, the rule of its adjoint keeps the intermediate matmuls small.
 Array either_way(Array (*wide_rule)(const Array&, const Array&, const Array&), const Array& a,
                  const Array& x, const Array& partial) {
   return a.shape(-2) <= a.shape(-1) ? wide_rule(a, x, partial)

@@ -22,7 +22,7 @@ void require_inexact(const char* op, Dtype dtype, const Array& a, const Array& b
           b.dtype());
 }
 
-// The operands as matrices of one dtype, with the shapes of their product.
+// The operands as matrices of one dtype, with the shapes of their matmul.
 struct Operands {
   Array a;
   Array b;
@@ -73,7 +73,7 @@ Array complex_product(const Array& a, const Array& b, Stream s, Product product)
 }
 
 // `a @ b`, where `b` has one column. It is formed transposed, since kernels stream the right
-// operand. All vectors that meet one matrix are the rows of one product.
+// operand. All vectors that meet one matrix are the rows of one matmul.
 Array matrices_times_vectors(const Array& a, const Array& b, const Shape& batch) {
   const int rank = static_cast<int>(batch.size());
   const auto own_batch = [&](const Array& x) {
@@ -100,8 +100,8 @@ Array matrices_times_vectors(const Array& a, const Array& b, const Shape& batch)
       transpose(reshape(product, permuted(shape, order)), inverse_permutation(order)), -1);
 }
 
-// Whether the product of `x` and `y` is larger than the two, matrix for matrix. A sum of many such
-// products is then better formed as one deep product.
+// Whether `x @ y` is larger than the two, matrix for matrix. A sum of many such
+// matmuls is then better formed as one deep matmul.
 bool outgrows_operands(const Array& x, const Array& y) {
   return x.shape(-2) * y.shape(-1) > x.shape(-1) * (x.shape(-2) + y.shape(-1));
 }
@@ -131,13 +131,13 @@ Array matmul_for(const Shape& target, const Array& x, const Array& y) {
   return matmul(transposed(stacked(transposed(x))), stacked(y));
 }
 
-// Matrices, and which of them each product takes.
+// Matrices, and which of them each matmul takes.
 struct Picked {
   Array matrices;
   Array indices;
 };
 
-// For each matrix of `target`, the sum of the products of `x` and `y` for which it is picked.
+// For each matrix of `target`, the sum of the matmuls of `x` and `y` for which it is picked.
 Array sum_of_products(const Picked& target, const Picked& x, const Picked& y, const Shape& batch) {
   const Index count = element_count(part(target.matrices.shape(), 0, -2));
   if (!outgrows_operands(x.matrices, y.matrices) || element_count(batch) <= count) {
@@ -184,7 +184,7 @@ OptionalArray Matmul::pull_back(const Site& site, const Array& cotangent, std::s
   if (input == 2) return scaled(cotangent, beta);
   if (input == 0) return scaled(matmul_for(a.shape(), cotangent, transposed(b)), alpha);
   if (b.ndim() > 2) return scaled(matmul_for(b.shape(), transposed(a), cotangent), alpha);
-  // One product over all rows. It is formed transposed, since `b` is usually a transposed weight,
+  // One matmul over all rows. It is formed transposed, since `b` is usually a transposed weight,
   // whose gradient then comes out row-major.
   return transposed(
       scaled(matmul(transposed(flatten(cotangent, 0, -2)), flatten(a, 0, -2)), alpha));

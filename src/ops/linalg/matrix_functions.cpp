@@ -1,4 +1,4 @@
-// Functions of matrices that are composed of products and of the factorizations.
+// Functions of matrices that are composed of matmuls and of the factorizations.
 
 #include <cmath>
 #include <numeric>

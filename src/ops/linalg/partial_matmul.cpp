@@ -8,7 +8,7 @@ namespace {
 
 Array transposed(const Array& x) { return swapaxes(x, -1, -2); }
 
-// Checks that matrices `a` and `b` can be multiplied, and gives the dtype of their product.
+// Checks that matrices `a` and `b` can be multiplied, and gives the dtype of the result.
 Dtype product_dtype(const char* op, const Array& a, const Array& b) {
   const Dtype dtype = promote_types(a.dtype(), b.dtype());
   require(is_floating(dtype), op, "the inputs must be real and floating, got {} and {}", a.dtype(),

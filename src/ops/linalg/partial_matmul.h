@@ -22,7 +22,7 @@ struct BlockMaskedMatmul final : Differentiable {
   Index block_size;
 };
 
-/// A product of its first two inputs, over the segments in its third.
+/// A matmul of its first two inputs, over the segments in its third.
 struct OverSegments : Differentiable {
   OptionalArray push_forward(const Site& site, const Array& tangent,
                              std::size_t input) const final {

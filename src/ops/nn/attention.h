@@ -15,7 +15,7 @@ struct AttentionKind {
   bool has_mask;
   bool has_sinks;
 
-  /// The arithmetic of the two products, on the keys that each query's position lets it see.
+  /// The arithmetic of the two matmuls, on the keys that each query's position lets it see.
   double operations(const Call& call) const;
 };
 
@@ -45,7 +45,7 @@ struct AttentionGradient final : Primitive {
   explicit AttentionGradient(AttentionKind form) : kind(form) {}
   const char* name() const override { return "ScaledDotProductAttentionVJP"; }
   Work work(const Call& call) const override {
-    return {2.5 * kind.operations(call), Primitive::work(call).bytes};  // Five products.
+    return {2.5 * kind.operations(call), Primitive::work(call).bytes};  // Five matmuls.
   }
 
   AttentionKind kind;

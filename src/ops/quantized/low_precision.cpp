@@ -1,4 +1,4 @@
-// Rounding to the formats of a few bits, and products of values that are rounded so.
+// Rounding to the formats of a few bits, and matmuls of values that are rounded so.
 
 #include "ops/math/elementwise.h"
 #include "treadle/ops/matmul.h"

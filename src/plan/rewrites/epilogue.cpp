@@ -1,4 +1,4 @@
-// Each block of the product goes through the program while it is still in cache: a bias, a batch
+// Each block of the result goes through the program while it is still in cache: a bias, a batch
 // norm, an activation or a residual then costs no pass over memory, and no wait of the team.
 
 #include "ops/linalg/matmul.h"
@@ -9,7 +9,7 @@
 namespace treadle::plan {
 
 void join_epilogue(Draft& draft, int step) {
-  // An epilogue overwrites only its product, so an optimizer's many outputs would need new memory.
+  // An epilogue overwrites only its result, so an optimizer's many outputs would need new memory.
   constexpr std::size_t most_outputs = 2;
   const Step& program = draft.step(step);
   if (!program.program || program.outputs.size() > most_outputs || !draft.op(step).is_on_cpu)

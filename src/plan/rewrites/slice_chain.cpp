@@ -22,7 +22,7 @@ enum class Role : std::uint8_t { ahead, member, behind };
 struct Group {
   std::span<Step> steps;
   Role role;
-  bool is_heavy;  // Whether it works on large values, and so gains from the chain.
+  bool is_heavy;  // Whether it works on large values, so that the chain speeds it up.
 };
 
 class Chainer {

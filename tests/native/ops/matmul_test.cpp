@@ -1,6 +1,6 @@
 #include <complex>
 
-#include "products.h"
+#include "matmul_reference.h"
 
 namespace treadle::test {
 namespace {
@@ -9,12 +9,12 @@ namespace {
 testing::AssertionResult is_product(const Array& result, const Dense& a, const Dense& b,
                                     const Dense& c = Dense(Shape{}), double alpha = 1,
                                     double beta = 1) {
-  const Dense expected = map_f64(product_f64(a, b), c, [=](double product, double addend) {
+  const Dense expected = map_f64(matmul_f64(a, b), c, [=](double product, double addend) {
     return alpha * product + beta * addend;
   });
   const double share = summation_error(result.dtype(), a.shape.back());
   const Dense bounds =
-      map_f64(product_f64(magnitudes(a), magnitudes(b)), c, [=](double sum, double addend) {
+      map_f64(matmul_f64(magnitudes(a), magnitudes(b)), c, [=](double sum, double addend) {
         return share * (std::abs(alpha * sum) + std::abs(beta * addend));
       });
   return close(result, expected, computed(result.dtype(), 1).plus(bounds.values));

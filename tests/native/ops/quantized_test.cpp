@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "products.h"
+#include "matmul_reference.h"
 
 namespace treadle::test {
 namespace {
@@ -141,7 +141,7 @@ Dense rounding_bounds(const Dense& x, const Dense& sizes, const Quantization& fo
   }
   const auto squared = [](double value) { return value * value; };
   return map_f64(
-      product_f64(steps, sizes), product_f64(map_f64(steps, squared), map_f64(sizes, squared)),
+      matmul_f64(steps, sizes), matmul_f64(map_f64(steps, squared), map_f64(sizes, squared)),
       [](double sum, double squares) { return std::min(sum / 2, 7 * std::sqrt(squares / 12)); });
 }
 
@@ -150,13 +150,13 @@ testing::AssertionResult is_product(const Array& result, const Dense& x, const T
                                     bool transpose, const Quantization* rounded_for = nullptr) {
   const Dense values = transpose ? transposed(w.values()) : w.values();
   const Dense sizes = transpose ? transposed(w.sizes()) : w.sizes();
-  Values bounds = product_f64(magnitudes(x), sizes).values;
+  Values bounds = matmul_f64(magnitudes(x), sizes).values;
   for (double& bound : bounds) bound *= summation_error(result.dtype(), x.shape.back());
   if (rounded_for != nullptr) {
     const Dense extra = rounding_bounds(x, sizes, *rounded_for);
     for (Index i = 0; i < extra.size(); ++i) bounds[i] += extra[i];
   }
-  return close(result, product_f64(x, values), computed(result.dtype(), 1).plus(bounds));
+  return close(result, matmul_f64(x, values), computed(result.dtype(), 1).plus(bounds));
 }
 
 void check_product(const Shape& input, const Shape& weights, bool transpose, Dtype dtype,
@@ -431,12 +431,12 @@ TEST(QuantizedMatmul, LargeActivationsDoNotCoarsenTheOthers) {
       const QuantizedArray w = random_weights({70, depth}, dtype, format);
       const Terms terms = unpack(w, format);
       const Dense sizes = transposed(terms.sizes());
-      Values bounds = product_f64(magnitudes(x), sizes).values;
+      Values bounds = matmul_f64(magnitudes(x), sizes).values;
       const Dense moves = rounding_bounds(small, sizes, format);
       for (Index i = 0; i < moves.size(); ++i)
         bounds[i] = bounds[i] * summation_error(dtype, depth) + moves[i];
       EXPECT_TRUE(close(quantized_matmul(array_of(x, dtype), w, true, format),
-                        product_f64(x, transposed(terms.values())),
+                        matmul_f64(x, transposed(terms.values())),
                         computed(dtype, 1).plus(bounds)))
           << name_of_format(format) << "; " << rows << " rows";
     }

@@ -306,7 +306,7 @@ class Qwen35(Decoder):
         put("in_proj_z.weight", gate.rows(_rows_of_heads(order, self.value_dim)))
         put("in_proj_b.weight", take("ssm_beta.weight", heads, width).rows(order))
         put("in_proj_a.weight", take("ssm_alpha.weight", heads, width).rows(order))
-        # This shape also tells mlx-lm that the norms hold whole gains, as they do in the file.
+        # This shape also tells mlx-lm that the norms hold whole weights, as in the file.
         put("conv1d.weight", taps.with_values(taps.values()[..., None]))
         put("A_log", replace(decay.with_values(mx.log(-decay.values())), dtype=mx.float32))
         put("dt_bias", take("ssm_dt.bias", heads).rows(order))

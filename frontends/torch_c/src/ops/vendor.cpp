@@ -1,4 +1,4 @@
-// PyTorch's calls into MKL and NNPACK, which are plain products and convolutions.
+// PyTorch's calls into MKL and NNPACK, which are plain matmuls and convolutions.
 
 #include "families/vendor.h"
 

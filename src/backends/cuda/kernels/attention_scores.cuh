@@ -1,12 +1,12 @@
 #pragma once
 
-// The steps between the products, for attention whose scores are held in memory.
+// The steps between the matmuls, for attention whose scores are held in memory.
 
 #include "sight.cuh"
 
 namespace treadle::cuda {
 
-/// Turns products into weights, and any gradients of the weights into those of the products. The
+/// Turns logits into weights, and any gradients of the weights into those of the logits. The
 /// mask and the sinks keep the inputs' type `T`.
 template <class T, class Mask>
 void weigh_scores(const ScoresParameters& p) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Products of 16-bit tiles in shared memory. Each warp of a block has 16 rows of a result.
+// Matmuls of 16-bit tiles in shared memory. Each warp of a block has 16 rows of a result.
 
 #include "common.cuh"
 #include "tensor_cores.cuh"

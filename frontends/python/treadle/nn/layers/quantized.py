@@ -197,7 +197,7 @@ class QuantizedEmbedding(_Quantized):
         )
 
     def as_linear(self, x: mx.array) -> mx.array:
-        """The product of `x` with every vector: the output layer of a model with tied weights.
+        """`x` times the transposed table: the output layer of a model with tied weights.
 
         Args:
             x: Of shape (..., dims).

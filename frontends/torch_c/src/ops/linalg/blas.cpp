@@ -30,8 +30,8 @@ void require_batches(const Tensor& a, const Tensor& b) {
           b.sizes());
 }
 
-// The engine's products are for inexact dtypes, and these are exact.
-Array integer_product(const Array& a, const Array& b) {
+// The engine's matmuls are for inexact dtypes, and these are exact.
+Array integer_matmul(const Array& a, const Array& b) {
   require(a.ndim() > 0 && b.ndim() > 0 && a.shape(-1) == b.shape(b.ndim() > 1 ? -2 : 0),
           "sizes {} and {} cannot be multiplied", a.shape(), b.shape());
   require(a.dtype() != Dtype::bool_, "bool tensors cannot be multiplied");
@@ -40,7 +40,7 @@ Array integer_product(const Array& a, const Array& b) {
 }
 
 Array product(const Array& a, const Array& b) {
-  return is_inexact(a.dtype()) ? matmul(a, b) : integer_product(a, b);
+  return is_inexact(a.dtype()) ? matmul(a, b) : integer_matmul(a, b);
 }
 
 // `beta * c + alpha * a @ b`. With a `beta` of zero, not even a NaN in `c` counts.

@@ -1,4 +1,4 @@
-// Products, sums and softmax of sparse tensors.
+// Matmuls, sums and softmax of sparse tensors.
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "products.h"
+#include "matmul_reference.h"
 
 namespace treadle::test {
 namespace {
@@ -14,7 +14,7 @@ Shape with_matrix(Shape batch, Index rows, Index columns) {
 
 }  // namespace
 
-Dense product_f64(const Dense& a, const Dense& b) {
+Dense matmul_f64(const Dense& a, const Dense& b) {
   const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
   const Index rows = rows_of(a);
   const Index depth = rows_of(b);

@@ -71,8 +71,8 @@ void multiply_codes(const QuantizedProductParameters& p) {
 /// out the depth of 16 lines.
 ///
 /// A nibble set into a float's mantissa gives `offset + nibble`, exactly, and these are the left
-/// factor. In a step, four lanes load adjacent `Run`s of a line, so each half of the step lies in
-/// one group. The eight columns of the right factor keep the halves, rows and steps apart: a column
+/// operand. In a step, four lanes load adjacent `Run`s of a line, so each half of the step lies in
+/// one group. The right operand's eight columns keep the halves, rows and steps apart: a column
 /// holds the `x` of one of each, and zeros elsewhere. Its sums then meet their scale in one lane.
 template <class F, class T, int Rows, int Run>
 void multiply_codes_in_blocks(const QuantizedProductParameters& p) {

@@ -1,13 +1,13 @@
 #pragma once
 
-// The float64 matrix product that the dense and the quantized tests share.
+// The float64 matmul that the dense and the quantized tests share.
 
 #include "support.h"
 
 namespace treadle::test {
 
 /// `a @ b`, both with two or more axes. Leading axes broadcast.
-Dense product_f64(const Dense& a, const Dense& b);
+Dense matmul_f64(const Dense& a, const Dense& b);
 Dense magnitudes(const Dense& a);
 /// `a` with its last two axes swapped.
 Dense transposed(const Dense& a);

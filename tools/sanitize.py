@@ -29,7 +29,7 @@ def build(preset: str, *targets: str) -> None:
     is_configured = (BUILD / preset / "build.ninja").exists()
     if not is_configured and not run("cmake", "--preset", preset, "--log-level=WARNING"):
         sys.exit(1)
-    if not run("ninja", "-C", BUILD / preset, *targets, *["--quiet"] * (not sys.stdout.isatty())):
+    if not run("ninja", "-C", BUILD / preset, *targets):
         sys.exit(1)
 
 

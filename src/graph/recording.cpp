@@ -1,11 +1,9 @@
 #include "graph/recording.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/thread_id.h"
 #include "graph/program.h"
 #include "treadle/memory.h"
 
@@ -68,7 +66,7 @@ void Recorder::stop() {
 void Recorder::record(std::span<const Call> calls, std::chrono::steady_clock::time_point start,
                       Outcome outcome) {
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  thread_local const int thread = static_cast<int>(syscall(SYS_gettid));
+  thread_local const int thread = thread_id();
   Event event{{}, {}, start, taken.count(), {}, get_active_memory(), thread};
   constexpr std::ptrdiff_t most_named = 8;
   for (const Call& call : calls) {

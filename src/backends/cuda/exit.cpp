@@ -1,12 +1,10 @@
 #include "backends/cuda/exit.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "backends/cuda/gpu.h"
 #include "base/error.h"
+#include "base/thread_id.h"
 
 namespace treadle::cuda {
 namespace {
@@ -17,7 +15,7 @@ void close() noexcept {
   if (is_forked()) return;
   {
     const std::lock_guard lock(work_mutex());
-    exiting_thread = syscall(SYS_gettid);
+    exiting_thread = thread_id();
   }
   if (DeviceMemory::instance() != nullptr) Gpu::instance().wait_for_all();
 }
@@ -30,7 +28,7 @@ std::mutex& work_mutex() {
 }
 
 void require_not_exiting() {
-  require<std::runtime_error>(exiting_thread == 0 || exiting_thread == syscall(SYS_gettid), "cuda",
+  require<std::runtime_error>(exiting_thread == 0 || exiting_thread == thread_id(), "cuda",
                               "the process is exiting");
 }
 
@@ -38,7 +36,7 @@ void require_not_exiting() {
 void watch_for_exit() {
   thread_local const struct Watch {
     ~Watch() {
-      if (syscall(SYS_gettid) == getpid()) close();
+      if (thread_id() == getpid()) close();
     }
   } watch;
 }

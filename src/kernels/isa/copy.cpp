@@ -3,18 +3,6 @@
 namespace treadle::kernels::TREADLE_ISA {
 namespace {
 
-template <class F>
-TREADLE_INLINE void visit_size(Index size, void* out, const void* in, F f) {
-  const auto call = [&]<class T>(T)
-                        TREADLE_INLINED { f(static_cast<T*>(out), static_cast<const T*>(in)); };
-  switch (size) {
-    case 1: return call(std::uint8_t{});
-    case 2: return call(std::uint16_t{});
-    case 4: return call(std::uint32_t{});
-    default: return call(std::uint64_t{});
-  }
-}
-
 template <class T>
 struct Transfer {
   T* __restrict out;
@@ -211,7 +199,7 @@ void matrix(void* out, MatrixStrides to, const void* in, MatrixStrides from, Ind
     return copy_dense_rows(static_cast<char*>(out), to.row * size, static_cast<const char*>(in),
                            from.row * size, rows, columns * size);
   }
-  visit_size(size, out, in, [=]<class T>(T* target, const T* source) {
+  visit_words(size, out, in, [=]<class T>(T* target, const T* source) {
     copy_matrix(Transfer<T>{target, to, source, from, rows, columns});
   });
 }

@@ -245,5 +245,18 @@ void transpose_values(T* out, Index out_stride, const T* in, Index in_stride, In
   }
 }
 
+/// Calls `f(out, in)` with pointers to integers of `size` bytes.
+template <class F>
+TREADLE_INLINE void visit_words(Index size, void* out, const void* in, F f) {
+  const auto call = [&]<class T>(T)
+                        TREADLE_INLINED { f(static_cast<T*>(out), static_cast<const T*>(in)); };
+  switch (size) {
+    case 1: return call(std::uint8_t{});
+    case 2: return call(std::uint16_t{});
+    case 4: return call(std::uint32_t{});
+    default: return call(std::uint64_t{});
+  }
+}
+
 }  // namespace
 }  // namespace treadle::kernels::TREADLE_ISA

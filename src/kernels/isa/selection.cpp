@@ -94,19 +94,6 @@ TREADLE_INLINE void with_copier(Index bytes, F f) {
   f([=](char* to, const char* from) TREADLE_INLINED { copy_units<Unit>(to, from, bytes); }, bytes);
 }
 
-// Calls `f(out, in)` with pointers to integers of `size` bytes.
-template <class F>
-TREADLE_INLINE void visit_words(Index size, void* out, const void* in, F f) {
-  const auto call = [&]<class T>(T)
-                        TREADLE_INLINED { f(static_cast<T*>(out), static_cast<const T*>(in)); };
-  switch (size) {
-    case 1: return call(std::uint8_t{});
-    case 2: return call(std::uint16_t{});
-    case 4: return call(std::uint32_t{});
-    default: return call(std::uint64_t{});
-  }
-}
-
 template <class T>
 TREADLE_INLINE void gather_elements(T* out, const T* in, const Index* offsets, Index count) {
   Index i = 0;

@@ -436,8 +436,7 @@ TEST(QuantizedMatmul, LargeActivationsDoNotCoarsenTheOthers) {
       for (Index i = 0; i < moves.size(); ++i)
         bounds[i] = bounds[i] * summation_error(dtype, depth) + moves[i];
       EXPECT_TRUE(close(quantized_matmul(array_of(x, dtype), w, true, format),
-                        matmul_f64(x, transposed(terms.values())),
-                        computed(dtype, 1).plus(bounds)))
+                        matmul_f64(x, transposed(terms.values())), computed(dtype, 1).plus(bounds)))
           << name_of_format(format) << "; " << rows << " rows";
     }
   }

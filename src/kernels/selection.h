@@ -15,10 +15,20 @@ struct SharedOffsets {
   Index run_end;
 };
 
+/// The offsets `origin + i * row_stride + j * column_stride`, in row-major order.
+struct OffsetGrid {
+  Index origin;
+  Index rows;
+  Index row_stride;
+  Index columns;
+  Index column_stride;
+};
+
 /// Loops that turn indices into offsets, and move elements by those. An index may count from the
 /// end, and is an element of any integer dtype. Offsets are in elements.
 struct SelectionKernels {
-  bool (*are_within)(Dtype dtype, const void* indices, Index count, Index length);
+  /// Both bounds are included, and `least` is at most zero.
+  bool (*are_between)(Dtype dtype, const void* indices, Index count, Index least, Index most);
   /// `out[i] = base[i] + indices[i] * stride`. `base` may be null, or equal `out`. False if an
   /// index is not within `length`.
   bool (*offsets)(Index* out, const Index* base, Dtype dtype, const void* indices, Index count,
@@ -35,6 +45,10 @@ struct SelectionKernels {
   /// `gather` from each of `rows` origins in `in`.
   void (*gather_rows)(void* out, const void* in, const Index* origins, Index rows,
                       SharedOffsets shared, Index size, Index width);
+  /// `gather` of single elements at `base[i] + indices[i] * stride`, for indices that have been
+  /// checked and are not negative.
+  void (*pick)(void* out, const void* in, Index size, const OffsetGrid& base, Dtype dtype,
+               const void* indices, Index stride);
   /// The reverse of `gather`, in order.
   void (*scatter)(void* out, const void* in, const Index* offsets, Index count, Index size,
                   Index width);

@@ -124,7 +124,7 @@ void gather(const Gather& op, const Call& call) {
                                count, size, width);
   };
   parallel_ranges(entries, places.inner_count + 4, [&](Index begin, Index end) {
-    places.for_each_tile(begin, end, pieces, copy_tile);
+    places.for_each_tile(places.pick(out.data, in.data, size, begin, end), end, pieces, copy_tile);
   });
 }
 

@@ -4,6 +4,7 @@ namespace treadle::cpu {
 namespace {
 
 using kernels::offset_slack;
+using kernels::OffsetGrid;
 using kernels::selection_kernels;
 constexpr Index tile = Places::tile;
 
@@ -16,8 +17,9 @@ void find_offsets(Index* out, const Index* base, const char* op, const Reader& i
     check_indices(op, indices, start, count, axis, length);
 }
 
-// Writes `origin + layout.offset(start + i)`, with slack.
-void list_offsets(Index* out, Index origin, const Layout& layout, Index start, Index count) {
+// Calls `f(done, grid)` for the grids that hold `origin + layout.offset(start + i)`, in order.
+template <class F>
+void for_each_grid(Index origin, const Layout& layout, Index start, Index count, const F& f) {
   const std::size_t axes = layout.shape.size();
   const Index length = layout.shape.back();
   const Index rows = axes > 1 ? layout.shape[axes - 2] : 1;
@@ -27,10 +29,17 @@ void list_offsets(Index* out, Index origin, const Layout& layout, Index start, I
     const Index columns = std::min(length - at % length, count - done);
     const Index height =
         columns == length ? std::min(rows - at / length % rows, (count - done) / length) : 1;
-    selection_kernels().grid(out + done, origin + layout.offset(at), height, row_stride, columns,
-                             layout.strides.back());
+    f(done, {origin + layout.offset(at), height, row_stride, columns, layout.strides.back()});
     done += height * columns;
   }
+}
+
+// Writes `origin + layout.offset(start + i)`, with slack.
+void list_offsets(Index* out, Index origin, const Layout& layout, Index start, Index count) {
+  for_each_grid(origin, layout, start, count, [=](Index done, const OffsetGrid& grid) {
+    selection_kernels().grid(out + done, grid.origin, grid.rows, grid.row_stride, grid.columns,
+                             grid.column_stride);
+  });
 }
 
 // The axis, counted from the end, along which `indices` are 0, 1, ... within `length`; else zero.
@@ -121,6 +130,24 @@ const Index* Places::store(Scratch& scratch) {
       compute(stored_ + start, start, std::min(tile, end - start), buffer);
   });
   return stored_;
+}
+
+Index Places::pick(char* out, const char* in, Index size, Index begin, Index end) const {
+  if (operands_.size() != 1 || outer_count != 1 || inner_count != 1) return begin;
+  const Operand& operand = operands_[0];
+  const Dtype dtype = operand.indices.dtype();
+  constexpr Index long_tile = 4 * tile;
+  Index buffer[long_tile];
+  for (; begin < end; begin += long_tile) {
+    const Index run = std::min(long_tile, end - begin);
+    const auto* values = static_cast<const char*>(operand.indices.elements(begin, run, buffer));
+    if (!selection_kernels().are_between(dtype, values, run, 0, operand.length - 1)) return begin;
+    for_each_grid(origin_, steps_, begin, run, [&](Index done, const OffsetGrid& grid) {
+      selection_kernels().pick(out + (begin + done) * size, in, size, grid, dtype,
+                               values + done * size_of(dtype), operand.stride);
+    });
+  }
+  return end;
 }
 
 Places::Pieces Places::pieces(Index width) const {

@@ -53,6 +53,10 @@ class Places {
     }
   }
 
+  /// A short cut for single elements that one array of indices finds. It copies entries from
+  /// `begin` on with no list of offsets, and gives the first that it left to `for_each_tile`.
+  Index pick(char* out, const char* in, Index size, Index begin, Index end) const;
+
   Layout outer{{}, {}};
   Layout inner{{}, {}};
   Index outer_count;

@@ -29,8 +29,43 @@ TREADLE_INLINE bool for_each_index(Dtype dtype, const void* indices, Index count
   });
 }
 
-bool are_within(Dtype dtype, const void* indices, Index count, Index length) {
-  return for_each_index(dtype, indices, count, length, [](Index, Index) {});
+template <class T>
+TREADLE_INLINE bool all_between(const T* indices, Index count, Index least, Index most) {
+  if constexpr (sizeof(T) < sizeof(Index)) {  // Narrow ones are not widened, and so fill a vector.
+    T lowest = count > 0 ? indices[0] : 0;
+    T highest = lowest;
+    for (Index i = 0; i < count; ++i) {
+      lowest = min(lowest, indices[i]);
+      highest = max(highest, indices[i]);
+    }
+    return count == 0 || (lowest >= least && highest <= most);
+  } else {
+    if constexpr (std::is_unsigned_v<T>) least = 0;
+    Index signs = 0;
+    for (Index i = 0; i < count; ++i) {
+      const auto index = static_cast<Index>(indices[i]);
+      signs |= (index - least) | (most - index);
+    }
+    return signs >= 0;
+  }
+}
+
+// Gives `f(indices)` with a typed pointer.
+template <class F>
+TREADLE_INLINE auto visit_indices(Dtype dtype, const void* indices, F f) {
+  return visit_element(dtype, [=]<class T>(T) {
+    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+      return f(static_cast<const T*>(indices));
+    } else {
+      return f(static_cast<const std::uint8_t*>(indices));
+    }
+  });
+}
+
+bool are_between(Dtype dtype, const void* indices, Index count, Index least, Index most) {
+  return visit_indices(dtype, indices, [=](const auto* values) TREADLE_INLINED {
+    return all_between(values, count, least, most);
+  });
 }
 
 bool offsets_of(Index* out, const Index* base, Dtype dtype, const void* indices, Index count,
@@ -144,6 +179,34 @@ void gather_rows(void* out, const void* in, const Index* origins, Index rows, Sh
     } else {
       for_each_row([=](auto... arguments) TREADLE_INLINED { gather(arguments..., size, width); });
     }
+  });
+}
+
+template <class Word, class T>
+void pick_elements(Word* out, const Word* in, OffsetGrid base, const T* indices, Index stride) {
+  const auto for_each = [&](auto offset) TREADLE_INLINED {
+    for (Index row = 0; row < base.rows; ++row, out += base.columns, indices += base.columns) {
+      const Word* from = in + base.origin + row * base.row_stride;
+      Index j = 0;
+      for (; j + 4 <= base.columns; j += 4)
+        unroll<4>([&](auto k) TREADLE_INLINED { out[j + k] = from[offset(j + k)]; });
+      for (; j < base.columns; ++j) out[j] = from[offset(j)];
+    }
+  };
+  if (stride == 1 && base.column_stride == 0)
+    return for_each([&](Index j) TREADLE_INLINED { return static_cast<Index>(indices[j]); });
+  for_each([&](Index j) TREADLE_INLINED {
+    return j * base.column_stride + static_cast<Index>(indices[j]) * stride;
+  });
+}
+
+void pick(void* out, const void* in, Index size, const OffsetGrid& base, Dtype dtype,
+          const void* indices, Index stride) {
+  visit_indices(dtype, indices, [&]<class T>(const T* values) {
+    const auto* positions = reinterpret_cast<const std::make_unsigned_t<T>*>(values);
+    visit_words(size, out, in, [&](auto* to, const auto* from) TREADLE_INLINED {
+      pick_elements(to, from, base, positions, stride);
+    });
   });
 }
 
@@ -296,8 +359,8 @@ Index list_true(Index* out, const std::uint8_t* mask, Index count, Index first) 
 }  // namespace
 
 extern const SelectionKernels selection;
-const SelectionKernels selection = {are_within,  offsets_of, grid,     outer_sum,  gather,
-                                    gather_rows, scatter,    combine,  start_sums, add_to_sums,
-                                    finish_sums, count_true, list_true};
+const SelectionKernels selection = {are_between, offsets_of,  grid,       outer_sum, gather,
+                                    gather_rows, pick,        scatter,    combine,   start_sums,
+                                    add_to_sums, finish_sums, count_true, list_true};
 
 }  // namespace treadle::kernels::TREADLE_ISA

@@ -97,15 +97,17 @@ Shape distinct_shape(const Node& indices) {
 std::optional<Scalar> first_outside(const kernels::Reader& indices, Index start, Index count,
                                     Index length) {
   constexpr Index tile = 1024;
-  const auto are_within = kernels::selection_kernels().are_within;
   const Dtype dtype = indices.dtype();
+  const auto are_within = [&](const char* values, Index run) {
+    return kernels::selection_kernels().are_between(dtype, values, run, -length, length - 1);
+  };
   Index buffer[tile];
   for (Index done = 0; done < count; done += tile) {
     const Index run = std::min(tile, count - done);
     const auto* index = static_cast<const char*>(indices.elements(start + done, run, buffer));
-    if (are_within(dtype, index, run, length)) continue;
+    if (are_within(index, run)) continue;
     for (Index i = 0; i < run; ++i, index += size_of(dtype)) {
-      if (!are_within(dtype, index, 1, length)) return Scalar::load(dtype, index);
+      if (!are_within(index, 1)) return Scalar::load(dtype, index);
     }
   }
   return std::nullopt;

@@ -334,6 +334,30 @@ TEST(Nonzero, ListsMasksOfEveryDensityAndByte) {
   }
 }
 
+TEST(Gather, ALateIndexMayCountFromTheEndOrBeOutOfBounds) {
+  const ThreadCount threads(3);
+  for (Dtype dtype : integer_dtypes) {
+    for (const Shape& shape : {Shape{1'249, 19}, {7, 4'099}, {6'001, 1}}) {
+      for (int axis = 0; axis < 2; ++axis) {
+        Shape source = shape;
+        source[axis] = 100;
+        const Array x = random_array(source, Dtype::float32);
+        Dense indices = random_array(shape, dtype, {axis, 0, 100});
+        for (double late : {99, is_signed(dtype) ? -100 : 0}) {
+          indices[indices.size() - 2'500] = late;
+          EXPECT_TRUE(close(take_along_axis(x, array_of(indices, dtype), axis),
+                            gathered(x, positions_along(source, indices, axis))));
+        }
+        indices[indices.size() - 1] = 100;
+        // Converted from floats, they are not known until they are read.
+        const Array unknown = astype(array_of(indices, Dtype::float32) + sum(x * 0), dtype);
+        const Array taken = take_along_axis(x, unknown, axis);
+        EXPECT_THROW(eval({taken}), std::out_of_range);
+      }
+    }
+  }
+}
+
 TEST(Gather, EveryIndexIsCheckedInItsOwnWidth) {
   const Array x = random_array({5, 3}, Dtype::float32);
   const std::pair<Dtype, double> outside[] = {{Dtype::int8, 5},       {Dtype::int32, -6},
